@@ -4,19 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from sidecar.join.facts import SharedFacts
-from sidecar.join.routing import key_of, partition_of
+from sidecar.join.routing import Letter, decode_message, encode_message, key_of, partition_of
 from sidecar.join.state import State
 from sidecar.join.store import DEADLINES, Changes, Store
 from sidecar.rules import admission, cases, decisions, forgetting, quarantine, ticks
 from sidecar.rules.context import Counts
-from sidecar.rules.entities import (
-    CaseState,
-    DecisionState,
-    names_in,
-)
+from sidecar.rules.entities import CaseState, DecisionState, names_in
 from sidecar.rules.identity import Result, count
 from sidecar.rules.ledger import Output, QuarantineEntry
 from sidecar.rules.messages import Arrival, Hand, Heard, Join, Leave, Message, Refusal
@@ -26,8 +22,6 @@ from sidecar.rules.rulebook import Path, Rulebook
 
 _DECISION, _CASE = b"dc"
 _BATCH_BYTES = 8 << 20
-_FEW = 20
-"""So few decisions are settled at once when records come one by one, and then their next ones follow soon."""
 
 
 class Progress(Struct):
@@ -42,7 +36,7 @@ class Batch(Struct):
     """Everything that followed from the work since the last batch. It is to take effect whole or not at all."""
 
     outputs: list[Output]
-    messages: dict[int, list[Message]]
+    letters: dict[int, list[Letter]]
     changes: Changes
     counts: Counts
     progress: Progress
@@ -71,7 +65,7 @@ class Engine:
         self.context.levels.update(progress.levels)
         self._partition, self._partitions = partition, partitions
         self._unsettled: dict[bytes, tuple[Path, str, DecisionState]] = {}
-        self._outbox: defaultdict[int, list[Message]] = defaultdict(list)
+        self._outbox: defaultdict[int, list[Letter]] = defaultdict(list)
 
     def adopt(self, rules: Rulebook) -> None:
         """Apply other rules from now on. They must come from `Rulebook.after`."""
@@ -84,19 +78,30 @@ class Engine:
         keys = list(map(key_of, messages))
         if len(keys) > 1:
             self.state.prefetch(filter(None, keys))
-        earliest = self.context.tick + 1  # The ledger up to the clock is closed.
-        for done, (key, message) in enumerate(zip(keys, messages, strict=True)):
+        for done, message in enumerate(messages):
             if until_full and self.context.label_bytes > _BATCH_BYTES:
                 return done
-            if isinstance(message, Arrival):
-                self._arrive(key, message, max(ticks.reached(message.recorded), earliest))
-            elif isinstance(message, Refusal):
-                quarantine.refuse(self.context, message)
-            else:
-                assert key
-                message.tick = max(message.tick, earliest)
-                self._deliver(key, message)
+            self._apply(keys[done], message)
         return len(messages)
+
+    def receive_letters(self, keys: Sequence[bytes], messages: Sequence[Raw]) -> int:
+        """Apply encoded messages until it is time to `drain`, and return how many.
+
+        Each entity is finished with when the next key comes, so sort them by key. A decision does not wait for its
+        case to answer. That is safe because these records are ahead of the clock, so its labels cannot yet be final.
+        """
+        self.state.prefetch(filter(None, keys))
+        context, last, done = self.context, b"", 0
+        for key, message in zip(keys, messages, strict=True):
+            if key != last:
+                self._finish(last)
+                last = key
+            if context.label_bytes > _BATCH_BYTES:
+                break
+            self._apply(key, decode_message(message))
+            done += 1
+        self._finish(last)
+        return done
 
     def advance(self, tick: int, budget: int | None = None) -> bool:
         """Move the clock toward `tick`, and say whether it got there.
@@ -133,15 +138,12 @@ class Engine:
             while context.messages:
                 self._post()
             unsettled, self._unsettled = self._unsettled, {}
-            many = len(unsettled) > _FEW
-            for key in list(unsettled):
-                self._revise(key, *unsettled.pop(key))
-                if many:
-                    self.state.close(key)
+            for key, (path, decision_id, state) in unsettled.items():
+                self._revise(key, path, decision_id, state)
         for report in self.facts.reports_to_share():
             for partition in range(self._partitions):
                 if partition != self._partition:
-                    self._outbox[partition].append(report)
+                    self._outbox[partition].append((key_of(report), encode_message(report)))
 
     def drain(self) -> Batch:
         self.settle()
@@ -152,56 +154,62 @@ class Engine:
         context.label_bytes = 0
         return batch
 
-    def _arrive(self, key: bytes | None, arrival: Arrival, tick: int) -> None:
+    def _apply(self, key: bytes, message: Message) -> None:
+        earliest = self.context.tick + 1  # The ledger up to the clock is closed.
+        if type(message) is Arrival:
+            tick = ticks.reached(message.recorded)
+            self._arrive(key, message, tick if tick > earliest else earliest)
+        elif type(message) is Refusal:
+            quarantine.refuse(self.context, message)
+        else:
+            message.tick = max(message.tick, earliest)
+            self._deliver(key, message)
+
+    def _arrive(self, key: bytes, arrival: Arrival, tick: int) -> None:
         context, record = self.context, arrival.record
         if refusal := admission.objection(context.rules, arrival):
-            if self._partition == 0 or not isinstance(record, Policy):
+            if self._partition == 0 or type(record) is not Policy:
                 quarantine.refuse(context, refusal)
             return
-        if key is None:
-            assert isinstance(record, Resolution)
+        if type(record) is Resolution:
             entry = msgspec.convert(record.entry, QuarantineEntry)
             entry.status, entry.recorded_time = "resolved", ticks.time_of(tick)
             quarantine.write(context, entry)
             return count(context, record, Result.ACCEPTED)
-        if isinstance(record, Policy):
+        if type(record) is Policy:
             return self.facts.publish(key, arrival, record)
-        path = context.rules.paths[arrival.path]
-        if isinstance(record, Heartbeat):
+        path, decision_id = context.rules.paths[arrival.path], arrival.decision_id
+        if type(record) is Heartbeat:
             result: Result | None = self.facts.beat(key, path, arrival, record)
-        elif arrival.decision_id is not None:
-            result = self._arrive_at_decision(key, path, arrival.decision_id, arrival, tick)
-        else:
+        elif decision_id is None:
             result = self._arrive_at_case(key, path, arrival, tick)
+        elif type(record) is Erasure:
+            self._erase(key, path, decision_id, tick)
+            count(context, record, result := Result.ACCEPTED)
+        else:
+            state = self._open(key, path, decision_id, tick)
+            result = None if state.erased else decisions.receive(context, path, decision_id, state, arrival)
         if result is None:
             context.counts["records", TYPE_NAMES[type(record)], "erased"] += 1
-        elif result is not Result.DUPLICATE and isinstance(record, (Outcome, Heartbeat)):
+        elif (type(record) is Outcome or type(record) is Heartbeat) and result is not Result.DUPLICATE:
             self.facts.note_report(path, record.source, min(record.event_time, arrival.recorded), tick)
-
-    def _arrive_at_decision(self, key: bytes, path: Path, name: str, arrival: Arrival, tick: int) -> Result | None:
-        if isinstance(arrival.record, Erasure):
-            self._erase(key, path, name, tick)
-            count(self.context, arrival.record, Result.ACCEPTED)
-            return Result.ACCEPTED
-        state = self._open(key, path, name, tick)
-        return None if state.erased else decisions.receive(self.context, path, name, state, arrival)
 
     def _arrive_at_case(self, key: bytes, path: Path, arrival: Arrival, tick: int) -> Result | None:
         record, state = arrival.record, self.state.change(key, CaseState)
         case, result = cases.Case(self.context, path, names_in(key)[1], state, tick), None
-        if isinstance(record, Erasure):
+        if type(record) is Erasure:
             case.erase()
             count(self.context, record, result := Result.ACCEPTED)
-        elif isinstance(record, Outcome) and not state.erased:
+        elif type(record) is Outcome and not state.erased:
             result = case.receive(arrival, record)
         self._close_case(key, state)
         return result
 
     def _deliver(self, key: bytes, message: Join | Leave | Hand | Heard) -> None:
         path = self.context.rules.paths[message.path]
-        if isinstance(message, Heard):
+        if type(message) is Heard:
             self.facts.expect(key, message)
-        elif isinstance(message, Hand):
+        elif type(message) is Hand:
             found: DecisionState | None = self.state.read(key)
             if found and found.told and found.told[0] == message.case_id:  # Else its Leave is on the way.
                 if message.erase:
@@ -213,7 +221,7 @@ class Engine:
         else:
             held = self.state.change(key, CaseState)
             case = cases.Case(self.context, path, message.case_id, held, message.tick)
-            if isinstance(message, Join):
+            if type(message) is Join:
                 case.join(message)
             else:
                 case.leave(message)
@@ -228,9 +236,17 @@ class Engine:
                 self._revise(key, *self._unsettled.pop(key))
         state = self.state.change(key, DecisionState)
         if not state.erased:
-            state.changed = tick if state.changed is None else max(tick, state.changed)
+            if state.changed is None or tick > state.changed:
+                state.changed = tick
             self._unsettled[key] = (path, decision_id, state)
         return state
+
+    def _finish(self, key: bytes) -> None:
+        if unsettled := self._unsettled.pop(key, None):
+            path, decision_id, state = unsettled
+            decisions.link(self.context, path, decision_id, state)
+            self._revise(key, path, decision_id, state)
+        self.state.release(key)
 
     def _revise(self, key: bytes, path: Path, decision_id: str, state: DecisionState) -> None:
         revise(self.context, path, decision_id, state)
@@ -255,15 +271,16 @@ class Engine:
         local = []
         for message in messages:
             key = key_of(message)
-            assert key
             if self._partitions == 1 or (partition := partition_of(key, self._partitions)) == self._partition:
                 local.append((key, message))
             else:
-                self._outbox[partition].append(message)
+                self._outbox[partition].append((key, encode_message(message)))
         if len(local) > 1:
             self.state.prefetch(key for key, _ in local)
         for key, message in local:
             self._deliver(key, message)
+            if key[0] == _CASE:
+                self.state.release(key)
 
     def _wake(self, key: bytes) -> int:
         """Act on an entity's deadline. Return how many entities that touched."""
@@ -284,4 +301,4 @@ class Engine:
         path, decision_id = names_in(key)
         self._open(key, self.context.rules.paths[path], decision_id, self.context.tick)
         self._revise(key, *self._unsettled.pop(key))
-        self.state.close(key)
+        self.state.release(key)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from heapq import heappop, heappush
-from itertools import islice
 from typing import Any, TypeVar
 
-from sidecar.join.store import DEADLINES, Changes, Store, compress, decode, encode, expand, index_entries, split_entry
+from sidecar.join.store import DEADLINES, DECODERS, Changes, Store, compress, encode, expand, index_entries, split_entry
 from sidecar.rules.entities import Entity, Wait
 from sidecar.rules.ticks import NEVER, PER_SECOND
 
@@ -14,6 +13,7 @@ _PAGE = 1000
 _SOON = 2 * PER_SECOND
 _ENTRY_BYTES = 160
 """What a key and its place in the cache take."""
+_LARGE_BYTES = 8 << 10
 _Places = tuple[int, tuple[Wait, ...]]
 
 
@@ -35,13 +35,15 @@ class State:
     def __init__(self, store: Store, cache_bytes: int) -> None:
         self._store, self._cache_bytes = store, cache_bytes
         self._open: dict[bytes, Any] = {}
-        self._encoded: dict[bytes, bytes | None] = {}
-        """Values that were used lately, oldest first. An open entity may have moved on from its value here."""
-        self._encoded_bytes = 0
+        self._recent: dict[bytes, bytes | None] = {}
+        """Values that were used lately. An open entity may have moved on from its value here."""
+        self._older: dict[bytes, bytes | None] = {}
+        """What `_recent` was before it last filled half of the cache."""
+        self._recent_bytes = 0
         self._stored: dict[bytes, _Places | None] = {}
         """For each entity being changed: its deadline and waits as they are in the store, or None if it is not."""
-        self._places: dict[bytes, _Places] = {}
-        """The same for each that has been changed, as it was last encoded."""
+        self._closed: dict[bytes, tuple[bytes | None, _Places | None]] = {}
+        """For each that has been changed: its value, deadline and waits as it was last encoded."""
         self._deadlines = _Queue(DEADLINES)
         self._queues = {DEADLINES: self._deadlines}
         self.entries = 0
@@ -51,24 +53,28 @@ class State:
         return len(self._stored)
 
     def prefetch(self, keys: Iterable[bytes]) -> None:
-        encoded = self._encoded
-        if wanted := list({key for key in keys if key not in encoded}):
+        recent, older = self._recent, self._older
+        if wanted := list({key for key in keys if key not in recent and key not in older}):
             values = expand(self._store.get(wanted))
-            encoded.update(zip(wanted, values, strict=True))
-            self._encoded_bytes += _ENTRY_BYTES * len(wanted) + sum(map(len, filter(None, values)))
+            recent.update(zip(wanted, values, strict=True))
+            self._recent_bytes += _ENTRY_BYTES * len(wanted) + sum(map(len, filter(None, values)))
 
     def read(self, key: bytes) -> Any:
         if key in self._open:
             return self._open[key]
-        if key not in self._encoded:
+        if key in self._recent:
+            value = self._recent[key]
+        elif key in self._older:
+            value = self._older[key]
+        else:
             self.prefetch((key,))
-        value = self._encoded[key]
-        entity = self._open[key] = None if value is None else decode(key, value)
+            value = self._recent[key]
+        entity = self._open[key] = None if value is None else DECODERS[key[0]](value)
         return entity
 
     def change(self, key: bytes, kind: type[E]) -> E:
         """Return the entity, new if need be. Follow with `changed` or `delete`."""
-        entity: E | None = self.read(key)
+        entity: E | None = self._open.get(key) or self.read(key)
         if key not in self._stored:
             self._stored[key] = None if entity is None else (entity.wake, entity.waits)
         if entity is None:
@@ -85,17 +91,25 @@ class State:
     def delete(self, key: bytes) -> None:
         self._open[key] = None
 
-    def close(self, key: bytes) -> None:
-        """Encode a changed entity, which is cheapest while the processor's cache still has it. Drop any reference."""
-        entity, old = self._open.pop(key), self._encoded.pop(key)
-        if entity is None:
-            self._encoded[key] = None
+    def release(self, key: bytes) -> None:
+        """The entity is done with for now, so drop any reference to it.
+
+        Encoding and freeing it are cheapest while the processor's cache still has it. A large one stays open
+        if it comes up again, or a busy id would be encoded for each of its records.
+        """
+        if key in self._stored and key in self._open:
+            closed = self._closed.get(key)
+            if closed is None or len(closed[0] or b"") < _LARGE_BYTES:
+                self._close(key)
+
+    def _close(self, key: bytes) -> None:
+        if (entity := self._open.pop(key)) is None:
+            self._recent[key], self._closed[key] = None, (None, None)
+            self._recent_bytes += _ENTRY_BYTES
         else:
-            self._encoded[key] = value = encode(entity)
-            self._places[key] = (entity.wake, entity.waits)
-            self._encoded_bytes += len(value)
-        if old:
-            self._encoded_bytes -= len(old)
+            self._recent[key] = value = encode(entity)
+            self._closed[key] = (value, (entity.wake, entity.waits))
+            self._recent_bytes += _ENTRY_BYTES + len(value)
 
     def is_due(self, tick: int) -> bool:
         """Whether `pop` may find a deadline at or before `tick`."""
@@ -136,25 +150,21 @@ class State:
 
     def drain(self) -> Changes:
         """Hand over what has changed. It must be in the store before the state is used again."""
-        changes = Changes()
+        for key in self._open.keys() & self._stored.keys():
+            self._close(key)
+        changes, values, closed = Changes(), {}, self._closed
         for key, stored in self._stored.items():
-            if key in self._open:
-                self.close(key)
-            if (value := self._encoded[key]) is None:
-                if stored is not None:
-                    changes.values[key] = None
+            value, places = closed[key]
+            if value or stored:
+                values[key] = value
+            if places != stored:
+                if places:
+                    changes.index += index_entries(key, *places)
+                if stored:
                     changes.unindex += index_entries(key, *stored)
-                    self.entries -= 1
-                continue
-            changes.values[key] = value
-            if (places := self._places[key]) != stored:
-                changes.index += index_entries(key, *places)
-                if stored is None:
-                    self.entries += 1
-                else:
-                    changes.unindex += index_entries(key, *stored)
-        changes.values = dict(zip(changes.values, compress(changes.values.values()), strict=True))
-        self._open, self._stored, self._places = {}, {}, {}
+                self.entries += (stored is None) - (places is None)
+        changes.values = dict(zip(values, compress(values.values()), strict=True))
+        self._open, self._stored, self._closed = {}, {}, {}
         self._trim()
         return changes
 
@@ -164,14 +174,5 @@ class State:
                 del self._queues[name]
             elif queue.heap:
                 queue.unread, queue.cursor, queue.heap = min(queue.unread, queue.heap[0][0]), name, []
-        if self._encoded_bytes > self._cache_bytes:
-            self._evict()
-
-    def _evict(self) -> None:
-        evicted = 0
-        for value in self._encoded.values():
-            if self._encoded_bytes <= self._cache_bytes * 3 // 4:
-                break
-            self._encoded_bytes -= _ENTRY_BYTES + len(value or b"")
-            evicted += 1
-        self._encoded = dict(islice(self._encoded.items(), evicted, None))
+        if self._recent_bytes > self._cache_bytes // 2:
+            self._older, self._recent, self._recent_bytes = self._recent, {}, 0

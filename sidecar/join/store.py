@@ -48,12 +48,9 @@ def index_entries(key: bytes, wake: int, waits: tuple[Wait, ...]) -> list[bytes]
 
 
 encode = msgspec.msgpack.Encoder().encode
-_DECODERS = {letter: msgspec.msgpack.Decoder(kind).decode for letter, kind in KINDS.items()}
+DECODERS = {letter: msgspec.msgpack.Decoder(kind).decode for letter, kind in KINDS.items()}
+"""By the first byte of a key."""
 _head = msgspec.msgpack.Decoder(Entity).decode
-
-
-def decode(key: bytes, encoded: bytes) -> Any:
-    return _DECODERS[key[0]](encoded)
 
 
 def compress(encoded: Iterable[bytes | None]) -> list[bytes | None]:
@@ -69,7 +66,7 @@ def expand(values: Iterable[bytes | None]) -> list[bytes | None]:
 
 
 def unpack(key: bytes, value: bytes) -> Any:
-    return decode(key, bytes(lz4.decompress_block(value)))
+    return DECODERS[key[0]](lz4.decompress_block(value))
 
 
 def entries_of(key: bytes, value: bytes | None) -> list[bytes]:

@@ -1,6 +1,7 @@
 """What travels in the log: records from the intake, and what decisions, cases and feeds tell one another."""
 
 from datetime import datetime
+from typing import final
 
 from msgspec import Struct
 
@@ -10,6 +11,7 @@ from sidecar.rules.records import Held, Origin, Outcome, Record
 class _Message(Struct, array_like=True, gc=False): ...
 
 
+@final
 class Arrival(_Message, tag=1):
     """A well-formed record. `path` is empty for a policy."""
 
@@ -25,6 +27,7 @@ class Arrival(_Message, tag=1):
     """When case ids are pseudonyms: the decision's case, should none of its records name one."""
 
 
+@final
 class Refusal(_Message, tag=2):
     """Input that cannot be used, with as much as could be read of it."""
 
@@ -43,6 +46,7 @@ Member = tuple[datetime, str, int]
 """A decision as its case knows it: decision time, id and era."""
 
 
+@final
 class Join(_Message, tag=3):
     """A decision tells its case that it belongs to it."""
 
@@ -54,6 +58,7 @@ class Join(_Message, tag=3):
     """The decision time under which the case already knows it."""
 
 
+@final
 class Leave(_Message, tag=4):
     """A decision moved to another case, or was forgotten."""
 
@@ -65,6 +70,7 @@ class Leave(_Message, tag=4):
     """If it was forgotten: digests of the case's outcomes that reached its labels."""
 
 
+@final
 class Hand(_Message, tag=5):
     """A case gives outcomes to a decision, or takes them back."""
 
@@ -81,6 +87,7 @@ class Hand(_Message, tag=5):
     erase: bool = False
 
 
+@final
 class Heard(_Message, tag=6):
     """A source has reported up to `up_to`. It counts once the clock reaches `tick`."""
 

@@ -2,10 +2,12 @@
 
 They are stored as arrays, so the order of fields is part of the stored format: add new ones last, with a default.
 `path` and `decision_id` travel beside a record, since the key it is stored under already says them.
+
+Code that runs for every record tells them apart with `type(...) is`: on a `Struct`, `isinstance` is six times slower.
 """
 
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, final
 
 import msgspec
 from msgspec import Struct
@@ -77,34 +79,42 @@ class OutcomeFields(Event):
     consent: bool | None
 
 
+@final
 class Recommendation(RecommendationFields, array_like=True, tag=1): ...
 
 
+@final
 class Decision(DecisionFields, array_like=True, tag=2): ...
 
 
+@final
 class Action(ActionFields, array_like=True, tag=3): ...
 
 
+@final
 class Outcome(OutcomeFields, array_like=True, tag=4): ...
 
 
+@final
 class Heartbeat(Event, array_like=True, tag=5):
     source: str
 
 
+@final
 class Policy(Event, array_like=True, tag=6):
     policy_id: str
     policy_version: str
     definition: dict[str, Any]
 
 
+@final
 class Erasure(Event, array_like=True, tag=7):
     """Asks that a decision, or else a case, be removed and stay removed."""
 
     case_id: str | None
 
 
+@final
 class Resolution(Event, array_like=True, tag=8):
     """Closes a quarantine entry whose record has been sent through again."""
 

@@ -4,13 +4,15 @@ A mark is a tick up to which the sender has finished a step. An outcome that nam
 (intake to decision, decision to case, case to decision), so time takes the same three before a deadline fires.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import itemgetter
 
 import msgspec
 from msgspec import Raw, Struct
 
 from sidecar.errors import require_format
-from sidecar.rules.messages import Message
+from sidecar.join.routing import Letter, decode_message, key_of
 from sidecar.rules.ticks import BEGINNING
 
 FORMAT = 1
@@ -35,7 +37,9 @@ class Chunk(Struct, array_like=True):
     """Of the rules that the sender had."""
     marks: Marks
     """They hold once this chunk has been applied."""
-    payload: Raw
+    messages: list[Raw]
+    keys: list[bytes] = []
+    """Of each message, so that the state can be fetched before they are decoded."""
 
 
 class _Stamp(Struct, array_like=True):
@@ -43,29 +47,34 @@ class _Stamp(Struct, array_like=True):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-decode_messages = msgspec.msgpack.Decoder(list[Message]).decode
 
 
 def decode_chunk(value: bytes) -> Chunk:
     require_format("the internal log", msgspec.msgpack.decode(value, type=_Stamp).format, FORMAT)
-    return msgspec.msgpack.decode(value, type=Chunk)
+    chunk = msgspec.msgpack.decode(value, type=Chunk)
+    chunk.keys = chunk.keys or [key_of(decode_message(message)) for message in chunk.messages]  # They are optional.
+    return chunk
 
 
 def encode_chunks(
-    sender: int, sent: int, version: int, before: Marks, after: Marks, messages: Sequence[Message]
+    sender: int, sent: int, version: int, before: Marks, after: Marks, letters: Iterable[Letter]
 ) -> list[bytes]:
-    """The chunks that follow number `sent`. Only the last carries the new marks."""
-    payloads = list(_payloads(messages))
-    return [
-        _encode(Chunk(FORMAT, sender, sent + count, version, after if count == len(payloads) else before, Raw(payload)))
-        for count, payload in enumerate(payloads, 1)
-    ]
+    """The chunks that follow number `sent`. Only the last carries the new marks.
+
+    The letters for one key are put together, and keep their order.
+    """
+    parts = list(_parts(sorted(letters, key=itemgetter(0))))
+    chunks = []
+    for count, part in enumerate(parts, 1):
+        marks = after if count == len(parts) else before
+        messages, keys = [Raw(message) for _, message in part], [key for key, _ in part]
+        chunks.append(_encode(Chunk(FORMAT, sender, sent + count, version, marks, messages, keys)))
+    return chunks
 
 
-def _payloads(messages: Sequence[Message]) -> Iterator[bytes]:
-    payload = _encode(messages)
-    if len(payload) <= _MAX_BYTES or len(messages) == 1:
-        yield payload
+def _parts(letters: list[Letter]) -> Iterator[list[Letter]]:
+    if len(letters) <= 1 or sum(map(len, chain.from_iterable(letters))) <= _MAX_BYTES:
+        yield letters
     else:
-        yield from _payloads(messages[: len(messages) // 2])
-        yield from _payloads(messages[len(messages) // 2 :])
+        yield from _parts(letters[: len(letters) // 2])
+        yield from _parts(letters[len(letters) // 2 :])

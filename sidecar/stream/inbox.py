@@ -5,7 +5,7 @@ from collections import deque
 
 from sidecar.join.engine import Engine
 from sidecar.stream.checkpoint import Checkpoint
-from sidecar.stream.chunks import decode_chunk, decode_messages
+from sidecar.stream.chunks import decode_chunk
 
 _FULL_BYTES = 3 << 20
 _BATCH_BYTES = 1 << 20
@@ -67,11 +67,10 @@ class Inbox:
             if chunk.number == sender.number + 1:
                 if chunk.version > checkpoint.version:  # The next survey brings the sender's rules.
                     break
-                messages = decode_messages(chunk.payload)
-                busy |= bool(messages)
-                sender.part += engine.receive(messages[sender.part :], until_full=True)
+                busy |= bool(chunk.messages)
+                sender.part += engine.receive_letters(chunk.keys[sender.part :], chunk.messages[sender.part :])
                 self._expected = None
-                if sender.part < len(messages):
+                if sender.part < len(chunk.messages):
                     break
                 sender.number, sender.part, sender.offset, sender.marks = chunk.number, 0, offset + 1, chunk.marks
                 self.last_offset = max(self.last_offset, offset + 1)

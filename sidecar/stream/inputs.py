@@ -4,7 +4,8 @@ import logging
 import time
 from collections import defaultdict
 from contextlib import suppress
-from operator import attrgetter
+from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
@@ -12,9 +13,9 @@ from xxhash import xxh3_64_intdigest
 
 from sidecar.errors import SidecarError
 from sidecar.intake.reader import Reader, Unavailable
-from sidecar.join.routing import key_of, partition_of
+from sidecar.join.routing import Letter, encode_message, key_of, partition_of
 from sidecar.rules import admission, ticks
-from sidecar.rules.messages import Arrival, Message, Refusal
+from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import NATIVE_TOPICS, Erasure, Origin, Policy, Resolution
 from sidecar.settings import Settings
 from sidecar.stream.checkpoint import InputPosition
@@ -28,7 +29,8 @@ _LOW, _HIGH = 700, 3000
 _HIGH_BYTES = 4 << 20
 _FORWARD = 800
 """At most, from one input partition in one batch."""
-_SPECIAL = (Policy, Erasure, Resolution)
+_SPECIAL = frozenset([Policy, Erasure, Resolution])
+_Routed = dict[int, list[tuple[datetime, Letter]]]
 
 
 class Inputs:
@@ -125,11 +127,11 @@ class Inputs:
             elif error.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION):
                 raise KafkaException(error)
 
-    def forward(self, clock: int) -> dict[int, list[Message]]:
+    def forward(self, clock: int) -> dict[int, list[Letter]]:
         """Take the next records, by the partition that each is for, and move `read`."""
-        routed: defaultdict[int, list[Any]] = defaultdict(list)
         if self._survey is None:
-            return routed
+            return {}
+        routed: _Routed = defaultdict(list)
         surveyed, now_ms = 2 * self._survey.time_us + 1, time.time_ns() // 1_000_000
         inputs = list(self.active.values())
         for one in inputs:
@@ -143,11 +145,9 @@ class Inputs:
             one.update_mark(surveyed, now_ms)
         if not self._unreadable:
             self.read = max(self.read, min([one.position.read for one in inputs], default=surveyed))
-        for items in routed.values():
-            items.sort(key=attrgetter("recorded"))
-        return routed
+        return {to: [letter for _, letter in sorted(timed, key=itemgetter(0))] for to, timed in routed.items()}
 
-    def _route(self, one: InputPartition, horizon_ms: int, now_ms: int, routed: dict[int, list[Any]]) -> int:
+    def _route(self, one: InputPartition, horizon_ms: int, now_ms: int, routed: _Routed) -> int:
         topic, partition = one.position.topic, one.position.partition
         read, source, mapped = self._readers[topic].read, self._sources.get(topic, topic), topic in self._mapped
         earliest_us, partitions = one.position.read // 2 + 1, self._kafka.partitions
@@ -169,22 +169,22 @@ class Inputs:
                 break
             count += 1
             for item in items:
-                if isinstance(item, Refusal) or isinstance(item.record, _SPECIAL):
+                if type(item) is Refusal or type(item.record) in _SPECIAL:
                     self._route_special(item, topic, routed)
                 else:
-                    routed[partition_of(key_of(item) or b"", partitions)].append(item)
+                    key = key_of(item)
+                    routed[partition_of(key, partitions)].append((item.recorded, (key, encode_message(item))))
         return count
 
-    def _route_special(self, item: Arrival | Refusal, topic: str, routed: dict[int, list[Any]]) -> None:
-        if isinstance(item, Arrival):
-            if isinstance(item.record, Policy):
-                for partition in range(self._kafka.partitions):
-                    routed[partition].append(item)
-                return
-            if topic != (control := self._kafka.topic("control")):
-                item = admission.refusal(item, "invalid", f"A record of this type is taken only from topic {control}.")
+    def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> None:
+        kafka, control = self._kafka, self._kafka.topic("control")
+        everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)
+        if isinstance(item, Arrival) and not everywhere and topic != control:
+            item = admission.refusal(item, "invalid", f"A record of this type is taken only from topic {control}.")
         key = key_of(item)
-        routed[partition_of(key, self._kafka.partitions) if key else self._partition].append(item)
+        owner = partition_of(key, kafka.partitions) if key else self._partition
+        for partition in range(kafka.partitions) if everywhere else [owner]:
+            routed[partition].append((item.recorded, (key, encode_message(item))))
 
     def mirror_offsets(self) -> None:
         """For lag tools only. The offsets that count are in the checkpoint."""

@@ -13,9 +13,9 @@ from confluent_kafka.admin import AdminClient
 from sidecar.errors import SidecarError
 from sidecar.formats.ledger import LedgerCodec
 from sidecar.join.engine import Engine
+from sidecar.join.routing import Letter
 from sidecar.metrics import Metrics, PartitionView
 from sidecar.rules import ticks
-from sidecar.rules.messages import Message
 from sidecar.settings import Settings
 from sidecar.stores.redis import Client, Position, RedisStore
 from sidecar.stream import checkpoint
@@ -132,14 +132,14 @@ class Session(ExitStack):
         if forwarded or busy or engine.state.unsaved or time.monotonic() - self._committed > wait_s:
             self._commit(routed, marks, turn)
 
-    def _commit(self, routed: dict[int, list[Message]], marks: Marks, turn: ExitStack) -> None:
+    def _commit(self, routed: dict[int, list[Letter]], marks: Marks, turn: ExitStack) -> None:
         at, metrics, started = self._at, self._shared.metrics, time.monotonic()
         batch = self._engine.drain()
         chunks = []
         for partition, sent in enumerate(at.sent):
-            messages = [*routed.get(partition, ()), *batch.messages.get(partition, ())]
-            if messages or marks != at.marks:
-                values = encode_chunks(self._partition, sent, at.version, at.marks, marks, messages)
+            letters = [*routed.get(partition, ()), *batch.letters.get(partition, ())]
+            if letters or marks != at.marks:
+                values = encode_chunks(self._partition, sent, at.version, at.marks, marks, letters)
                 chunks += [(partition, value) for value in values]
                 at.sent[partition] += len(values)
         at.marks, at.progress, at.inputs = marks, batch.progress, self._inputs.positions

@@ -7,13 +7,13 @@ from collections import Counter, defaultdict, deque
 
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
-from sidecar.join.routing import key_of, partition_of
+from sidecar.join.routing import encode_message, key_of, partition_of
 from sidecar.rules import ticks
 from sidecar.rules.ledger import STREAMS
 from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Origin, Policy
 from sidecar.stores.folder import lines_of
-from sidecar.stream.chunks import Marks, decode_chunk, decode_messages, encode_chunks
+from sidecar.stream.chunks import Marks, decode_chunk, encode_chunks
 from tests.ledgers import Ledger
 
 
@@ -87,7 +87,7 @@ class Cluster:
             link = self._links[sender, partition]
             for _ in range(self.random.randint(0, len(link))):
                 chunk = decode_chunk(link.popleft())
-                engine.receive(decode_messages(chunk.payload))
+                assert engine.receive_letters(chunk.keys, chunk.messages) == len(chunk.messages)
                 self._heard[sender, partition] = chunk.marks
         heard = [self._heard[sender, partition] for sender in senders]
         arrived = engine.advance(min(marks.answered for marks in heard), self.random.choice([3, 1000]))
@@ -95,8 +95,8 @@ class Cluster:
         outbox = self._commit(partition, restart=self.random.random() < 0.3)
         for item in taken:
             everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)
-            for target in senders if everywhere else [partition_of(key_of(item) or b"", self.size)]:
-                outbox[target].append(item)
+            for target in senders if everywhere else [partition_of(key_of(item), self.size)]:
+                outbox[target].append((key_of(item), encode_message(item)))
         for target in senders:
             if outbox[target] or marks != self._sent[partition]:
                 self._links[partition, target] += encode_chunks(
@@ -113,7 +113,7 @@ class Cluster:
             self.streams[stream] += map(json.loads, lines.splitlines())
         if restart:
             self.engines[partition] = self._engine(partition, batch.progress)
-        return batch.messages
+        return batch.letters
 
     def _engine(self, partition, progress):
         store = self.stores[partition]

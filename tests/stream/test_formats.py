@@ -12,10 +12,11 @@ import redis
 
 from sidecar.errors import SidecarError
 from sidecar.join.engine import Engine
+from sidecar.join.routing import decode_message, key_of
 from sidecar.rules import ticks
 from sidecar.stores.redis import RedisStore
 from sidecar.stream import checkpoint, topics
-from sidecar.stream.chunks import decode_chunk, decode_messages
+from sidecar.stream.chunks import decode_chunk
 from sidecar.stream.clock import ledger_clock, read_reports
 from sidecar.stream.meta import Meta
 from sidecar.stream.reading import TopicReader
@@ -86,7 +87,10 @@ def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live,
 
 
 def test_the_stored_log_opens():
-    kinds = Counter(type(m).__name__ for _, _, v in sample("log") for m in decode_messages(decode_chunk(v).payload))
+    chunks = [decode_chunk(value) for _, _, value in sample("log")]
+    messages = [decode_message(message) for chunk in chunks for message in chunk.messages]
+    assert [key for chunk in chunks for key in chunk.keys] == list(map(key_of, messages))
+    kinds = Counter(type(message).__name__ for message in messages)
     assert kinds.keys() == {"Arrival", "Refusal", "Join", "Hand", "Heard"}
     assert kinds["Arrival"] + kinds["Refusal"] == len(RECORDS) + 1  # The policy goes to both partitions.
 
