@@ -22,7 +22,7 @@ def key_of(message: Message) -> bytes:
         if message.decision_id is not None:
             return decision_key(message.path, message.decision_id)
         record = message.record
-        if isinstance(record, (Outcome, Erasure)):
+        if type(record) is Outcome or type(record) is Erasure:
             return case_key(message.path, record.case_id or "")
         if type(record) is Heartbeat:
             return feed_key(message.path, record.source)

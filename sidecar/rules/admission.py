@@ -12,15 +12,15 @@ _FUTURE = timedelta(days=1)
 def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
     """Say why the record cannot be used, if so. Otherwise drop the attributes that its path does not list."""
     record = arrival.record
-    if not isinstance(record, (Policy, Resolution)):
+    if type(record) is not Policy and type(record) is not Resolution:
         path = rules.paths.get(arrival.path)
         if path is None or (path.retired and isinstance(record, (Recommendation, Decision))):
             detail = f"The settings have no path {arrival.path!r}: declare it, or correct the producer."
             return refusal(arrival, "unknown_path", detail)
-        if isinstance(record, Outcome):
+        if type(record) is Outcome:
             if refused := _outcome_objection(path, arrival, record):
                 return refused
-        elif isinstance(record, (Recommendation, Decision)):
+        elif type(record) is Recommendation or type(record) is Decision:
             if path.late_after is not None and arrival.recorded - record.event_time > path.late_after:
                 detail = "It came after its window, grace and keep had all passed: raise keep to take such records."
                 return refusal(arrival, "too_late", detail)

@@ -31,13 +31,13 @@ def receive(context: Context, path: Path, decision_id: str, state: DecisionState
         return Result.CONFLICT
     else:
         result = Result.ACCEPTED
-        if isinstance(record, Outcome):
+        if type(record) is Outcome:
             held.uncounted = True
             outcomes.add(state, held)
             _time_outcome(context, path, state, held)
-        elif isinstance(record, Action):
+        elif type(record) is Action:
             insert(state.actions, held)
-        elif isinstance(record, Decision):
+        elif type(record) is Decision:
             state.decision, held.raw = held, None
         else:
             insert(state.recommendations, held)
@@ -46,13 +46,13 @@ def receive(context: Context, path: Path, decision_id: str, state: DecisionState
 
 
 def _twin(state: DecisionState, record: object) -> Held[Any] | None:
-    if isinstance(record, Outcome):
+    if type(record) is Outcome:
         return outcomes.twin(state, record)
-    if isinstance(record, Action):
+    if type(record) is Action:
         for action in state.actions:
             if action.record == record if record.event_id is None else action.record.event_id == record.event_id:
                 return action
-    elif isinstance(record, Recommendation):
+    elif type(record) is Recommendation:
         identity = (record.model, record.model_version, record.shadow, record.variant)
         for held in state.recommendations:
             other = held.record

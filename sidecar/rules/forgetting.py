@@ -17,10 +17,11 @@ def due(path: Path, state: DecisionState) -> int:
     for written in state.labels:
         if written.matured is None:
             return ticks.NEVER
-        latest = max(latest, written.matured)
+        if written.matured > latest:
+            latest = written.matured
     if path.keep is None:
         return ticks.NEVER
-    return latest + (latest & 1) + 2 * (path.keep // ticks.MICROSECOND)
+    return latest + (latest & 1) + ticks.span(path.keep)
 
 
 def forget(context: Context, path: Path, decision_id: str, state: DecisionState) -> None:

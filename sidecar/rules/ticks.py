@@ -5,6 +5,7 @@ Tick `2t + 1` is its end: every record of t has been read. One integer thus orde
 """
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -14,7 +15,8 @@ PER_SECOND = 2_000_000
 
 
 def micros(time: datetime) -> int:
-    return (time - EPOCH) // MICROSECOND
+    since = time - EPOCH  # Dividing it by a microsecond takes nearly twice as long.
+    return (since.days * 86_400 + since.seconds) * 1_000_000 + since.microseconds
 
 
 def from_micros(time_us: int) -> datetime:
@@ -23,12 +25,17 @@ def from_micros(time_us: int) -> datetime:
 
 def reached(time: datetime) -> int:
     """The tick at which everything recorded up to `time` has been read."""
-    return 2 * ((time - EPOCH) // MICROSECOND) + 1
+    return 2 * micros(time) + 1
 
 
 def passed(deadline: datetime) -> int:
     """The first tick at which `deadline` has passed."""
-    return 2 * ((deadline - EPOCH) // MICROSECOND) + 2
+    return 2 * micros(deadline) + 2
+
+
+@lru_cache(maxsize=256)
+def span(duration: timedelta) -> int:
+    return 2 * (duration // MICROSECOND)
 
 
 def time_of(tick: int) -> datetime:

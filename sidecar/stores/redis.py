@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import msgspec
 import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException, ResponseError
@@ -28,19 +29,21 @@ _SAVE = """
 local state, queues = KEYS[1], KEYS[2]
 if (redis.call('HGET', state, ARGV[1]) or '') ~= ARGV[2] then return 0 end
 redis.call('HSET', state, ARGV[1], 'spoilt')
-local at = 8
-local function apply(command, key, count)
-  local last = at + tonumber(count) - 1
-  while at <= last do
-    local upto = math.min(at + 999, last)
-    redis.call(command, key, unpack(ARGV, at, upto))
-    at = upto + 1
+local function apply(command, key, joined, lengths, score)
+  local args, count, at = {}, 0, 0
+  for _, length in ipairs(cmsgpack.unpack(lengths)) do
+    if score then count = count + 1; args[count] = score end
+    count = count + 1
+    args[count] = string.sub(joined, at + 1, at + length)
+    at = at + length
+    if count == 1000 then redis.call(command, key, unpack(args)); count = 0 end
   end
+  if count > 0 then redis.call(command, key, unpack(args, 1, count)) end
 end
-apply('HDEL', state, ARGV[4])
-apply('HSET', state, ARGV[5])
-apply('ZREM', queues, ARGV[6])
-apply('ZADD', queues, ARGV[7])
+apply('HDEL', state, ARGV[4], ARGV[5])
+apply('HSET', state, ARGV[6], ARGV[7])
+apply('ZREM', queues, ARGV[8], ARGV[9])
+apply('ZADD', queues, ARGV[10], ARGV[11], '0')
 redis.call('HSET', state, ARGV[1], ARGV[3])
 return 1
 """
@@ -99,6 +102,11 @@ def _info(client: Client, section: str) -> list[Any]:
     return [client.info(section)]
 
 
+def _joined(parts: Sequence[Any]) -> tuple[bytes, bytes]:
+    """Strings end to end, and their lengths. The client takes longer to pack an argument than Redis to store it."""
+    return b"".join(parts), msgspec.msgpack.encode(list(map(len, parts)))
+
+
 class RedisStore:
     def __init__(self, client: Client, prefix: str, ledger_id: str, partition: int) -> None:
         self._client: Any = client
@@ -140,11 +148,10 @@ class RedisStore:
     def save(self, changes: Changes, position: Position) -> None:
         new = b"%d %d %d" % (FORMAT, *position)
         deleted = [key for key, value in changes.values.items() if value is None]
-        written = [part for key, value in changes.values.items() if value is not None for part in (key, value)]
-        lists = (deleted, written, changes.unindex, [part for entry in changes.index for part in (b"0", entry)])
-        head = (_POSITION, self._expected, new, *(b"%d" % len(one) for one in lists))
+        written = [part for item in changes.values.items() if item[1] is not None for part in item]
+        lists = map(_joined, (deleted, written, changes.unindex, changes.index))
         try:
-            saved = self._save(self._keys, [*head, *chain.from_iterable(lists)])
+            saved = self._save(self._keys, [_POSITION, self._expected, new, *chain.from_iterable(lists)])
         except ResponseError as error:  # Its text may quote the command, and with it users' records.
             raise ResponseError(str(error).split(" script:")[0][:120]) from None
         if not saved:

@@ -38,7 +38,7 @@ _IDLE_S = 0.25
 _REPORT_S = 1.0
 _MIRROR_S = 5.0
 _DEADLINES_AT_ONCE = 800
-_CACHE_BYTES = 48 << 20
+_CACHE_BYTES = 12 << 20
 """Over all partitions."""
 
 
