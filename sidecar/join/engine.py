@@ -140,6 +140,8 @@ class Engine:
             unsettled, self._unsettled = self._unsettled, {}
             for key, (path, decision_id, state) in unsettled.items():
                 self._revise(key, path, decision_id, state)
+                if not state.awaited:  # Else its next part is likely to follow soon.
+                    self.state.release(key)
         for report in self.facts.reports_to_share():
             for partition in range(self._partitions):
                 if partition != self._partition:

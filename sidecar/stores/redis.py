@@ -149,7 +149,7 @@ class RedisStore:
         new = b"%d %d %d" % (FORMAT, *position)
         deleted = [key for key, value in changes.values.items() if value is None]
         written = [part for item in changes.values.items() if item[1] is not None for part in item]
-        lists = map(_joined, (deleted, written, changes.unindex, changes.index))
+        lists = (_joined(deleted), _joined(written), _joined(changes.unindex), _joined(changes.index))
         try:
             saved = self._save(self._keys, [_POSITION, self._expected, new, *chain.from_iterable(lists)])
         except ResponseError as error:  # Its text may quote the command, and with it users' records.

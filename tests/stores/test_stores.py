@@ -1,5 +1,7 @@
 """One contract for every store, and what only Redis must notice."""
 
+import random
+
 import pytest
 import redis
 from pydantic import SecretStr
@@ -41,6 +43,19 @@ def test_a_scan_is_in_byte_order_and_leaves_out_both_ends(store):
     store.save(Changes(unindex=[b"t\x80", b"t\x00"], index=[b"t\x00"]))
     assert store.scan(b"t", b"u", 10) == [b"t\x00", b"t\x01\x00", b"t\xfe"]
     assert store.scan(b"t\x00", b"u", 1) == [b"t\x01\x00"]
+
+
+@pytest.mark.parametrize("count", [499, 500, 501, 1000, 2001])
+def test_a_save_of_any_size_keeps_every_byte_of_every_value_and_entry(store, count):
+    rng = random.Random(count)
+    values = {b"d%d" % n: rng.randbytes(rng.choice([1, 127, 128, 255, 256, 700])) for n in range(count)}
+    values[b"large"] = rng.randbytes(70_000)
+    entries = [b"t" + rng.randbytes(8 + n % 5) for n in range(2 * count)]
+    store.save(Changes(values, index=entries))
+    gone = dict.fromkeys(list(values)[1:count])
+    store.save(Changes(gone, unindex=entries[:count]))
+    assert store.get(list(values)) == list((values | gone).values())
+    assert store.scan(b"t", b"u", 10_000) == sorted(entries[count:])
 
 
 @pytest.mark.parametrize("harm", ["emptied", "another writer"])
