@@ -16,7 +16,7 @@ from sidecar.rules.entities import CaseState, DecisionState, names_in
 from sidecar.rules.identity import Result, count
 from sidecar.rules.ledger import Output, QuarantineEntry
 from sidecar.rules.messages import Arrival, Hand, Heard, Join, Leave, Message, Refusal
-from sidecar.rules.records import TYPE_NAMES, Erasure, Heartbeat, Outcome, Policy, Resolution
+from sidecar.rules.records import TYPE_NAMES, Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
 from sidecar.rules.revisions import revise
 from sidecar.rules.rulebook import Path, Rulebook
 
@@ -180,6 +180,8 @@ class Engine:
             return count(context, record, Result.ACCEPTED)
         if type(record) is Policy:
             return self.facts.publish(key, arrival, record)
+        if type(record) is Outage:
+            return count(context, record, Result.ACCEPTED)
         path, decision_id = context.rules.paths[arrival.path], arrival.decision_id
         if type(record) is Heartbeat:
             result: Result | None = self.facts.beat(key, path, arrival, record)

@@ -32,6 +32,7 @@ class DecisionOut(DecisionFields):
 class ActionOut(ActionFields):
     decision_id: str
     recorded_time: datetime
+    sequence: int | None = None
 
 
 class OutcomeOut(OutcomeFields):
@@ -40,6 +41,8 @@ class OutcomeOut(OutcomeFields):
     recorded_time: datetime
     counted: bool
     """It went into a reading: it is in the window and not withdrawn, or it is the correction that stands."""
+    sequence: int | None = None
+    day_start: datetime | None = None
 
 
 class PolicyRef(Struct, gc=False):
@@ -130,11 +133,14 @@ class QuarantineEntry(Struct, kw_only=True):
     source: str | None = None
     policy_id: str | None = None
     policy_version: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    """With `since`, for the gap `feed_outage`: the span that `source` has to vouch for."""
     format: int = FORMAT
 
 
 class JournalEntry(Struct, kw_only=True):
-    """A record that belongs to no label: a `policy`, a `heartbeat` or an `erasure`."""
+    """A record that belongs to no label: a `policy`, `heartbeat`, `outage`, `erasure`, `withdrawal` or `dismissal`."""
 
     type: str
     event_time: datetime
@@ -147,4 +153,9 @@ class JournalEntry(Struct, kw_only=True):
     digest: str | None = None
     decision_id: str | None = None
     case_id: str | None = None
+    target: str | None = None
+    since: datetime | None = None
+    quarantine_id: str | None = None
+    reason: str | None = None
+    """In the words of whoever vouched, declared the outage or dismissed the entry."""
     format: int = FORMAT

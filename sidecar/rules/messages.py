@@ -40,6 +40,8 @@ class Refusal(_Message, tag=2):
     path: str | None = None
     decision_id: str | None = None
     case_id: str | None = None
+    target: str | None = None
+    source: str | None = None
 
 
 Member = tuple[datetime, str, int]

@@ -43,7 +43,8 @@ class Evidence:
                 self.counted.setdefault(outcome.source, []).append((value, saw, outcome))
         for one in (held, *held.corrections):
             counted = counts and (one is held or one is standing)
-            self.outcomes.append(OutcomeOut(*astuple(one.record), decision_id, one.recorded, counted))  # type: ignore[call-arg]
+            *fields, sequence, day = astuple(one.record)
+            self.outcomes.append(OutcomeOut(*fields, decision_id, one.recorded, counted, sequence, day))  # type: ignore[call-arg]
             if one.contested:
                 self.gaps.add("conflict")
             if one.record.consent is False:

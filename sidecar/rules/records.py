@@ -88,16 +88,32 @@ class Decision(DecisionFields, array_like=True, tag=2): ...
 
 
 @final
-class Action(ActionFields, array_like=True, tag=3): ...
+class Action(ActionFields, array_like=True, tag=3):
+    sequence: int | None = None
 
 
 @final
-class Outcome(OutcomeFields, array_like=True, tag=4): ...
+class Outcome(OutcomeFields, array_like=True, tag=4):
+    sequence: int | None = None
+    day_start: datetime | None = None
+    """If it was dated by a day alone: that day's first moment. Its `event_time` is then the day's last."""
 
 
 @final
 class Heartbeat(Event, array_like=True, tag=5):
     source: str
+    since: datetime | None = None
+    """With this it vouches that everything from then to its `event_time` has been reported."""
+    reason: str | None = None
+
+
+@final
+class Outage(Event, array_like=True, tag=9):
+    """Outcomes that happened from `since` to `event_time` may be lost."""
+
+    source: str
+    since: datetime
+    reason: str | None = None
 
 
 @final
@@ -116,12 +132,13 @@ class Erasure(Event, array_like=True, tag=7):
 
 @final
 class Resolution(Event, array_like=True, tag=8):
-    """Closes a quarantine entry whose record has been sent through again."""
+    """Closes a quarantine entry whose record has been sent through again or, with a `reason`, dismissed."""
 
     entry: dict[str, Any]
+    reason: str | None = None
 
 
-Record = Recommendation | Decision | Action | Outcome | Heartbeat | Policy | Erasure | Resolution
+Record = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | Erasure | Resolution
 TYPE_NAMES: dict[type, str] = {kind: kind.__name__.lower() for kind in Record.__args__}
 R = TypeVar("R", bound=Event)
 

@@ -7,6 +7,10 @@ from msgspec.structs import replace
 
 from sidecar.rules.records import Value
 
+RELEASE = 2
+"""Raise it when a release changes what any label says. It is part of the rules' digest, so every label is revised."""
+_LONGEST_DEFAULT_PAUSE = timedelta(hours=2)
+
 
 class Source(Struct, frozen=True):
     kind: str
@@ -14,6 +18,11 @@ class Source(Struct, frozen=True):
     windowed: bool
     silence: Value | None
     model_derived: bool
+    max_pause: timedelta | None = None
+
+    def pause(self, window: timedelta) -> timedelta:
+        """How far back each of its reports shows that it was alive."""
+        return min(window / 10, _LONGEST_DEFAULT_PAUSE) if self.max_pause is None else self.max_pause
 
 
 class Target(Struct, frozen=True):
@@ -23,6 +32,11 @@ class Target(Struct, frozen=True):
     sources: dict[str, Source]
     silent: tuple[str, ...]
     """The sources whose silence is read as a value."""
+    type: str | None = None
+    """None for a target that left the settings before they had types. It takes any value."""
+    classes: tuple[str, ...] | None = None
+    revealed_by: tuple[str, ...] | None = None
+    resolve: str | None = None
 
 
 class Path(Struct, frozen=True):
@@ -45,6 +59,13 @@ class Path(Struct, frozen=True):
     """How long after its `event_time` a recommendation or decision is `too_late`."""
     retired: bool = False
     """The path has left the settings. It takes no new decisions, and its open ones run their course."""
+    renamed: dict[str, str] = {}
+    """Each earlier name of a source, with its name now."""
+    version: int = 0
+    """How often the path's rules have changed. A decision notes the version under which it was last derived."""
+
+    def source_name(self, name: str) -> str:
+        return self.renamed.get(name, name)
 
 
 class Rulebook(Struct, frozen=True):
@@ -60,9 +81,10 @@ class Rulebook(Struct, frozen=True):
             if old := earlier.paths.get(name):
                 path = replace(
                     path,
+                    version=old.version + (old.digest != path.digest),
                     targets=old.targets | path.targets,
                     eras=old.eras if old.eras[-1] == path.eras[-1] else (*old.eras, path.eras[-1]),
-                    sources=tuple(dict.fromkeys(path.sources + old.sources)),
+                    sources=tuple(dict.fromkeys(map(path.source_name, path.sources + old.sources))),
                 )
             paths[name] = path
         return replace(self, paths=paths)

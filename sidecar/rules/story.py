@@ -232,10 +232,15 @@ class Story:
             other_recommendations=others,
             decision=_shown(DecisionOut, state.decision, decision_id) if state.decision else None,
             policy=self._policy,
-            actions=[_shown(ActionOut, held, decision_id) for held in state.actions],
+            actions=[_action_shown(held, decision_id) for held in state.actions],
             outcomes=evidence.outcomes,
             readings=readings,
         )
+
+
+def _action_shown(held: Held[Any], decision_id: str) -> ActionOut:
+    *fields, sequence = astuple(held.record)
+    return ActionOut(*fields, decision_id, held.recorded, sequence)  # type: ignore[call-arg]
 
 
 def _shown(kind: Any, held: Held[Any], decision_id: str) -> Any:

@@ -204,7 +204,8 @@ class InputSettings(Section):
             if "target" in named and named["target"] not in path.targets:
                 return f"the path {named['path']} has no target {named['target']!r}"
             targets = [target for name, target in path.targets.items() if name == named.get("target", name)]
-            if "source" in named and not any(named["source"] in target.sources for target in targets):
+            source = path.renamed().get(named.get("source", ""), named.get("source"))
+            if source is not None and not any(source in target.sources for target in targets):
                 return f"the source {named['source']!r} is not declared for its target"
         return None
 

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, field_vali
 
 from sidecar.rules import rulebook
 from sidecar.rules.records import Value
+from sidecar.rules.values import read_value
 from sidecar.settings.audit import AuditSettings
 from sidecar.settings.base import Duration, Name, Section, Text, parse_duration
 from sidecar.settings.gate import GateSettings
@@ -24,6 +25,8 @@ class SourceSettings(Section):
     silence: Value | None = None
     silence_means: str | None = None
     model_derived: StrictBool = False
+    max_pause: Duration | None = None
+    formerly: tuple[Name, ...] = ()
 
     @field_validator("silence", mode="before")
     @classmethod
@@ -40,29 +43,53 @@ class SourceSettings(Section):
             raise ValueError("silence needs silence_means, a sentence on why no report can be read as this value")
         if self.model_derived and self.kind != "proxy":
             raise ValueError("only a proxy source may be model_derived")
-        if isinstance(self.silence, str) and self.combine in ("sum", "max"):
-            raise ValueError(f"silence must be a number when combine is {self.combine}")
         return self
 
-    def rules(self) -> rulebook.Source:
+    def rules(self, value_type: str, classes: tuple[str, ...] | None) -> rulebook.Source:
+        silence = None if self.silence is None else read_value(value_type, classes, self.silence)
         windowed = self.kind != "adjudicated" if self.windowed is None else self.windowed
-        return rulebook.Source(self.kind, self.combine, windowed, self.silence, self.model_derived)
+        return rulebook.Source(self.kind, self.combine, windowed, silence, self.model_derived, self.max_pause)
 
 
 class TargetSettings(Section):
     window: Duration
     grace: Duration = timedelta(hours=1)
+    type: Literal["number", "binary", "category"] = "number"
+    classes: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
     censored_by: tuple[Text, ...] = ()
+    revealed_by: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    resolve: Literal["order", "max", "min"] | None = None
     train_on: tuple[Kind, ...] = ("adjudicated", "independent", "exposed")
     sources: dict[Name, SourceSettings] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.classes and self.type != "category":
+            raise ValueError('classes goes with type = "category"')
+        if self.type == "category" and self.resolve in ("max", "min"):
+            raise ValueError(f'resolve cannot be {self.resolve} for a category, which has no greatest: use "order"')
+        if both := set(self.censored_by).intersection(self.revealed_by or ()):
+            raise ValueError(f"the action {min(both)!r} is in both censored_by and revealed_by")
+        for name, source in self.sources.items():
+            if self.type == "category" and source.combine in ("sum", "max"):
+                raise ValueError(f'sources.{name}.combine cannot be {source.combine} when type is "category"')
+            if self.type == "binary" and source.combine == "sum":
+                raise ValueError(f'sources.{name}.combine cannot be sum when type is "binary": use "max"')
+            if source.silence is not None and read_value(self.type, self.classes, source.silence) is None:
+                raise ValueError(f'sources.{name}.silence does not fit the target\'s type = "{self.type}"')
+        return self
 
     def rules(self) -> rulebook.Target:
         return rulebook.Target(
             grace=self.grace,
             censored_by=tuple(sorted(self.censored_by)),
             train_on=tuple(sorted(self.train_on)),
-            sources={name: source.rules() for name, source in self.sources.items()},
+            sources={name: source.rules(self.type, self.classes) for name, source in self.sources.items()},
             silent=tuple(name for name, source in self.sources.items() if source.silence is not None),
+            type=self.type,
+            classes=self.classes and tuple(sorted(self.classes)),
+            revealed_by=self.revealed_by and tuple(sorted(self.revealed_by)),
+            resolve=self.resolve,
         )
 
 
@@ -97,6 +124,22 @@ class PathSettings(Section):
             raise ValueError("list the edges in rising order")
         return bands
 
+    @model_validator(mode="after")
+    def _one_source_to_a_name(self) -> Self:
+        """Heartbeats name no target, so a source's name means the same throughout its path."""
+        sources = [item for target in self.targets.values() for item in target.sources.items()]
+        owners = {name: name for name, _ in sources}
+        for name, source in sources:
+            for earlier in source.formerly:
+                if owners.setdefault(earlier, name) != name or earlier == name:
+                    raise ValueError(f"formerly of {name} lists {earlier!r}, which the path uses for {owners[earlier]}")
+        return self
+
+    def renamed(self) -> dict[str, str]:
+        """Each earlier name of a source, with its name now."""
+        sources = (item for target in self.targets.values() for item in target.sources.items())
+        return dict(sorted((earlier, name) for name, source in sources for earlier in source.formerly))
+
     def rules(self, name: str) -> rulebook.Path:
         targets = dict(sorted(self.targets.items()))
         longest = max(target.window + target.grace for target in targets.values())
@@ -115,8 +158,9 @@ class PathSettings(Section):
             eras=({key: target.window for key, target in targets.items()},),
             sources=tuple(dict.fromkeys(source for target in targets.values() for source in target.sources)),
             late_after=None if self.keep is None else longest + self.keep,
+            renamed=self.renamed(),
         )
-        return replace(path, digest=digest_of(path))
+        return replace(path, digest=digest_of([rulebook.RELEASE, path]))
 
 
 def digest_of(rules: object) -> str:
