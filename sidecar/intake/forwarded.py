@@ -28,6 +28,8 @@ class _Refused(Struct, tag="refused"):
     path: _Id | None
     decision_id: _Id | None
     case_id: _Id | None
+    target: _Id | None = None
+    source: _Id | None = None
 
 
 def native_json(arrival: Arrival) -> bytes:
@@ -41,7 +43,8 @@ def wrap(refusal: Refusal) -> bytes:
     """The bare original would not do: read as a native record, it might fail for another reason, or pass."""
     raw = refusal.raw if len(refusal.raw) <= limits.RECORD_BYTES else refusal.raw[:_EXCERPT_BYTES]
     reason = refusal.reason if refusal.reason in ("undecodable", "too_large") else "invalid"
-    ids = [name and name[: limits.ID_CHARACTERS] for name in (refusal.path, refusal.decision_id, refusal.case_id)]
+    names = (refusal.path, refusal.decision_id, refusal.case_id, refusal.target, refusal.source)
+    ids = [name and name[: limits.ID_CHARACTERS] for name in names]
     detail = refusal.detail[:_DETAIL_CHARACTERS]
     return to_json(_Refused(1, reason, detail, raw, refusal.record_type, *ids))  # type: ignore[arg-type]
 
@@ -53,6 +56,5 @@ def unwrap(data: bytes, origin: Origin, recorded: datetime) -> Refusal | None:
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
     kind = found.record_type if found.record_type in TYPE_NAMES.values() else None
-    return Refusal(
-        recorded, origin, found.record, found.reason, found.detail, kind, found.path, found.decision_id, found.case_id
-    )
+    names = (found.path, found.decision_id, found.case_id, found.target, found.source)
+    return Refusal(recorded, origin, found.record, found.reason, found.detail, kind, *names)

@@ -39,7 +39,7 @@ def parse_json(
         time = parse_time(shape.event_time, zone)
         if recorded is None:
             recorded = time if shape.recorded_time is None else _recorded_time(shape.recorded_time, zone)
-        record = shape.record(time)
+        record = shape.record(time, zone)
     except (TooDeep, RecursionError):
         return _refusal("too_large", _TOO_DEEP, data, raw, origin, recorded, zone)
     except (ValueError, msgspec.DecodeError) as error:
@@ -123,9 +123,9 @@ def _refusal(
             recorded = recorded or _recorded_time(fields.get(field), zone)
         except ValueError:
             continue
-    kind, path, decision_id, case_id = (_id(fields.get(name)) for name in ("type", "path", "decision_id", "case_id"))
+    kind, *names = (_id(fields.get(name)) for name in ("type", "path", "decision_id", "case_id", "target", "source"))
     kind = kind if kind in TYPE_NAMES.values() else None
-    return Refusal(recorded or UNTIMED, origin, raw, reason, detail, kind, path, decision_id, case_id)
+    return Refusal(recorded or UNTIMED, origin, raw, reason, detail, kind, *names)
 
 
 def _id(value: object) -> str | None:

@@ -3,12 +3,13 @@
 A null is the same as an absent field, and unknown fields are ignored.
 """
 
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
+from sidecar.intake.times import parse_time
 from sidecar.rules import limits, records
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.quarantine import REASONS
@@ -17,6 +18,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARACTERS)] | int
 Number = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[float, Meta(ge=-1e300, le=1e300)]
 Probability = Annotated[float, Meta(gt=0, le=1)]
 Position = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Sequence = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Time = str | int | float
 Map = dict[str, Any]
 
@@ -42,6 +44,12 @@ def _checked(value: Any, depth: int = 2) -> Any:
     return value
 
 
+def _since(value: Time, until: datetime, zone: tzinfo | None) -> datetime:
+    if (since := parse_time(value, zone, "since")) > until:
+        raise ValueError("since is after event_time, which is the end of the span")
+    return since
+
+
 class Shape(Struct, kw_only=True, tag_field="type", tag=str.lower, gc=False):
     event_time: Time
     event_id: Id | None = None
@@ -64,7 +72,7 @@ class Recommendation(Shape, kw_only=True):
     attributes: Map | None = None
     consent: bool | None = None
 
-    def record(self, time: datetime) -> records.Record:
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         return records.Recommendation(
             time,
             _text(self.event_id),
@@ -99,7 +107,7 @@ class Decision(Shape, kw_only=True):
     attributes: Map | None = None
     consent: bool | None = None
 
-    def record(self, time: datetime) -> records.Record:
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         candidates = self.candidates and [str(one) if one.__class__ is int else one for one in self.candidates]
         return records.Decision(
             time,
@@ -128,9 +136,10 @@ class Action(Shape, kw_only=True):
     position: Position | None = None
     saw_model_output: bool | None = None
     details: Map | None = None
+    sequence: Sequence | None = None
     consent: bool | None = None
 
-    def record(self, time: datetime) -> records.Record:
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         return records.Action(
             time,
             _text(self.event_id),
@@ -141,6 +150,7 @@ class Action(Shape, kw_only=True):
             self.saw_model_output,
             _checked(self.details),
             self.consent,
+            self.sequence,
         )
 
 
@@ -152,16 +162,17 @@ class Outcome(Shape, kw_only=True):
     source: Id
     value: Number | bool | str | None = None
     corrects: Id | None = None
+    sequence: Sequence | None = None
     saw_model_output: bool | None = None
     sample_probability: Probability | None = None
     consent: bool | None = None
 
-    def record(self, time: datetime) -> records.Record:
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         if self.decision_id is None and self.case_id is None:
             raise ValueError("an outcome needs decision_id or case_id")
         value = self.value
-        if value is None and self.corrects is None:
-            raise ValueError("an outcome needs a value, unless it withdraws another by corrects")
+        if value is None and self.corrects is None and (self.event_id is None or self.sequence is None):
+            raise ValueError("an outcome needs a value: it can be null only with corrects, or event_id and sequence")
         if isinstance(value, bool) or (isinstance(value, float) and value.is_integer() and abs(value) < 2**53):
             value = int(value)
         return records.Outcome(
@@ -175,15 +186,30 @@ class Outcome(Shape, kw_only=True):
             self.saw_model_output or False,
             self.sample_probability,
             self.consent,
+            self.sequence,
         )
 
 
 class Heartbeat(Shape, kw_only=True):
     path: Id
     source: Id
+    since: Time | None = None
+    reason: str | int | None = None
 
-    def record(self, time: datetime) -> records.Record:
-        return records.Heartbeat(time, _text(self.event_id), str(self.source))
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        since = None if self.since is None else _since(self.since, time, zone)
+        return records.Heartbeat(time, _text(self.event_id), str(self.source), since, _text(self.reason))
+
+
+class Outage(Shape, kw_only=True):
+    path: Id
+    source: Id
+    since: Time
+    reason: str | int | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        since = _since(self.since, time, zone)
+        return records.Outage(time, _text(self.event_id), str(self.source), since, _text(self.reason))
 
 
 class Policy(Shape, kw_only=True):
@@ -191,7 +217,7 @@ class Policy(Shape, kw_only=True):
     policy_version: Id
     definition: Map
 
-    def record(self, time: datetime) -> records.Record:
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         definition = _checked(self.definition)
         return records.Policy(time, _text(self.event_id), str(self.policy_id), str(self.policy_version), definition)
 
@@ -201,7 +227,7 @@ class Erasure(Shape, kw_only=True):
     decision_id: Id | None = None
     case_id: Id | None = None
 
-    def record(self, time: datetime) -> records.Record:
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         if (self.decision_id is None) == (self.case_id is None):
             raise ValueError("an erasure needs either decision_id or case_id")
         return records.Erasure(time, _text(self.event_id), _text(self.case_id))
@@ -209,14 +235,15 @@ class Erasure(Shape, kw_only=True):
 
 class Resolution(Shape, kw_only=True):
     entry: Map
+    reason: Annotated[str, Meta(min_length=1)] | None = None
 
-    def record(self, time: datetime) -> records.Record:
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         if msgspec.convert(_checked(self.entry), QuarantineEntry).reason not in REASONS:
             raise ValueError("the entry has no known reason")
-        return records.Resolution(time, _text(self.event_id), self.entry)
+        return records.Resolution(time, _text(self.event_id), self.entry, self.reason)
 
 
-Native = Recommendation | Decision | Action | Outcome | Heartbeat | Policy | Erasure | Resolution
+Native = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | Erasure | Resolution
 
 
 def required(shape: type[Shape]) -> list[str]:

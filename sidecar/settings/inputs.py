@@ -25,6 +25,7 @@ SHAPES = {
         shapes.Action,
         shapes.Outcome,
         shapes.Heartbeat,
+        shapes.Outage,
         shapes.Policy,
     )
 }
@@ -61,7 +62,7 @@ Conditions = Annotated[tuple[Condition, ...], BeforeValidator(lambda one: one if
 class RecordSettings(Section):
     """A `[[records]]` table. `_WithFields` adds a key for each field of a native record."""
 
-    type: Literal["recommendation", "decision", "action", "outcome", "heartbeat", "policy"]
+    type: Literal["recommendation", "decision", "action", "outcome", "heartbeat", "outage", "policy"]
     each: Source | None = None
     where: Conditions = ()
     entries: dict[str, dict[str, Source]] = Field({})

@@ -28,6 +28,7 @@ TOPIC_OF_TYPE = {
     "action": "actions",
     "outcome": "outcomes",
     "heartbeat": "outcomes",
+    "outage": "outcomes",
     "policy": "policies",
     "erasure": "control",
     "resolution": "control",
