@@ -17,7 +17,7 @@ from sidecar.rules.ticks import EPOCH
 from sidecar.settings import Settings
 
 SCHEMA_OF = {LABELS: "label", TRAINING: "label", QUARANTINE: "quarantine", JOURNAL: "journal"}
-_TIMES = frozenset(["event_time", "recorded_time", "decision_time", "window_end"])
+_TIMES = frozenset(["event_time", "recorded_time", "decision_time", "window_end", "since", "until", "day_start"])
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -63,10 +63,10 @@ class LedgerCodec:
 
 def _for_avro(record: dict[str, Any]) -> dict[str, Any]:
     for name, value in record.items():
+        if not value:
+            continue
         if name in _TIMES:
             record[name] = (datetime.fromisoformat(value) - EPOCH) // _MICROSECOND
-        elif not value:
-            continue
         elif name in FREE_FORM:
             record[name] = schemas.pack(value)
         elif isinstance(value, dict):

@@ -30,7 +30,7 @@ class Decoder:
 
     @cached_property
     def _by_header(self) -> dict[bytes, Schema]:
-        return {schema.header: schema for schema in (*map(schemas.own, schemas.RECORDS_IN), *self._schemas)}
+        return {schema.header: schema for schema in (*schemas.for_input(), *self._schemas)}
 
     def decode(self, data: bytes) -> Any:
         if self._bare:

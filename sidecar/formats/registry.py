@@ -48,7 +48,7 @@ class Registry:
                     ) from None
                 if error.error_code in _NOT_REGISTERED:
                     raise SidecarError(
-                        f"the schema registry lacks the schema of {subject}: register it from schemas/v1, "
+                        f"the schema registry lacks the schema of {subject}: register it from schemas/v2, "
                         "or set registry.register_schemas = true"
                     ) from None
                 raise

@@ -12,23 +12,33 @@ import msgspec
 
 from sidecar.formats.avro import Schema
 from sidecar.formats.bounded import load_json
-from sidecar.rules.records import FREE_FORM
+from sidecar.rules.records import FREE_FORM, TYPE_NAMES
 
-RECORDS_IN = ("recommendation", "decision", "action", "outcome", "heartbeat", "policy", "erasure", "resolution")
+RECORDS_IN = tuple(TYPE_NAMES.values())
+VERSIONS = ("v1", "v2")
+"""A released file never changes, since messages name it by its fingerprint. All share the namespace `provenance.v1`,
+as a registry takes a record with another name for an incompatible one."""
 JSON = "provenance.v1.Json"
 
 _PACKAGE = Path(__file__).parents[1]
-FOLDER = (_PACKAGE if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent) / "schemas" / "v1"
+FOLDER = (_PACKAGE if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent) / "schemas"
 """Inside the package once it is installed, and beside it in a checkout."""
 
 
 def text_of(name: str) -> str:
-    return (FOLDER / f"{name}.avsc").read_text(encoding="utf-8")
+    return (FOLDER / VERSIONS[-1] / f"{name}.avsc").read_text(encoding="utf-8")
 
 
 @functools.cache
 def own(name: str) -> Schema:
     return Schema(text_of(name))
+
+
+@functools.cache
+def for_input() -> list[Schema]:
+    """Every version of every schema that a producer may write with."""
+    files = (FOLDER / version / f"{name}.avsc" for version in VERSIONS for name in RECORDS_IN)
+    return [Schema(file.read_bytes()) for file in files if file.exists()]
 
 
 def pack(value: dict[str, Any] | list[Any]) -> dict[str, Any] | list[Any]:

@@ -162,6 +162,7 @@ class Outcome(Shape, kw_only=True):
     source: Id
     value: Number | bool | str | None = None
     corrects: Id | None = None
+    day_start: Time | None = None
     sequence: Sequence | None = None
     saw_model_output: bool | None = None
     sample_probability: Probability | None = None

@@ -2,6 +2,7 @@ import json
 import ssl
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 import trustme
 from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -14,13 +15,14 @@ from sidecar.errors import SidecarError
 from sidecar.formats.ledger import LedgerCodec
 from sidecar.intake.reader import Unavailable
 from sidecar.replay.run import replay
-from sidecar.rules.ledger import STREAMS, JournalEntry, to_json
+from sidecar.rules.ledger import STREAMS, JournalEntry, OriginOut, QuarantineEntry, to_json
 from sidecar.settings import parse_settings
-from tests.intake.reading import NOW, blocks, settings_with, shipped
+from tests.intake.reading import NOW, avro, blocks, settings_with, shipped
 from tests.services.registry import Registry
 from tests.traffic import Traffic, settings_text
 
-ENTRY = to_json(JournalEntry(type="heartbeat", event_time=NOW, recorded_time=NOW, path="support", source="helpdesk"))
+BEAT = JournalEntry(type="heartbeat", event_time=NOW, recorded_time=NOW, path="support", source="helpdesk")
+ENTRY = to_json(BEAT)
 SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats(-1e300, 1e300) | st.text()
 VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(st.just("json") | st.text(), inner))
 
@@ -58,6 +60,21 @@ def test_a_whole_ledger_comes_back_byte_for_byte(codec, tmp_path):
 def test_any_map_and_time_come_back_byte_for_byte(codec, definition, time):
     entry = JournalEntry(type="policy", event_time=time.replace(tzinfo=UTC), recorded_time=NOW, definition=definition)
     assert codec.decode(codec.encode("journal", to_json(entry))) == to_json(entry)
+
+
+def test_a_span_comes_back_and_so_does_its_absence(codec):
+    for since in (None, NOW):
+        outage = to_json(JournalEntry(type="outage", event_time=NOW, recorded_time=NOW, since=since))
+        assert codec.decode(codec.encode("journal", outage)) == outage
+        fields = {"quarantine_id": "q", "status": "open", "reason": "feed_outage", "detail": "", "origin": OriginOut()}
+        entry = to_json(QuarantineEntry(**fields, recorded_time=NOW, since=since, until=since))
+        assert codec.decode(codec.encode("quarantine", entry)) == entry
+
+
+def test_a_ledger_written_with_the_first_schemas_is_still_read(registry):
+    old = shipped("journal", "v1")
+    message = registry.add("provenance.journal-value", old) + avro(old, msgspec.structs.asdict(BEAT))
+    assert msgspec.json.decode(codec_for(registry).decode(message), type=JournalEntry) == BEAT
 
 
 def test_confluents_own_deserializer_reads_it(registry):

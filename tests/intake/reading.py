@@ -91,5 +91,5 @@ def framed(schema, codec, count, block):
     return b"Obj\x01" + header + b"s" * 16 + avro("long", count) + avro("bytes", bytes(block)) + b"s" * 16
 
 
-def shipped(name):
-    return json.loads((ROOT / "schemas" / "v1" / f"{name}.avsc").read_text())
+def shipped(name, version="v2"):
+    return json.loads((ROOT / "schemas" / version / f"{name}.avsc").read_text())
