@@ -156,9 +156,9 @@ class Desk:
         return self._random.random() < probability
 
 
-def heartbeat(time: datetime) -> Record:
-    """Without these, no label would mature on a day with no reopening."""
-    return _record("heartbeat", time, path=PATH, source="reopened")
+def heartbeat(time: datetime, since: datetime | None = None) -> Record:
+    """Without these, a spell with no reopening could not be told from one in which the feed was down."""
+    return _record("heartbeat", time, path=PATH, source="reopened", since=since)
 
 
 def _record(kind: str, time: datetime, **fields: Any) -> Record:

@@ -33,7 +33,7 @@ class Traffic:
         self._desk = Desk(self._random, path.targets[TARGET].window)
         self._names_version = names_version
         self._ids = (f"T-{start.timestamp() * 1000:.0f}-{n}" for n in itertools.count(1))  # A restart reuses none.
-        self._next_ticket = self._next_heartbeat = start
+        self._next_ticket = self._next_heartbeat = self._vouched = start
         self._order = itertools.count()
         self._queue: list[tuple[datetime, int, Record]] = []
         self._plan(desk.SECOND_POLICY.record(start))
@@ -44,8 +44,9 @@ class Traffic:
             self._plan(*self._desk.handle(ticket, desk.SECOND_POLICY, names_version=self._names_version))
             self._next_ticket += timedelta(seconds=self._random.expovariate(TICKETS_A_SECOND))
         if self._next_heartbeat <= now:
-            self._plan(desk.heartbeat(now))
-            self._next_heartbeat = now + _HEARTBEAT
+            # With `since`, a stall of this process leaves no hole: all that fell due meanwhile goes out first.
+            self._plan(desk.heartbeat(now, since=self._vouched if self._vouched < now else None))
+            self._vouched, self._next_heartbeat = now, now + _HEARTBEAT
         records = []
         while self._queue and self._queue[0][0] <= now:
             records.append(heapq.heappop(self._queue)[2])
