@@ -1,11 +1,14 @@
 """A typed call for each type of record."""
 
+import time
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, date, datetime
 from typing import Any, Self
 from uuid import UUID
 
-from sidecar.client.encoding import encode
+from sidecar.client import spans
+from sidecar.client.encoding import as_id, encode
+from sidecar.client.losses import Losses
 from sidecar.client.outbox import ClientError, Outbox, Stats
 from sidecar.client.transports import HttpTransport, KafkaTransport
 
@@ -21,6 +24,8 @@ class Client:
     Make one for the life of the process. Threads may share it, and it may be made before a fork. A call buffers its
     record and returns. If it cannot, the record is dropped, counted and logged; with `strict`, the call instead waits
     up to `timeout` seconds for room, then raises `ClientError`. Closing, or exiting, sends for up to `timeout` seconds.
+
+    A dropped outcome must not read as silence, so the client sends an `outage` for it before any later report.
     """
 
     def __init__(
@@ -42,7 +47,7 @@ class Client:
             raise ValueError("buffer_bytes must be positive, and timeout must not be negative")
         transport = HttpTransport(url, token) if url else KafkaTransport(kafka or "", prefix, kafka_config or {})
         self._path, self._strict, self._timeout = path, strict, timeout
-        self._outbox = Outbox(transport, buffer_bytes, timeout)
+        self._outbox = Outbox(transport, Losses(path), buffer_bytes, timeout)
 
     def recommendation(
         self,
@@ -98,6 +103,7 @@ class Client:
         position: int | None = None,
         saw_model_output: bool | None = None,
         details: Map | None = None,
+        sequence: int | None = None,
         consent: bool | None = None,
         event_id: Id | None = None,
         event_time: Time | None = None,
@@ -114,18 +120,48 @@ class Client:
         value: float | bool | str | None,
         case_id: Id | None = None,
         corrects: Id | None = None,
+        sequence: int | None = None,
         saw_model_output: bool | None = None,
         sample_probability: float | None = None,
         consent: bool | None = None,
         event_id: Id | None = None,
-        event_time: Time | None = None,
+        event_time: Time | date | None = None,
     ) -> bool:
-        """What a source observed of a decision, or of a case."""
+        """What a source observed of a decision, or of a case.
+
+        A higher `sequence` replaces the outcome that has the same `event_id`, and with `value=None` deletes it.
+        """
         return self._record("outcome", locals())
 
-    def heartbeat(self, source: str, *, event_id: Id | None = None, event_time: Time | None = None) -> bool:
-        """The source is alive, and has reported everything up to `event_time`."""
+    def heartbeat(
+        self,
+        source: str,
+        *,
+        since: Time | None = None,
+        reason: str | None = None,
+        event_id: Id | None = None,
+        event_time: Time | None = None,
+    ) -> bool:
+        """The source is alive. With `since`, it vouches that everything from then to `event_time` has been reported.
+
+        Time in which this client dropped outcomes of the source is left out of what it vouches for.
+        """
         return self._record("heartbeat", locals())
+
+    def outage(
+        self,
+        source: str,
+        *,
+        since: Time,
+        reason: str | None = None,
+        event_id: Id | None = None,
+        event_time: Time | None = None,
+    ) -> bool:
+        """Outcomes that happened from `since` to `event_time` may be lost.
+
+        If this record is dropped, as it is when a time has no offset, the client sends one of its own that spans it.
+        """
+        return self._record("outage", locals())
 
     def policy(
         self,
@@ -164,12 +200,22 @@ class Client:
 
     def _record(self, kind: str, arguments: dict[str, Any]) -> bool:
         """Each call's parameters are named as the record's fields are."""
+        fields = {"type": kind, "path": None if kind == "policy" else self._path, **arguments, "self": None}
+        if fields["event_time"] is None:
+            fields["event_time"] = time.time_ns() // 1000
         try:
-            fields = {"type": kind, "path": None if kind == "policy" else self._path, **arguments, "self": None}
+            if kind == "outage" and not spans.is_exact(fields, datetime.now(UTC)):
+                raise ValueError("since and event_time must have an offset, be in order, and not be in the future")
+            if kind == "outcome" and not _names_a_decision_or_case(fields):
+                self._outbox.declare_lost(fields)  # It will be quarantined, where no label can tell that it is its own.
             self._outbox.put(kind, encode(fields), self._strict)
         except Exception as error:
-            self._outbox.drop(kind, error)
+            self._outbox.drop(fields, error)
             if self._strict:
                 raise ClientError(f"the {kind} was dropped: {error}") from error
             return False
         return True
+
+
+def _names_a_decision_or_case(outcome: Map) -> bool:
+    return as_id(outcome["case_id" if outcome["decision_id"] is None else "decision_id"]) is not None

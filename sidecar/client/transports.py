@@ -13,7 +13,7 @@ Entry = tuple[str, bytes]
 """A record's type, and its JSON."""
 
 _TIMEOUT_S = 30
-_TOPICS = {"heartbeat": "outcomes", "policy": "policies"}
+_TOPICS = {"heartbeat": "outcomes", "outage": "outcomes", "policy": "policies"}
 
 
 class TooLarge(Exception):

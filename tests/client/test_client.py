@@ -22,7 +22,7 @@ from tests.web.sidecars import Sidecar, blocks
 from tests.web.test_capture import native_messages
 from tests.web.test_intake import PATHS, server
 
-TYPES = ("recommendation", "decision", "action", "outcome", "heartbeat", "policy")
+TYPES = ("recommendation", "decision", "action", "outcome", "heartbeat", "outage", "policy")
 
 
 def url(sink):
@@ -52,6 +52,12 @@ def test_the_manuals_calls_give_a_traceable_label_with_only_the_exit_to_flush_th
         label = sidecar.labels()["d1"]
     assert (label["traceable"], label["overridden"], label["outcomes"][0]["value"]) == (True, True, 0)
     assert not {"faust", "aiohttp", "pydantic", "confluent_kafka", "numpy"} & set(loaded)
+
+
+def test_the_manuals_updates_and_outage_are_all_accepted():
+    with server() as sink, Client("support", url=url(sink), timeout=60) as client:
+        exec(blocks("docs/client.md", "python")[1], {"provenance": client})
+    assert client.stats == Stats(sent=5, buffered=0, dropped=0, quarantined=0)
 
 
 def test_the_values_of_a_model_server_become_plain_json():
@@ -174,7 +180,8 @@ def test_after_a_fork_each_process_sends_its_own_records_to_kafka(kafka, prefix)
     topics.ensure_topics(topics.connect(settings), settings, topics.input_topics(settings))
     where = f"kafka={kafka.bootstrap!r}, prefix={prefix!r}"
     python(FORKS.format(where))
-    python(blocks("docs/client.md", "python")[0].replace('url="http://127.0.0.1:9464"', f"{where}, timeout=60"))
+    calls = blocks("docs/client.md", "python")[0].replace('url="http://127.0.0.1:9464"', f"{where}, timeout=60")
+    python(calls + "provenance.outcome('d1', target='t', source='helpdesk', value=float('nan'))")
     found = {name: list(map(json.loads, values)) for name, values in native_messages(kafka.bootstrap, prefix).items()}
     assert sorted(record["decision_id"] for record in found["decisions"]) == sorted([*EACH_ONCE, "d1"])
     placed = {record["type"]: name for name, records in found.items() for record in records}
