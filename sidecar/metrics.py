@@ -15,18 +15,20 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from sidecar.join.engine import Engine
-from sidecar.rules import ticks
+from sidecar.rules import feeds, ticks
 from sidecar.rules.context import DELAY_BUCKETS_S, Counts
 from sidecar.rules.ledger import PARTS, STATES
 from sidecar.rules.quarantine import REASONS
 from sidecar.rules.rulebook import Rulebook
+from sidecar.settings.audit import AuditSettings
 
-_INPUT_TYPES = ("recommendation", "decision", "action", "outcome", "heartbeat", "policy", "unknown")
+_INPUT_TYPES = ("recommendation", "decision", "action", "outcome", "heartbeat", "outage", "policy", "unknown")
 _COUNTERS = {
     "records": (("type", "result"), "Input records, by what became of them on arrival."),
     "decisions": (("path",), "Decisions, counted when first seen."),
     "parts": (("path", "part", "result"), "Required parts, counted once when they link or become a gap."),
     "outcomes": (("path", "result"), "Outcomes, counted once when they join or are quarantined."),
+    "source_outcomes": (("path", "source", "result"), "Outcomes by source: joined, orphaned or refused."),
     "labels_matured": (("path", "target", "observation_state"), "Labels, by the state in which they first matured."),
     "overrides": (("path",), "Decisions whose action differs from what the policy selected."),
     "quarantined": (("path", "reason"), "Quarantine entries opened."),
@@ -37,6 +39,7 @@ _COUNTERS = {
 VALUES_PER_LABEL = 20
 """How many policy versions and actions of a path, and groups of an attribute, get series of their own."""
 _LABEL_CHARACTERS = 64
+_MIN_GROUP = AuditSettings().min_group
 
 
 @dataclass
@@ -47,23 +50,27 @@ class PartitionView:
     entries: int
     levels: dict[tuple[str, ...], float]
     heard: dict[tuple[str, str], datetime]
+    uncovered: dict[tuple[str, str], float] = field(default_factory=dict)
     input_lag: dict[str, int] = field(default_factory=dict)
     log_lag: int = 0
 
     @classmethod
     def of(cls, engine: Engine) -> Self:
-        return cls(engine.context.tick, engine.state.entries, dict(engine.context.levels), engine.facts.last_reports())
+        context, sources = engine.context, engine.facts.feeds
+        return cls(
+            context.tick, engine.state.entries, dict(context.levels), sources.last_reports(), sources.uncovered()
+        )
 
 
 class Metrics(Collector):
-    def __init__(self, rules: Rulebook, *, live: bool = False) -> None:
+    def __init__(self, rules: Rulebook, min_groups: Mapping[str, int] | None = None, *, live: bool = False) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.rules = rules
         self.counts: Counts = defaultdict(int)
         self.partitions: dict[int, PartitionView] = {}
         self.redis_bytes: tuple[int, int] | None = None
         """Used and allowed."""
-        self._live = live
+        self._live, self._min_groups = live, min_groups or {}
         self._seen: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
         self._lock = threading.Lock()
         self.registry = CollectorRegistry()
@@ -102,7 +109,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with self._lock:
-            counts = dict.fromkeys(self._zeros(), 0.0) | self.counts
+            counts = dict.fromkeys(self._zeros(), 0.0) | self._without_small_groups(self.counts)
         for name, (labels, meaning) in _COUNTERS.items():
             family = CounterMetricFamily(f"provenance_{name}", meaning, labels=labels)
             for key, count in counts.items():
@@ -112,6 +119,19 @@ class Metrics(Collector):
         yield self._outcome_delays(counts)
         yield from self._gauges(list(self.partitions.values()))
 
+    def _without_small_groups(self, counts: Counts) -> dict[tuple[str, ...], float]:
+        """The series of a small subgroup would show what was done about one person."""
+        sizes: Counts = defaultdict(int)
+        subgroups = {}
+        for key, count in counts.items():
+            if key[0] == "actions":
+                _, path, _, attribute, group, _ = key
+                if (attribute, group) != ("none", "none"):
+                    subgroups[key] = (path, attribute, group)
+                    sizes[path, attribute, group] += count
+        small = {name for name, size in sizes.items() if size < self._min_groups.get(name[0], _MIN_GROUP)}
+        return {key: count for key, count in counts.items() if subgroups.get(key) not in small}
+
     def _zeros(self) -> Iterator[tuple[str, ...]]:
         yield ("restores",)
         yield from product(["records"], _INPUT_TYPES, ["accepted", "duplicate", "quarantined"])
@@ -120,6 +140,7 @@ class Metrics(Collector):
             yield from product(["decisions", "overrides"], [name])
             yield from product(["parts"], [name], ["decision", *path.requires], ["linked", "missing"])
             yield from product(["outcomes"], [name], ["joined", "orphaned"])
+            yield from product(["source_outcomes"], [name], [*path.sources, "other"], ["joined", "orphaned", "refused"])
             yield from product(["labels_matured"], [name], path.targets, STATES[1:])
 
     def _outcome_delays(self, counts: dict[tuple[str, ...], float]) -> Metric:
@@ -149,6 +170,13 @@ class Metrics(Collector):
         yield _gauge("source_heard_timestamp_seconds", meaning, "path source", {key: heard(*key) for key in sources})
         meaning = "1 if the source's silence is read as a value."
         yield _gauge("source_silence", meaning, "path source", {key: key in silent for key in sources})
+        uncovered = {key: max([view.uncovered.get(key, 0) for view in views], default=0) for key in sorted(silent)}
+        meaning = "How much of the open windows a silent source does not cover."
+        yield _gauge("source_uncovered_seconds", meaning, "path source", uncovered)
+        pauses = {key: feeds.shortest_pause(paths[key[0]], key[1]) / 1e6 for key in sorted(silent)}
+        yield _gauge("source_max_pause_seconds", "The max_pause of a silent source.", "path source", pauses)
+        unrevised = {(name,): level("unrevised", name) for name in paths}
+        yield _gauge("unrevised_decisions", "Decisions that a change of rules has yet to reach.", "path", unrevised)
         yield _gauge("state_entries", "Entities in the state.", "", {(): sum(view.entries for view in views)})
         yield _gauge("build_info", "The running release.", "version", {(version("provenance-sidecar"),): 1})
         tick = min([view.tick for view in views], default=ticks.BEGINNING)

@@ -85,12 +85,19 @@ class Ledger:
     def _add_quarantine(self, quarantine, last):
         entries = {}
         for entry in quarantine:
-            now = entry["status"], entry["subject"], entry["reason"], entry["path"], entry["decision_id"]
+            now = (
+                entry["status"],
+                entry["subject"],
+                entry["reason"],
+                entry["path"],
+                entry["decision_id"],
+                entry["detail"],
+            )
             before = entries.get(entry["quarantine_id"])
             if now == before or (before is None and entry["status"] == "resolved"):
                 self.faults.append(f"quarantine entry {now} follows {before}")
             entries[entry["quarantine_id"]] = now
-        self.open_entries = Counter(entry[1:] for entry in entries.values() if entry[0] == "open")
+        self.open_entries = Counter(entry[1:-1] for entry in entries.values() if entry[0] == "open")
         on_labels = {("gap", gap, *key[:2]) for key, (_, _, gaps) in last.items() for gap in gaps}
         for gap in on_labels ^ {entry for entry in self.open_entries if entry[0] == "gap"}:
             self.faults.append(f"labels and quarantine disagree about {gap}")

@@ -35,7 +35,7 @@ def policy_traceability(cohort: Cohort) -> Ratio:
         "other_targets": [name for name in cohort.path.targets if name != scope.target],
         "earliest": scope.start and naive(scope.start - cohort.path.clock_skew),
         "latest": scope.end and naive(scope.end + cohort.target.window),
-        "windowed": [name for name, source in cohort.target.sources.items() if source.rules().windowed],
+        "windowed": [name for name, source in cohort.target.sources.items() if source.is_windowed],
     }
     outcomes = f"({_ON_LABELS} UNION ALL {_IN_QUARANTINE})"
     traced: Ratio = cohort.ratios({"traced": "traced"}, source=outcomes, parameters=parameters)[0]["traced"]

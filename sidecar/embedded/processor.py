@@ -6,6 +6,7 @@ from datetime import datetime
 from sidecar.embedded.storage import Storage
 from sidecar.errors import SidecarError
 from sidecar.join.engine import Engine
+from sidecar.join.routing import encoded
 from sidecar.metrics import Metrics, PartitionView
 from sidecar.privacy import Privacy
 from sidecar.rules import ticks
@@ -34,8 +35,13 @@ class Processor:
             self._engine = Engine(last.rules, storage.store, last.progress)
             if last.rules.digest != rules.digest:
                 self._engine.adopt(rules.after(last.rules))
-        self.metrics = Metrics(self._engine.context.rules, live=True)
+        self.metrics = Metrics(self._engine.context.rules, settings.min_groups(), live=True)
         self._commit()  # A ledger file is never written before there is a checkpoint to cut it back to.
+
+    @property
+    def is_sweeping(self) -> bool:
+        """A change of rules is being applied, so the next step should follow at once."""
+        return self._engine.is_sweeping
 
     def step(self, requests: Sequence[Sequence[Arrival | Refusal]], now: datetime) -> None:
         """Record the requests as of `now`, in order, and move the clock there. All is on disk when this returns."""
@@ -45,10 +51,12 @@ class Processor:
             self._advance(ticks.reached(now) - 1)
             for item in items:
                 item.recorded = now
-            left = items
-            while left := left[self._engine.receive(left, until_full=True) :]:
+            keys, messages = encoded(items)
+            while (done := self._engine.receive(keys, messages)) < len(keys):
+                keys, messages = keys[done:], messages[done:]
                 self._commit()
         self._advance(ticks.reached(now))
+        self._engine.sweep(_DEADLINES_AT_ONCE)
         self._commit()
         if any(isinstance(item, Arrival) and isinstance(item.record, Erasure) for item in items):
             self._storage.store.purge()

@@ -83,7 +83,7 @@ class _Writer:
                 for _, stored in taken:
                     stored.set_result(True)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), _IDLE_STEP_S)
+                    await asyncio.wait_for(self._wake.wait(), 0 if self._processor.is_sweeping else _IDLE_STEP_S)
         finally:
             self._stopped = True
             for _, stored in self._waiting:

@@ -16,7 +16,7 @@ from sidecar.rules.rulebook import Rulebook
 from sidecar.stores.folder import MANIFEST, Manifest, lines_of, read_manifest, write_manifest
 from sidecar.stores.sqlite import SqliteStore
 
-FORMAT = 1
+FORMAT = 2
 STATE = "state.sqlite"
 _CHECKPOINT = b"#checkpoint"
 
@@ -60,7 +60,8 @@ class Storage(ExitStack):
         self.store.save(batch.changes)  # 2. From here the batch has happened.
         tick = batch.progress.tick  # 3. Readers may now see it. After a crash before this, the next commit tells them.
         clock = ticks.time_of(tick - 1) if tick > ticks.BEGINNING else None
-        write_manifest(self.folder, Manifest(ledger.FORMAT, clock, rules.digest, sizes))
+        manifest = Manifest(ledger.FORMAT, clock, rules.digest, sizes, unrevised_decisions=batch.progress.unrevised)
+        write_manifest(self.folder, manifest)
 
     def _open(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

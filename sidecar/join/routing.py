@@ -1,11 +1,14 @@
 """Which entity a message is for, and which partition holds it."""
 
+from collections.abc import Iterable
+from operator import itemgetter
+
 import msgspec
 from xxhash import xxh3_64_intdigest
 
 from sidecar.rules.entities import case_key, decision_key, feed_key, policy_key
-from sidecar.rules.messages import Arrival, Hand, Heard, Join, Leave, Message
-from sidecar.rules.records import Erasure, Heartbeat, Outcome, Policy
+from sidecar.rules.messages import Arrival, Declared, Hand, Heard, Join, Leave, Message, Refusal
+from sidecar.rules.records import Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
 
 HASH = "xxh3-64"
 
@@ -24,14 +27,30 @@ def key_of(message: Message) -> bytes:
         record = message.record
         if type(record) is Outcome or type(record) is Erasure:
             return case_key(message.path, record.case_id or "")
-        if type(record) is Heartbeat:
+        if type(record) is Heartbeat or type(record) is Outage:
             return feed_key(message.path, record.source)
+        if type(record) is Resolution:
+            return _holder_key(*map(record.entry.get, ("path", "decision_id", "case_id")))
         return policy_key(record.policy_id, record.policy_version) if type(record) is Policy else b""
     if type(message) is Join or type(message) is Leave:
         return case_key(message.path, message.case_id)
     if type(message) is Hand:
         return decision_key(message.path, message.decision_id)
-    return feed_key(message.path, message.source) if type(message) is Heard else b""
+    if type(message) is Refusal:
+        return _holder_key(message.path, message.decision_id, message.case_id)
+    return feed_key(message.path, message.source) if type(message) is Heard or type(message) is Declared else b""
+
+
+def _holder_key(path: str | None, decision_id: str | None, case_id: str | None) -> bytes:
+    if not path or "\0" in path:  # No declared path has that, and it would pass for the end of one.
+        return b""
+    return decision_key(path, decision_id) if decision_id else case_key(path, case_id) if case_id else b""
+
+
+def encoded(messages: Iterable[Message]) -> tuple[list[bytes], list[bytes]]:
+    """Keys and messages as an engine receives them. Those for one key are together, and keep their order."""
+    letters = sorted([(key_of(message), encode_message(message)) for message in messages], key=itemgetter(0))
+    return [key for key, _ in letters], [message for _, message in letters]
 
 
 def partition_of(key: bytes, partitions: int) -> int:

@@ -76,7 +76,7 @@ class State:
         """Return the entity, new if need be. Follow with `changed` or `delete`."""
         entity: E | None = self._open.get(key) or self.read(key)
         if key not in self._stored:
-            self._stored[key] = None if entity is None else (entity.wake, entity.waits)
+            self._stored[key] = None if entity is None else (entity.place(), entity.waits)
         if entity is None:
             entity = self._open[key] = kind()
         return entity
@@ -108,7 +108,7 @@ class State:
             self._recent_bytes += _ENTRY_BYTES
         else:
             self._recent[key] = value = encode(entity)
-            self._closed[key] = (value, (entity.wake, entity.waits))
+            self._closed[key] = (value, (entity.place(), entity.waits))
             self._recent_bytes += _ENTRY_BYTES + len(value)
 
     def is_due(self, tick: int) -> bool:
@@ -132,6 +132,16 @@ class State:
                     return first
             else:
                 return None
+
+    def scan(self, after: bytes, before: bytes, limit: int) -> list[bytes]:
+        """The first index entries strictly between two, unsaved ones included. Some may be out of date."""
+        entries = set(self._store.scan(after, before, limit))
+        for key, stored in self._stored.items():
+            entity = self._open.get(key)
+            places = (entity.place(), entity.waits) if entity else self._closed.get(key, (None, None))[1]
+            if places and places != stored:
+                entries.update(entry for entry in index_entries(key, *places) if after < entry < before)
+        return sorted(entries)[:limit]
 
     def _queue(self, name: bytes) -> _Queue:
         return self._queues.get(name) or self._queues.setdefault(name, _Queue(name))
@@ -170,7 +180,7 @@ class State:
 
     def _trim(self) -> None:
         for name, queue in list(self._queues.items()):
-            if name.startswith((b"p", b"u")):  # There is no bound on the policies and sources that records may name.
+            if name.startswith(b"p"):  # There is no bound on the policies that records may name.
                 del self._queues[name]
             elif queue.heap:
                 queue.unread, queue.cursor, queue.heap = min(queue.unread, queue.heap[0][0]), name, []

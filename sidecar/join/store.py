@@ -7,10 +7,13 @@ import msgspec
 from cramjam import lz4
 from msgspec import Struct
 
-from sidecar.rules.entities import KINDS, Entity, Wait
+from sidecar.rules.entities import KINDS, Wait
 
-FORMAT = 1
-"""The version of keys, values and index entries, wherever they are stored."""
+FORMAT = 2
+"""The version of keys, values and index entries, wherever they are stored.
+
+A value of format 1 is read as it is. Its index lacks the entities that have no deadline, so it is built again.
+"""
 
 DEADLINES = b"t"
 _ZERO = 1 << 62
@@ -50,7 +53,6 @@ def index_entries(key: bytes, wake: int, waits: tuple[Wait, ...]) -> list[bytes]
 encode = msgspec.msgpack.Encoder().encode
 DECODERS = {letter: msgspec.msgpack.Decoder(kind).decode for letter, kind in KINDS.items()}
 """By the first byte of a key."""
-_head = msgspec.msgpack.Decoder(Entity).decode
 
 
 def compress(encoded: Iterable[bytes | None]) -> list[bytes | None]:
@@ -73,5 +75,5 @@ def entries_of(key: bytes, value: bytes | None) -> list[bytes]:
     """The index entries of a stored value."""
     if value is None:
         return []
-    head = _head(lz4.decompress_block(value))
-    return index_entries(key, head.wake, head.waits)
+    entity = unpack(key, value)
+    return index_entries(key, entity.place(), entity.waits)

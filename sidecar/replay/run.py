@@ -17,7 +17,7 @@ from tqdm import tqdm
 from sidecar.errors import SidecarError
 from sidecar.intake.files import read_file
 from sidecar.join.engine import Engine
-from sidecar.join.routing import key_of
+from sidecar.join.routing import encoded, key_of
 from sidecar.metrics import Metrics, PartitionView
 from sidecar.replay.ordering import Item, Sorter, timed
 from sidecar.replay.summary import Summary
@@ -124,7 +124,7 @@ class _Run(ExitStack):
         self._files: dict[str, BinaryIO] = {s: self.enter_context((folder / f"{s}.jsonl").open("wb")) for s in STREAMS}
         rules = settings.rulebook()
         self.engine = Engine(rules, self._store)
-        self.metrics = Metrics(rules)
+        self.metrics = Metrics(rules, settings.min_groups())
 
     def feed(self, items: Iterable[Item]) -> None:
         engine, stream, time = self.engine, iter(items), None
@@ -133,10 +133,10 @@ class _Run(ExitStack):
             start = 0
             for at, item in enumerate(block):
                 if item.recorded != time:
-                    engine.receive(block[start:at])
+                    self._receive(block[start:at])
                     start, time = at, item.recorded
                     self._advance(ticks.reached(time) - 1)
-            engine.receive(block[start:])
+            self._receive(block[start:])
             if engine.state.unsaved > _CHANGED_IN_MEMORY:
                 self._save()
 
@@ -148,6 +148,12 @@ class _Run(ExitStack):
         (self._folder / _METRICS).write_bytes(generate_latest(self.metrics.registry))
         sizes = {stream: file.tell() for stream, file in self._files.items()}
         write_manifest(self._folder, Manifest(FORMAT, clock, self.engine.context.rules.digest, sizes, inputs))
+
+    def _receive(self, items: list[Item]) -> None:
+        keys, messages = encoded(items)
+        while (done := self.engine.receive(keys, messages)) < len(keys):
+            keys, messages = keys[done:], messages[done:]
+            self._write()
 
     def _advance(self, tick: int) -> None:
         while not self.engine.advance(tick, _DEADLINES_AT_ONCE):

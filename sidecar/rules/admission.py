@@ -5,12 +5,13 @@ from datetime import timedelta
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Decision, Outcome, Policy, Recommendation, Resolution
 from sidecar.rules.rulebook import Path, Rulebook
+from sidecar.rules.values import read_value, what_fits
 
 _FUTURE = timedelta(days=1)
 
 
 def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
-    """Say why the record cannot be used, if so. Otherwise drop the attributes that its path does not list."""
+    """Say why the record cannot be used, if so. Otherwise read its value by type, and drop unlisted attributes."""
     record = arrival.record
     if type(record) is not Policy and type(record) is not Resolution:
         path = rules.paths.get(arrival.path)
@@ -27,7 +28,7 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
             if (given := record.attributes) is not None:
                 kept = {name: given[name] for name in path.attributes if given.get(name) is not None}
                 record.attributes = kept or None
-    if record.event_time - arrival.recorded > _FUTURE:
+    if ((type(record) is Outcome and record.day_start) or record.event_time) - arrival.recorded > _FUTURE:
         detail = "Its event_time is over a day after it reached us: check the producer's clock and time unit."
         return refusal(arrival, "future_time", detail)
     return None
@@ -38,11 +39,14 @@ def _outcome_objection(path: Path, arrival: Arrival, outcome: Outcome) -> Refusa
     if target is None:
         detail = f"Path {path.name!r} has no target {outcome.target!r}: declare it, or correct the producer."
         return refusal(arrival, "unknown_target", detail)
-    if isinstance(outcome.value, str):
-        source = target.sources.get(outcome.source)
-        if source and source.combine in ("sum", "max"):
-            detail = f"Source {outcome.source!r} is combined by {source.combine}: send a number as value, not text."
+    if outcome.value is not None:
+        if (value := read_value(target.type, target.classes, outcome.value)) is None:
+            detail = (
+                f'Target {outcome.target!r} has type = "{target.type}", so its value is '
+                f"{what_fits(target.type, target.classes)}: correct the producer, or the target's type."
+            )
             return refusal(arrival, "invalid", detail)
+        outcome.value = value
     return None
 
 
@@ -58,4 +62,6 @@ def refusal(arrival: Arrival, reason: str, detail: str) -> Refusal:
         arrival.path or None,
         arrival.decision_id,
         getattr(record, "case_id", None),
+        getattr(record, "target", None),
+        getattr(record, "source", None),
     )

@@ -8,12 +8,24 @@ from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from sidecar.rules import admission, forgetting, limits, orphans, outcomes, quarantine, ticks
+from sidecar.rules import (
+    admission,
+    consent,
+    forgetting,
+    identity,
+    limits,
+    orphans,
+    outcomes,
+    quarantine,
+    resolutions,
+    ticks,
+)
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState
-from sidecar.rules.identity import Result, count, reconcile
-from sidecar.rules.messages import Arrival, Hand, Join, Leave, Member
-from sidecar.rules.records import Held, Outcome, digest
+from sidecar.rules.identity import Result, count
+from sidecar.rules.ledger import QuarantineEntry
+from sidecar.rules.messages import Arrival, CaseErased, Hand, Join, Leave, Member
+from sidecar.rules.records import Held, Outcome, Unusable, digest
 from sidecar.rules.rulebook import Path
 
 _TIME = itemgetter(0)
@@ -27,37 +39,54 @@ class Case:
     def __init__(self, context: Context, path: Path, case_id: str, state: CaseState, tick: int) -> None:
         self._context, self._path, self._id, self._state = context, path, case_id, state
         self._tick = state.changed = tick if state.changed is None else max(tick, state.changed)
-        if state.outcomes and state.basis != (path.attribution, path.clock_skew):
-            self._hand_out_afresh()
+        if state.version != path.version:
+            self._adopt()
 
     def receive(self, arrival: Arrival, outcome: Outcome) -> Result:
         context, state = self._context, self._state
         held = Held(outcome, arrival.recorded, arrival.origin, arrival.raw, uncounted=True)
         state.basis = (self._path.attribution, self._path.clock_skew)
-        if twin := outcomes.twin(state, outcome):
-            recorded = twin.recorded
-            result = reconcile(context, self._path.name, None, twin, held, state.rejected)
-            if twin.recorded != recorded:
-                outcomes.regroup(state)
-                self._hand_out_afresh()
-            elif result is Result.CONFLICT:
-                self._offer(h for h in state.outcomes if h is twin or any(c is twin for c in h.corrections))
+        if twin := outcomes.twin(context, self._path, state, outcome):
+            result = self._update(twin, held)
         elif self._is_full(arrival.size):
             quarantine.refuse(context, admission.refusal(arrival, "too_large", quarantine.GAPS["too_large"]))
-            if not state.overflow:
-                state.overflow = True
-                for member in state.members:
-                    self._hand(member, overflow=True)
-            return Result.CONFLICT
+            self._overflow()
+            return Result.REFUSED
         else:
             result = Result.ACCEPTED
             state.size += arrival.size
-            if original := outcomes.add(state, held):
+            if original := outcomes.add(self._path, state, held):
                 self._offer([original])
             else:
                 self._review([held])
+        if outcome.consent is False and result is Result.ACCEPTED:  # The case may have decisions that are forgotten.
+            consent.note_withdrawal(context, self._path.name, None, outcome, ticks.time_of(self._tick))
         count(context, outcome, result)
         return result
+
+    def note_unusable(self, unusable: Unusable) -> None:
+        """A refused outcome may have belonged to any decision that had been made by then."""
+        state = self._state
+        if len(state.unusable) >= limits.RECORDS_PER_DECISION:
+            return self._overflow()
+        state.unusable.append(unusable)
+        for member in state.members[: bisect_right(state.members, unusable.recorded, key=_TIME)]:
+            self._hand(member, unusable=[unusable])
+        self.wake()
+
+    def resolve(self, entry: QuarantineEntry) -> bool:
+        """Say whether the entry is still to be closed."""
+        state = self._state
+        contested = [held for held in state.outcomes if any(one.rivals for one in (held, *held.corrections))]
+        is_open = resolutions.settle_record(state, entry)
+        if entry.reason in quarantine.UNUSABLE:  # Its members may still hold what the case has let go.
+            for member in state.members:
+                self._hand(member, resolved=entry.quarantine_id)
+        elif entry.reason == "conflict":
+            for held in contested:
+                for member in self._owners(held):
+                    self._hand(member, take=[digest(held.record)], give=[_copy(held)])
+        return is_open
 
     def join(self, message: Join) -> None:
         state, member = self._state, message.member
@@ -72,6 +101,8 @@ class Case:
             return
         if known is None or self._has(known):
             self._replace(known, member)
+            if unusable := [one for one in state.unusable if member[0] <= one.recorded]:
+                self._hand(member, unusable=unusable)
 
     def leave(self, message: Leave) -> None:
         state, member = self._state, message.member
@@ -85,21 +116,63 @@ class Case:
         else:
             self._replace(member, None)
         if not state.members:
-            state.overflow = state.overflow and bool(state.outcomes)
+            state.overflow = state.overflow and bool(state.outcomes or state.unusable)
 
     def wake(self) -> None:
         state, tick = self._state, self._context.tick
         self._review([held for held in (*state.outcomes, *state.strays) if held.due and held.due <= tick])
         wake = min([held.due for held in (*state.outcomes, *state.strays) if held.due], default=ticks.NEVER)
+        wake = min(wake, orphans.expire(self._context, self._path, state.unusable))
         state.wake = 0 if wake == ticks.NEVER else wake
 
     def erase(self) -> None:
         state = self._state
         for member in state.members:
             self._hand(member, erase=True)
-        state.members, state.outcomes, state.strays, state.rejected = [], [], [], []
+        forgetting.resolve_entries(self._context, self._path, quarantine.Ids(None, self._id), state, self._tick)
+        self._context.messages.append(CaseErased(self._tick, self._path.name, self._id))
+        state.members, state.outcomes, state.strays, state.rejected, state.unusable = [], [], [], [], []
         state.erased, state.forgotten, state.wake, state.size = True, None, 0, 0
         forgetting.note_erasure(self._context, self._path, None, self._id, self._tick)
+
+    def _adopt(self) -> None:
+        """Bring what is held in line with rules that have changed since the case was last looked at."""
+        state, path = self._state, self._path
+        state.version = path.version
+        if state.erased:  # Format 1 did not tell the other partitions.
+            self._context.messages.append(CaseErased(self._tick, path.name, self._id))
+        if state.outcomes or state.strays or state.unusable:
+            identity.name_rivals(outcomes.everything(state), state.rejected)
+            if renamed := outcomes.has_earlier_names(path, state):
+                outcomes.merge_renamed(self._context, path, None, state)
+            if renamed or state.rejected or state.basis != (path.attribution, path.clock_skew):
+                self._hand_out_afresh()
+            else:
+                self._review([*state.outcomes, *state.strays])
+            self.wake()
+
+    def _update(self, twin: Held[Outcome], held: Held[Outcome]) -> Result:
+        """An outcome has come whose identity is taken. Pass on whatever that changes."""
+        state, stood, recorded = self._state, twin.record, twin.recorded
+        owners = [] if stood.corrects else self._owners(twin)
+        result = identity.update(self._context, self._path.name, None, twin, held, state.rejected)
+        if twin.record is not stood or twin.recorded != recorded:
+            outcomes.regroup(self._path, state)
+            if stood.corrects or twin.record.corrects:
+                self._hand_out_afresh()
+            else:
+                for member in owners:
+                    self._hand(member, take=[digest(stood)])
+                self._offer([twin])
+        elif result is Result.CONFLICT:
+            self._offer(h for h in state.outcomes if h is twin or any(c is twin for c in h.corrections))
+        return result
+
+    def _overflow(self) -> None:
+        if not self._state.overflow:
+            self._state.overflow = True
+            for member in self._state.members:
+                self._hand(member, overflow=True)
 
     def _is_full(self, size: int) -> bool:
         state = self._state
@@ -226,10 +299,11 @@ class Case:
 
 
 def is_empty(state: CaseState) -> bool:
-    return not (state.members or state.outcomes or state.strays or state.erased)
+    return not (state.members or state.outcomes or state.strays or state.unusable or state.erased)
 
 
 def _copy(held: Held[Outcome]) -> Held[Outcome]:
     """What a decision needs of an outcome, sharing nothing that the case may yet change."""
-    corrections = tuple(map(_copy, held.corrections))
-    return Held(held.record, held.recorded, held.origin, contested=held.contested, corrections=corrections)
+    copy = Held(held.record, held.recorded, held.origin, corrections=tuple(map(_copy, held.corrections)))
+    copy.contested, copy.rivals, copy.withdrawn = held.contested, held.rivals, held.withdrawn
+    return copy

@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import Protocol
 
 from sidecar.rules import ticks
-from sidecar.rules.ledger import Output
-from sidecar.rules.messages import Hand, Join, Leave
+from sidecar.rules.coverage import Span
+from sidecar.rules.ledger import JOURNAL, JournalEntry, Output, to_json
+from sidecar.rules.messages import CaseErased, Hand, Join, Leave
 from sidecar.rules.rulebook import Rulebook
 
 Counts = defaultdict[tuple[str, ...], float]
@@ -22,6 +23,14 @@ class Facts(Protocol):
 
     def heard(self, path: str, source: str) -> datetime | None: ...
 
+    def hole(self, path: str, source: str, pause: int, window: Span) -> Span | None:
+        """What the source would have to vouch for, unless it covers the window."""
+
+    def overdue(self, path: str, source: str) -> int:
+        """The tick from which reports will count that the clock has already passed, or 0 if there are none."""
+
+    def is_erased(self, path: str, case_id: str) -> bool: ...
+
 
 class Context:
     def __init__(self, rules: Rulebook, facts: Facts, topic_prefix: str) -> None:
@@ -33,11 +42,23 @@ class Context:
         self.outputs: list[Output] = []
         self.label_bytes = 0
         """The size of the revisions among the outputs."""
-        self.messages: list[Join | Leave | Hand] = []
+        self.messages: list[Join | Leave | Hand | CaseErased] = []
         self.counts: Counts = defaultdict(int)
         """What counters gain."""
         self.levels: Counts = defaultdict(int)
         """Gauges, which are part of the state."""
+        self.decided: dict[str, Span] = {}
+        """For each path, the earliest and latest decision time so far."""
+
+    def journal(self, entry: JournalEntry, *key: str | None) -> None:
+        self.outputs.append((JOURNAL, to_json((entry.type, *key)), to_json(entry)))
+
+    def count_outcome(self, path_name: str, source: str | None, result: str) -> None:
+        """`result` is joined, orphaned or refused."""
+        path = self.rules.paths[path_name]
+        name = path.source_name(source or "")
+        self.counts["outcomes", path_name, "joined" if result == "joined" else "orphaned"] += 1
+        self.counts["source_outcomes", path_name, name if name in path.sources else "other", result] += 1
 
     def move_clock(self, tick: int) -> None:
         if tick > self.tick:

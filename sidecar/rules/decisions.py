@@ -1,15 +1,18 @@
 """A decision takes in records and what its case hands it, and keeps the case told of its time."""
 
 from bisect import bisect_left
+from datetime import datetime
 from typing import Any
 
-from sidecar.rules import admission, limits, outcomes, quarantine, ticks
+from sidecar.rules import admission, identity, limits, outcomes, quarantine, ticks
 from sidecar.rules.context import DELAY_BUCKETS_S, Context
+from sidecar.rules.coverage import Span
 from sidecar.rules.entities import DecisionState
 from sidecar.rules.identity import Result, count, reconcile
 from sidecar.rules.ledger import to_json
 from sidecar.rules.messages import Arrival, Hand, Join, Leave
-from sidecar.rules.records import Action, Decision, Held, Outcome, Recommendation, digest, insert, order
+from sidecar.rules.records import Action, Decision, Held, Outcome, Recommendation, Unusable, digest, insert, order
+from sidecar.rules.resolutions import records_of
 from sidecar.rules.rulebook import Path
 from sidecar.rules.story import anchor, case_of
 
@@ -19,21 +22,21 @@ def receive(context: Context, path: Path, decision_id: str, state: DecisionState
     record = arrival.record
     held: Held[Any] = Held(record, arrival.recorded, arrival.origin, arrival.raw)
     state.own_case = state.own_case or arrival.own_case
-    if twin := _twin(state, record):
-        stood = twin.record
-        result = reconcile(context, path.name, decision_id, twin, held, state.rejected)
+    if twin := outcomes.twin(context, path, state, record) if type(record) is Outcome else _twin(state, record):
+        stood, settle = twin.record, identity.update if type(record) is Outcome else reconcile
+        result = settle(context, path.name, decision_id, twin, held, state.rejected)
         if twin.record is not stood:
             state.recommendations.sort(key=order)
             state.actions.sort(key=order)
-            outcomes.regroup(state)
+            outcomes.regroup(path, state)
     elif not _has_room(state, arrival.size):
         quarantine.refuse(context, admission.refusal(arrival, "too_large", quarantine.GAPS["too_large"]))
-        return Result.CONFLICT
+        return Result.REFUSED
     else:
         result = Result.ACCEPTED
         if type(record) is Outcome:
             held.uncounted = True
-            outcomes.add(state, held)
+            outcomes.add(path, state, held)
             _time_outcome(context, path, state, held)
         elif type(record) is Action:
             insert(state.actions, held)
@@ -46,8 +49,6 @@ def receive(context: Context, path: Path, decision_id: str, state: DecisionState
 
 
 def _twin(state: DecisionState, record: object) -> Held[Any] | None:
-    if type(record) is Outcome:
-        return outcomes.twin(state, record)
     if type(record) is Action:
         for action in state.actions:
             if action.record == record if record.event_id is None else action.record.event_id == record.event_id:
@@ -75,9 +76,32 @@ def _has_room(state: DecisionState, size: int) -> bool:
     return True
 
 
+def note_unusable(state: DecisionState, unusable: Unusable) -> None:
+    if len(state.unusable) >= limits.RECORDS_PER_DECISION:
+        state.overflow = True
+    elif unusable not in state.unusable:
+        state.unusable.append(unusable)
+
+
+def adopt(context: Context, path: Path, decision_id: str, state: DecisionState) -> None:
+    """Bring what is held in line with rules that have changed since the decision was last derived."""
+    state.version = path.version
+    if state.told:
+        context.levels["unrevised", path.name] -= 1
+        _note_time(context, path, state.told[1])
+    if state.rejected:
+        identity.name_rivals(records_of(state), state.rejected)
+    if outcomes.has_earlier_names(path, state):
+        outcomes.merge_renamed(context, path, decision_id, state)
+
+
 def take(context: Context, path: Path, state: DecisionState, hand: Hand) -> None:
     """Apply what the decision's case has given or taken back."""
     state.overflow |= hand.overflow
+    if hand.resolved:
+        state.unusable = [one for one in state.unusable if one.quarantine_id != hand.resolved]
+    for unusable in hand.unusable:
+        note_unusable(state, unusable)
     known = set()
     if state.shared and (hand.reset or hand.take or any(h.corrections or h.contested for h in hand.give)):
         known = {digest(held.record) for held in state.shared}
@@ -114,11 +138,14 @@ def _time_outcome(context: Context, path: Path, state: DecisionState, held: Held
 _BUCKETS = (*map(str, DELAY_BUCKETS_S), "+Inf")
 
 
-def link(context: Context, path: Path, decision_id: str, state: DecisionState) -> None:
-    """Bring the decision into existence, and tell its case when its time or case has changed."""
+def link(context: Context, path: Path, decision_id: str, state: DecisionState) -> bool:
+    """Bring the decision into existence, and tell its case when its time or case has changed.
+
+    Say whether it has just joined a case that is erased.
+    """
     first = anchor(state)
     if first is None:
-        return
+        return False
     tick = state.changed or ticks.BEGINNING
     if state.era < 0:
         state.era = len(path.eras) - 1
@@ -126,13 +153,22 @@ def link(context: Context, path: Path, decision_id: str, state: DecisionState) -
         context.levels["open_decisions", path.name] += 1
     case_id, time = now = case_of(state, decision_id), first.record.event_time
     if now == state.told:
-        return
+        return False
     was = None
     if state.told:
         old_case, was = state.told
         if old_case != case_id:
             context.messages.append(Leave(tick, path.name, old_case, (was, decision_id, state.era)))
             _give_back(state, None)
+            state.unusable = [one for one in state.unusable if not one.names_case]
             was = None
     state.told = now
+    _note_time(context, path, time)
     context.messages.append(Join(tick, path.name, case_id, (time, decision_id, state.era), was))
+    return context.facts.is_erased(path.name, case_id)
+
+
+def _note_time(context: Context, path: Path, time: datetime) -> None:
+    time_us = ticks.micros(time)
+    earliest, latest = context.decided.get(path.name) or (time_us, time_us)
+    context.decided[path.name] = Span(min(earliest, time_us), max(latest, time_us))

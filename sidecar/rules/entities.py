@@ -3,13 +3,17 @@
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from sidecar.rules.messages import Member
-from sidecar.rules.records import Action, Decision, Held, Outcome, Policy, Recommendation
+from sidecar.rules.coverage import Coverage, Run
+from sidecar.rules.messages import Declared, Member
+from sidecar.rules.records import Action, Decision, Held, Outcome, Policy, Recommendation, Unusable
+from sidecar.rules.ticks import NEVER
 
 Wait = tuple[bytes, int]
 """The name of a queue, and a place in it."""
+DECISION, CASE, DECLARATION = b"dcv"
+"""The first byte of their keys."""
 
 
 class Entity(Struct, array_like=True, gc=False):
@@ -18,7 +22,11 @@ class Entity(Struct, array_like=True, gc=False):
     wake: int = 0
     """The tick of its next deadline, or 0."""
     waits: tuple[Wait, ...] = ()
-    """The policy it lacks, and the sources it waits to hear from or to see declared."""
+    """The policy it lacks, the sources it waits to hear from, and its mature labels that need a source's coverage."""
+
+    def place(self) -> int:
+        """Its place in the index of deadlines, or 0 for none. A sweep finds only what is in that index."""
+        return self.wake
 
 
 class Holder(Entity):
@@ -67,6 +75,16 @@ class DecisionState(Holder):
     overflow: bool = False
     erased: bool = False
     own_case: str | None = None
+    version: int = 0
+    """That of its path's rules when it was last derived."""
+    unusable: list[Unusable] = []
+    dismissed_gaps: list[str] = []
+    """Those of `gaps` whose entry an operator has closed."""
+    advice: dict[str, int] = {}
+    """For a gap, the digest of what its entry says to do."""
+
+    def place(self) -> int:
+        return self.wake or (0 if self.erased else NEVER)
 
 
 class CaseState(Holder):
@@ -80,6 +98,11 @@ class CaseState(Holder):
     """In order, from the last before the first member. What would be theirs by "last" must not pass to another."""
     overflow: bool = False
     erased: bool = False
+    version: int = 0
+    unusable: list[Unusable] = []
+
+    def place(self) -> int:
+        return self.wake or (NEVER if self.outcomes or self.strays or self.unusable or self.erased else 0)
 
 
 class PolicyState(Entity):
@@ -89,15 +112,49 @@ class PolicyState(Entity):
     rejected: list[int] = []
 
 
+class Reports(Struct, array_like=True, gc=False):
+    """A source's reports that were recorded within one second, from `first_tick` to `tick`."""
+
+    tick: int
+    up_to: datetime
+    first_tick: int | None = None
+    runs: list[Run] = []
+
+
+class Revisit(Struct, array_like=True, gc=False):
+    """A stretch of a queue whose decisions must be derived again."""
+
+    queue: bytes
+    start: int
+    end: int
+    cursor: bytes | None = None
+    """The index entry of the last that has been."""
+
+
 class FeedState(Entity):
     latest: datetime | None = None
     """How far the source has reported in records read so far."""
     heard: datetime | None = None
     """How far it has reported in records that the clock has reached. Only this makes labels mature."""
-    ahead: list[tuple[int, datetime]] = []
-    """Reports that the clock has yet to reach, rising in both tick and time."""
+    ahead: list[Reports] = []
+    """Reports that the clock has yet to reach."""
     heartbeats: list[int] = []
     """Digests of the latest heartbeats."""
+    coverage: Coverage = field(default_factory=Coverage)
+    declared: list[Declared] = []
+    """Vouches and outages that the clock has yet to reach."""
+    revisits: list[Revisit] = []
+
+
+class DeclarationState(Entity):
+    """A vouch or an outage is remembered, since a later copy of one would undo the other."""
+
+    tick: int = NEVER
+
+
+class ErasedCases(Entity):
+    digests: bytes = b""
+    """Eight bytes for each."""
 
 
 def decision_key(path: str, decision_id: str) -> bytes:
@@ -122,9 +179,13 @@ def source_queue(path: str, target: str, source: str) -> bytes:
     return f"s{path}\0{target}\0{source}\0".encode()
 
 
-def undeclared_queue(path: str, target: str, source: str) -> bytes:
-    """The decisions that hold an outcome from a source that the target does not declare."""
-    return f"u{path}\0{target}\0{len(source)}:{source}".encode()
+def mature_queue(path: str, target: str) -> bytes:
+    """The mature labels of a target that has a silent source, by the end of their windows."""
+    return f"m{path}\0{target}\0".encode()
+
+
+def declaration_key(path: str, digest: int) -> bytes:
+    return f"v{path}\0{digest:x}".encode()
 
 
 def names_in(key: bytes) -> tuple[str, str]:
@@ -134,8 +195,10 @@ def names_in(key: bytes) -> tuple[str, str]:
 
 
 KINDS: dict[int, type[Entity]] = {
-    ord("d"): DecisionState,
-    ord("c"): CaseState,
+    DECISION: DecisionState,
+    CASE: CaseState,
     ord("p"): PolicyState,
     ord("f"): FeedState,
+    DECLARATION: DeclarationState,
+    ord("e"): ErasedCases,
 }

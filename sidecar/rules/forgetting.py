@@ -2,13 +2,15 @@
 
 from msgspec.structs import astuple
 
-from sidecar.rules import ticks
+from sidecar.rules import quarantine, ticks
 from sidecar.rules.context import Context
-from sidecar.rules.entities import DecisionState
-from sidecar.rules.ledger import JOURNAL, PARTS, TRAINING, JournalEntry, to_json
+from sidecar.rules.entities import CaseState, DecisionState
+from sidecar.rules.ledger import PARTS, TRAINING, JournalEntry, to_json
 from sidecar.rules.messages import Leave
 from sidecar.rules.records import digest
+from sidecar.rules.resolutions import records_of
 from sidecar.rules.rulebook import Path
+from sidecar.rules.story import anchor
 
 
 def due(path: Path, state: DecisionState) -> int:
@@ -28,17 +30,41 @@ def forget(context: Context, path: Path, decision_id: str, state: DecisionState)
     """Drop all that is on its labels. Outcomes that never belonged to it go on waiting."""
     waiting = [held for held in state.outcomes if held.due]
     _close(context, path, decision_id, state)
-    _become(state, DecisionState(changed=state.changed, outcomes=waiting, strays=state.strays))
+    _become(state, DecisionState(changed=state.changed, outcomes=waiting, strays=state.strays, version=state.version))
 
 
 def erase(context: Context, path: Path, decision_id: str, state: DecisionState, tick: int) -> None:
     """Leave only a marker, so that a redelivery cannot bring the decision back."""
     case_id = state.told[0] if state.told else None
+    ids = quarantine.Ids(decision_id, case_id)
+    resolve_entries(context, path, ids, state, tick)
+    for gap in state.gaps:
+        if gap not in state.dismissed_gaps and (first := anchor(state)):
+            entry = quarantine.gap_entry(context, path.name, ids, first, gap, None, "resolved", ticks.time_of(tick))
+            entry.record = entry.record_encoding = None
+            quarantine.write(context, entry)
     _close(context, path, decision_id, state)
     _become(state, DecisionState(erased=True))
     for target in path.targets:  # Its labels stay in the training set after it is forgotten.
         context.outputs.append((TRAINING, to_json((path.name, decision_id, target)), None))
     note_erasure(context, path, decision_id, case_id, tick)
+
+
+def resolve_entries(
+    context: Context, path: Path, ids: quarantine.Ids, state: DecisionState | CaseState, tick: int
+) -> None:
+    """Resolve the open entries of the records that are about to be erased, without showing them again."""
+    time = ticks.time_of(tick)
+    for held in records_of(state):
+        if held.reason:
+            identity = quarantine.record_id(path.name, ids.decision_id, held)
+            quarantine.resolve_bare(context, identity, held.reason, path.name, ids, held.origin, time)
+        for rival in held.rivals:
+            identity = quarantine.conflict_id(path.name, ids.decision_id, rival.digest)
+            quarantine.resolve_bare(context, identity, "conflict", path.name, ids, rival.origin, time)
+    for one in state.unusable:
+        if one.names_case == (ids.decision_id is None):
+            quarantine.resolve_bare(context, one.quarantine_id, one.reason, path.name, ids, one.origin, time)
 
 
 def note_erasure(context: Context, path: Path, decision_id: str | None, case_id: str | None, tick: int) -> None:
@@ -47,11 +73,12 @@ def note_erasure(context: Context, path: Path, decision_id: str | None, case_id:
     entry = JournalEntry(
         type="erasure", event_time=time, recorded_time=time, path=path.name, decision_id=decision_id, case_id=case_id
     )
-    context.outputs.append((JOURNAL, to_json(("erasure", path.name, decision_id, case_id)), to_json(entry)))
+    context.journal(entry, path.name, decision_id, case_id)
 
 
 def is_empty(state: DecisionState) -> bool:
-    return not (state.told or state.erased or state.recommendations or state.actions or state.outcomes or state.strays)
+    holds = state.recommendations or state.actions or state.outcomes or state.strays or state.unusable
+    return not (state.told or state.erased or holds)
 
 
 def _close(context: Context, path: Path, decision_id: str, state: DecisionState) -> None:

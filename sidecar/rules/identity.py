@@ -1,22 +1,30 @@
 """Duplicates and conflicts: what to do with a record whose identity is already taken."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from enum import Enum
 from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.rules import quarantine, ticks
+from sidecar.rules import consent, quarantine, ticks
 from sidecar.rules.context import Context
-from sidecar.rules.records import TYPE_NAMES, Held, Outcome, R, content_of, digest
+from sidecar.rules.records import TYPE_NAMES, Event, Held, Outcome, R, Rival, content_of, digest
 
 _REMEMBERED_CONFLICTS = 1000
 
 
 class Result(Enum):
-    DUPLICATE = "duplicate"
-    CONFLICT = "quarantined"
     ACCEPTED = "accepted"
+    DUPLICATE = "duplicate"
+    OUTDATED = "outdated"
+    """An outcome of which a version with a higher sequence is held."""
+    CONFLICT = "conflict"
+    REFUSED = "refused"
+    """Past a limit. It has been quarantined and counted."""
+
+
+_COUNTED_AS = {"accepted": "accepted", "duplicate": "duplicate", "outdated": "duplicate", "conflict": "quarantined"}
 
 
 def reconcile(
@@ -24,7 +32,7 @@ def reconcile(
 ) -> Result:
     """Update `old` to the record that stands. The outcome is the same whichever of the two was read first."""
     content = content_of(new.record)
-    if content == content_of(old.record):
+    if is_copy(context, path, old.record, new.record):
         if _sent(new) < _sent(old):
             old.record = new.record
         if new.recorded < old.recorded:
@@ -37,21 +45,67 @@ def reconcile(
         loser = replace(old)
         if digest(content) in rejected:  # A later copy of it was read first, and lost.
             rejected.remove(digest(content))
+            old.rivals = tuple(rival for rival in old.rivals if rival.digest != digest(content))
             quarantine.record_entry(context, path, decision_id, new, "conflict", "resolved", _later(context, new))
         if old.reason:
             quarantine.record_entry(context, path, decision_id, old, old.reason, "resolved", _later(context, old))
         old.record, old.recorded, old.origin, old.raw, old.reason = new.record, new.recorded, new.origin, new.raw, None
-    old.contested = True
-    rejected.append(digest(content_of(loser.record)))
+        old.withdrawn = False
+    rival = Rival(digest(content_of(loser.record)), loser.origin, consent.withholds(loser.record))
+    old.contested, old.rivals = True, (*old.rivals[1 - _REMEMBERED_CONFLICTS :], rival)
+    rejected.append(rival.digest)
     del rejected[:-_REMEMBERED_CONFLICTS]
     quarantine.record_entry(context, path, decision_id, loser, "conflict", "open", _later(context, loser))
     if isinstance(loser.record, Outcome):
-        context.counts["outcomes", path, "orphaned"] += 1
+        context.count_outcome(path, loser.record.source, "refused")
+    if rival.withholds_consent:
+        consent.note_withdrawal(context, path, decision_id, loser.record, _later(context, loser))
     return Result.CONFLICT
 
 
+def is_copy(context: Context, path: str, one: Event, other: Event) -> bool:
+    """Whether they say the same. A source may be under its earlier name in one of them."""
+    if type(one) is Outcome and type(other) is Outcome and one.source != other.source:
+        name = context.rules.paths[path].source_name
+        return name(one.source) == name(other.source) and content_of(replace(one, source=other.source)) == content_of(
+            other
+        )
+    return content_of(one) == content_of(other)
+
+
+def update(
+    context: Context, path: str, decision_id: str | None, old: Held[Outcome], new: Held[Outcome], rejected: list[int]
+) -> Result:
+    """As `reconcile`, for outcomes. The version with the highest sequence replaces the others.
+
+    That closes the gap of a conflict among them. The loser's entry stays open, since its producer is still at fault.
+    """
+    was, now = old.record, new.record
+    if was.sequence == now.sequence:
+        return reconcile(context, path, decision_id, old, new, rejected)
+    is_newer = now.sequence is not None and (was.sequence is None or now.sequence > was.sequence)
+    if now.event_id is None:  # They are the same in all else.
+        old.record = now if is_newer else was
+        return reconcile(context, path, decision_id, old, new, rejected)
+    if not is_newer:
+        return Result.OUTDATED
+    if old.reason:
+        quarantine.record_entry(context, path, decision_id, old, old.reason, "resolved", _later(context, new))
+    old.record, old.recorded, old.origin, old.raw = now, new.recorded, new.origin, new.raw
+    old.reason = old.dismissed = None
+    old.contested, old.rivals, old.spent, old.withdrawn = False, (), False, False
+    return Result.ACCEPTED
+
+
+def name_rivals(helds: Iterable[Held[Any]], rejected: list[int]) -> None:
+    """Format 1 kept the losers of all conflicts in one list. They can be told apart if one record is contested."""
+    contested = [held for held in helds if held.contested]
+    if len(contested) == 1 and not contested[0].rivals:
+        contested[0].rivals = tuple(Rival(loser, contested[0].origin) for loser in rejected)
+
+
 def count(context: Context, record: object, result: Result) -> None:
-    context.counts["records", TYPE_NAMES[type(record)], result._value_] += 1
+    context.counts["records", TYPE_NAMES[type(record)], _COUNTED_AS[result._value_]] += 1
 
 
 def _sent(held: Held[Any]) -> tuple[datetime, str]:

@@ -9,3 +9,5 @@ BYTES_PER_DECISION = 4 << 20
 DECISIONS_PER_CASE = 10_000
 OUTCOMES_PER_CASE = 5_000
 BYTES_PER_CASE = 4 << 20
+HOLES_PER_SOURCE = 1_000
+"""Past this, the shortest stretches of coverage between holes are forgotten."""

@@ -5,7 +5,8 @@ from typing import final
 
 from msgspec import Struct
 
-from sidecar.rules.records import Held, Origin, Outcome, Record
+from sidecar.rules.coverage import Run, Span
+from sidecar.rules.records import Held, Origin, Outcome, Record, Unusable
 
 
 class _Message(Struct, array_like=True, gc=False): ...
@@ -87,16 +88,43 @@ class Hand(_Message, tag=5):
     overflow: bool = False
     """The case is past a limit, so outcomes may be missing."""
     erase: bool = False
+    unusable: list[Unusable] = []
+    """Refused outcomes of the case, which may have been this decision's."""
+    resolved: str | None = None
+    """The quarantine id of one that no longer stands in the way."""
 
 
 @final
 class Heard(_Message, tag=6):
-    """A source has reported up to `up_to`. It counts once the clock reaches `tick`."""
+    """A source has reported up to `up_to`, in records of one second that were recorded from `first_tick` to `tick`."""
 
     tick: int
     path: str
     source: str
     up_to: datetime
+    first_tick: int | None = None
+    runs: list[Run] = []
 
 
-Message = Arrival | Refusal | Join | Leave | Hand | Heard
+@final
+class Declared(_Message, tag=7):
+    """A source has vouched for a span, or declared an outage in it. It counts once the clock reaches `tick`."""
+
+    tick: int
+    path: str
+    source: str
+    span: Span
+    is_outage: bool
+    digest: int
+
+
+@final
+class CaseErased(_Message, tag=8):
+    """Every partition is told, so that a decision of the case is erased before it has a label."""
+
+    tick: int
+    path: str
+    case_id: str
+
+
+Message = Arrival | Refusal | Join | Leave | Hand | Heard | Declared | CaseErased

@@ -5,23 +5,36 @@ from typing import Any
 
 from sidecar.rules import quarantine, ticks
 from sidecar.rules.context import Context
-from sidecar.rules.records import Held
+from sidecar.rules.records import Held, Unusable
 from sidecar.rules.rulebook import Path
 
 
-def review(context: Context, path: Path, decision_id: str | None, held: Held[Any], why: str | None, tick: int) -> bool:
-    """Note that a record is placed, or `why` it is not. Return False when it has waited long enough to be dropped."""
+def review(
+    context: Context,
+    path: Path,
+    decision_id: str | None,
+    held: Held[Any],
+    why: str | None,
+    tick: int,
+    *,
+    stays: bool = False,
+) -> bool:
+    """Note that a record is placed, or `why` it is not. Return False when it has waited long enough to be dropped.
+
+    One that `stays` is never dropped: it is the cause of a gap, which must not close by mere waiting.
+    """
     if why is None:
         _release(context, path, decision_id, held, tick)
         _count(context, path, held, "joined")
-    elif held.reason or context.clock > held.recorded + path.link_wait:
-        if held.reason != why:
+    elif held.reason or held.dismissed or context.clock > held.recorded + path.link_wait:
+        if why not in (held.reason, held.dismissed):
             if held.reason:
                 context.levels["quarantine_open", held.reason] -= 1
-            held.reason = why
+            held.reason, held.dismissed = why, None
             quarantine.record_entry(context, path.name, decision_id, held, why, "open", _time(held, tick))
         _count(context, path, held, "orphaned")
-        held.due = ticks.NEVER if path.keep is None else ticks.passed(held.recorded + path.link_wait + path.keep)
+        keep = None if stays else path.keep
+        held.due = ticks.NEVER if keep is None else ticks.passed(held.recorded + path.link_wait + keep)
     else:
         held.due = ticks.passed(held.recorded + path.link_wait)
     for correction in held.corrections:  # They share the fate of their outcome, and have no entry of their own.
@@ -31,16 +44,24 @@ def review(context: Context, path: Path, decision_id: str | None, held: Held[Any
     return why is None or held.due > context.tick
 
 
+def expire(context: Context, path: Path, unusable: list[Unusable]) -> int:
+    """Drop the refused records whose decision would by now be too late. Return the tick at which the next one is."""
+    if path.late_after is None:
+        return ticks.NEVER
+    unusable[:] = [one for one in unusable if context.clock <= one.recorded + path.late_after]
+    return min((ticks.passed(one.recorded + path.late_after) for one in unusable), default=ticks.NEVER)
+
+
 def _release(context: Context, path: Path, decision_id: str | None, held: Held[Any], tick: int) -> None:
     if held.reason:
         quarantine.record_entry(context, path.name, decision_id, held, held.reason, "resolved", _time(held, tick))
-    held.raw, held.reason, held.due = None, None, 0
+    held.raw, held.reason, held.dismissed, held.due = None, None, None, 0
 
 
 def _count(context: Context, path: Path, held: Held[Any], result: str) -> None:
     if held.uncounted:
         held.uncounted = False
-        context.counts["outcomes", path.name, result] += 1
+        context.count_outcome(path.name, held.record.source, result)
 
 
 def _time(held: Held[Any], tick: int) -> datetime:

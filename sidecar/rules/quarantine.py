@@ -1,18 +1,20 @@
 """Writes quarantine entries, each with a sentence that says what to fix."""
 
 import base64
+import re
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict
 from xxhash import xxh3_128_hexdigest
 
-from sidecar.rules import limits
+from sidecar.rules import limits, originals
+from sidecar.rules.advice import Advice
 from sidecar.rules.context import Context
 from sidecar.rules.ledger import QUARANTINE, OriginOut, QuarantineEntry, to_json
 from sidecar.rules.messages import Refusal
-from sidecar.rules.records import NATIVE_TOPICS, TYPE_NAMES, Held, Origin, Outcome, content_of, digest
+from sidecar.rules.records import NATIVE_TOPICS, TYPE_NAMES, Held, Origin, Outcome, Unusable, content_of, digest
 
 GAPS = {
     "missing_decision": "No decision record came within link_wait: have the policy log one for every decision.",
@@ -20,14 +22,23 @@ GAPS = {
     "have the model log its output under the same decision_id, and check the producers' clocks.",
     "missing_action": "No action came within action_wait: have operations log what was done, or raise action_wait.",
     "missing_policy_version": "The decision record lacks policy_id or policy_version: have the policy send both.",
-    "unknown_policy": "The decision names a policy version that was never published: publish it, and this heals.",
+    "unknown_policy": "The decision names a policy version that was never published: "
+    "run sidecar policy publish, and this heals.",
     "unknown_source": "An outcome came from a source that its target does not declare: "
     "declare the source, or correct its name at the producer.",
     "conflict": "Two different records of this decision have the same identity: stop the producer reusing ids.",
     "too_large": f"The decision has over {limits.RECORDS_PER_DECISION} records or {limits.BYTES_PER_DECISION} bytes, "
     f"or its case has over {limits.DECISIONS_PER_CASE} decisions or {limits.OUTCOMES_PER_CASE} outcomes: "
     "look for an id that unrelated records share.",
-    "invalid": "A source that is now summed or maximised holds text: use another source name for the numbers.",
+    "invalid": "A source holds a value that does not fit the target's type: change type, or correct the outcome.",
+    "feed_outage": "A source whose silence has a value did not report throughout the window: "
+    "send what it missed, then run sidecar vouch.",
+    "unusable_record": "An outcome or action that bears on the label could not be used: "
+    "run sidecar quarantine redrive or dismiss on its entry.",
+    "unknown_action": "It is unclear whether the outcome can show after what was done: "
+    "list the action in censored_by or revealed_by.",
+    "disputed": "Sources of one kind disagree: set resolve on the target.",
+    "ambiguous": "Outcomes with the same time and sequence differ: correct one, or send it with a higher sequence.",
 }
 RECORDS = {
     "conflict": "An earlier record has the same identity and different content, and it stands: "
@@ -43,15 +54,40 @@ RECORDS = {
 REASONS = tuple(
     dict.fromkeys(["undecodable", "invalid", "too_large", "unknown_path", "future_time", "too_late", *RECORDS, *GAPS])
 )
+UNUSABLE = ("invalid", "too_large", "future_time")
+"""An outcome or action that is refused for one of these leaves its labels in doubt."""
 _EXCERPT_BYTES = 4096
+_ID_HINTS = {
+    re.compile(
+        r"(?=.*[A-F])[0-9A-F]{8}(-?[0-9A-F]{4}){3}-?[0-9A-F]{12}"
+    ): "an upper-case UUID, and letter case matters",
+    re.compile(r"[0-9]+([.,][0-9]+)?[eE]\+?[0-9]{2}|[0-9]+\.0+|[0-9]{14,}00"): "a rounded number: send ids as text",
+}
+
+
+class Ids(NamedTuple):
+    decision_id: str | None
+    case_id: str | None
 
 
 def entry_id(*identity: object) -> str:
     return xxh3_128_hexdigest(msgspec.msgpack.encode(identity))
 
 
-def refuse(context: Context, refusal: Refusal) -> None:
-    """Quarantine input that the state will not hold. Its id comes from where it was read."""
+def record_id(path: str, decision_id: str | None, held: Held[Any]) -> str:
+    """It comes from the record's content, and outlasts the entry's reason."""
+    return entry_id(path, decision_id, digest(content_of(held.record)), False)
+
+
+def conflict_id(path: str, decision_id: str | None, content_digest: int) -> str:
+    return entry_id(path, decision_id, content_digest, True)
+
+
+def refuse(context: Context, refusal: Refusal) -> Unusable | None:
+    """Quarantine input that the state will not hold, and return it if it leaves labels in doubt.
+
+    Its id comes from where it was read.
+    """
     origin = _origin(context, refusal.origin)
     entry = QuarantineEntry(
         quarantine_id=entry_id(origin, refusal.raw[:_EXCERPT_BYTES]),
@@ -64,33 +100,74 @@ def refuse(context: Context, refusal: Refusal) -> None:
         origin=origin,
         recorded_time=refusal.recorded,
         record_type=refusal.record_type,
+        target=refusal.target,
+        source=refusal.source,
     )
-    raw = refusal.raw
-    write(context, _with_original(context, entry, raw if len(raw) <= limits.RECORD_BYTES else raw[:_EXCERPT_BYTES]))
+    write(context, _with_original(context, entry, refusal.raw))
     context.counts["records", refusal.record_type or "unknown", "quarantined"] += 1
     if refusal.record_type == "outcome" and refusal.path in context.rules.paths:
-        context.counts["outcomes", refusal.path, "orphaned"] += 1
+        context.count_outcome(refusal.path, refusal.source, "refused")
+    names_case = refusal.decision_id is None
+    if refusal.reason not in UNUSABLE or refusal.record_type not in (
+        ["outcome"] if names_case else ["outcome", "action"]
+    ):
+        return None
+    target = refusal.target if refusal.record_type == "outcome" else None
+    return Unusable(entry.quarantine_id, refusal.reason, refusal.recorded, refusal.origin, target, names_case)
 
 
 def record_entry(
     context: Context, path: str, decision_id: str | None, held: Held[Any], reason: str, status: str, time: datetime
 ) -> None:
-    """Open or resolve the entry of a well-formed record. Its id comes from its content, and outlasts its reason."""
+    """Open or resolve the entry of a well-formed record."""
     identity = entry_id(path, decision_id, digest(content_of(held.record)), reason == "conflict")
-    write(context, _about(context, identity, status, reason, RECORDS[reason], path, decision_id, held, time))
+    detail = RECORDS[reason] + (_hint(decision_id, held.record) if reason == "no_decision" else "")
+    write(context, _about(context, identity, status, reason, detail, path, decision_id, held, time))
 
 
-def gap_entry(
-    context: Context, path: str, decision_id: str, case_id: str, held: Held[Any], gap: str, status: str, time: datetime
+def _hint(decision_id: str | None, record: Any) -> str:
+    if decision_id is None and record.consent is False:
+        return " It withdraws consent: to take a forgotten case out of the training topic, run sidecar erase --case."
+    name = decision_id or record.case_id
+    return next((f" The id looks like {what}." for form, what in _ID_HINTS.items() if form.fullmatch(name)), "")
+
+
+def resolve_bare(
+    context: Context, identity: str, reason: str, path: str, ids: Ids, origin: Origin, time: datetime
 ) -> None:
-    """Open or resolve the entry of a decision's gap. It shows the record by which the decision exists."""
-    entry = _about(context, entry_id(path, decision_id, gap), status, gap, GAPS[gap], path, decision_id, held, time)
-    entry.subject, entry.case_id = "gap", case_id
+    """Resolve an entry without showing its record again."""
+    entry = QuarantineEntry(
+        quarantine_id=identity,
+        status="resolved",
+        reason=reason,
+        detail="Its record has been erased.",
+        path=path,
+        decision_id=ids.decision_id,
+        case_id=ids.case_id,
+        origin=_origin(context, origin),
+        recorded_time=time,
+    )
     write(context, entry)
 
 
-def write(context: Context, entry: QuarantineEntry) -> None:
+def gap_entry(
+    context: Context, path: str, ids: Ids, held: Held[Any], gap: str, advice: Advice | None, status: str, time: datetime
+) -> QuarantineEntry:
+    """The entry of a decision's gap. It shows the record by which the decision exists."""
+    identity, advice = entry_id(path, ids.decision_id, gap), advice or Advice(GAPS[gap])
+    entry = _about(context, identity, status, gap, advice.detail, path, ids.decision_id, held, time)
+    entry.subject, entry.case_id = "gap", ids.case_id
+    entry.target, entry.source, entry.since, entry.until = advice.target, advice.source, advice.since, advice.until
+    return entry
+
+
+def rewrite(context: Context, entry: QuarantineEntry) -> None:
+    """Write an entry whose status is as it was."""
     context.outputs.append((QUARANTINE, entry.quarantine_id.encode(), to_json(entry)))
+
+
+def write(context: Context, entry: QuarantineEntry) -> None:
+    rewrite(context, entry)
     context.levels["quarantine_open", entry.reason] += 1 if entry.status == "open" else -1
     path = entry.path if entry.path in context.rules.paths else "none"
     context.counts["quarantined" if entry.status == "open" else "quarantine_resolved", path, entry.reason] += 1
@@ -131,7 +208,10 @@ def _about(
 
 
 def _with_original(context: Context, entry: QuarantineEntry, raw: bytes) -> QuarantineEntry:
-    if not context.rules.redact:
+    erased = entry.path and entry.case_id and context.facts.is_erased(entry.path, entry.case_id)
+    if not (context.rules.redact or erased):
+        raw = originals.minimised(context.rules, raw)
+        raw = raw if len(raw) <= limits.RECORD_BYTES else raw[:_EXCERPT_BYTES]
         try:
             entry.record, entry.record_encoding = raw.decode(), "text"
         except UnicodeDecodeError:

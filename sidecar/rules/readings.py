@@ -2,52 +2,71 @@
 
 import math
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec.structs import astuple
 
 from sidecar.rules.ledger import OutcomeOut, Reading
-from sidecar.rules.records import Held, Outcome, Value
-from sidecar.rules.rulebook import Source, Target
+from sidecar.rules.records import Held, Outcome, Value, moment
+from sidecar.rules.rulebook import Path, Source, Target
+from sidecar.rules.values import read_value
 
-_RANK = {"adjudicated": 0, "independent": 1, "exposed": 2, "proxy": 3}
-Counted = tuple[Value, bool, Outcome]
-"""The value that stands, whether whoever gave it saw the model's output, and the original outcome."""
+RANK = {"adjudicated": 0, "independent": 1, "censored": 2, "exposed": 3, "proxy": 4, "unobserved": 5}
+"""The order in which the states of a mature label apply. A source's kind is one of them."""
+
+
+class Counted(NamedTuple):
+    """An outcome that goes into a reading."""
+
+    value: Value
+    saw_model_output: bool
+    original: Outcome
+    settled: bool
+    """False if its last corrections tie and differ."""
 
 
 class Evidence:
     """What the outcomes of one label show."""
 
-    __slots__ = ("consent", "counted", "gaps", "outcomes")
+    __slots__ = ("consent", "contested", "counted", "misfits", "outcomes", "undeclared")
 
     def __init__(self) -> None:
         self.outcomes: list[OutcomeOut] = []
         self.counted: dict[str, list[Counted]] = {}
-        self.gaps: set[str] = set()
+        self.undeclared: str | None = None
+        """A source that the target does not declare."""
+        self.misfits: str | None = None
+        """A source that holds a value which does not fit the target's type."""
+        self.contested: list[tuple[str | None, Held[Outcome]]] = []
+        """Each with the decision id that it names."""
         self.consent = True
 
-    def add(self, target: Target, window_end: datetime, held: Held[Outcome], decision_id: str | None) -> None:
+    def add(
+        self, path: Path, target: Target, window_end: datetime, held: Held[Outcome], decision_id: str | None
+    ) -> None:
         """Take in an outcome and its corrections. Outcomes come in order."""
-        outcome = held.record
-        standing = held.corrections[-1] if held.corrections else held
-        value = standing.record.value
-        source = target.sources.get(outcome.source)
-        counts = False
+        outcome, name = held.record, path.source_name(held.record.source)
+        standing, settled = _standing(held) if held.corrections else (held, True)
+        source, value, counts = target.sources.get(name), standing.record.value, False
         if source is None:
-            self.gaps.add("unknown_source")
-        elif value is not None and (outcome.event_time <= window_end or not source.windowed):
-            if isinstance(value, str) and source.combine in ("sum", "max"):
-                self.gaps.add("invalid")
+            self.undeclared = self.undeclared or name
+        elif value is not None and ((outcome.day_start or outcome.event_time) <= window_end or not source.windowed):
+            value = read_value(target.type, target.classes, value)
+            if value is None or (isinstance(value, str) and source.combine in ("sum", "max")):
+                self.misfits = self.misfits or name
             else:
                 counts = True
                 saw = outcome.saw_model_output or standing.record.saw_model_output
-                self.counted.setdefault(outcome.source, []).append((value, saw, outcome))
+                self.counted.setdefault(name, []).append(Counted(value, saw, outcome, settled))
         for one in (held, *held.corrections):
+            *fields, sequence, day_start = astuple(one.record)
             counted = counts and (one is held or one is standing)
-            *fields, sequence, day = astuple(one.record)
-            self.outcomes.append(OutcomeOut(*fields, decision_id, one.recorded, counted, sequence, day))  # type: ignore[call-arg]
+            shown = OutcomeOut(*fields, decision_id, one.recorded, counted, sequence, day_start)  # type: ignore[call-arg]
+            shown.source = name
+            self.outcomes.append(shown)
             if one.contested:
-                self.gaps.add("conflict")
-            if one.record.consent is False:
+                self.contested.append((decision_id, one))
+            if one.record.consent is False or one.withdrawn:
                 self.consent = False
 
     def readings(self, target: Target, silence_speaks: bool) -> list[Reading]:
@@ -62,32 +81,47 @@ class Evidence:
                 )
         return readings
 
+    def is_ambiguous(self, name: str, source: Source) -> bool:
+        """Whether only an event id or a digest, which are arbitrary, has chosen the source's reading."""
+        deciding = self.counted[name]
+        if source.combine in ("first", "last"):
+            chosen = deciding[0 if source.combine == "first" else -1]
+            deciding = [one for one in deciding if moment(one.original) == moment(chosen.original)]
+            if any(one.value != chosen.value for one in deciding):
+                return True
+        return not all(one.settled for one in deciding)
+
+
+def _standing(held: Held[Outcome]) -> tuple[Held[Outcome], bool]:
+    """The last correction, and whether those that tie with it agree. One that is itself corrected is no rival."""
+    tied = [one for one in held.corrections if moment(one.record) == moment(held.corrections[-1].record)]
+    corrected = {one.record.corrects for one in tied}
+    tied = [one for one in tied if one.record.event_id not in corrected]
+    with_value = [one for one in tied if one.record.value is not None]
+    return (with_value or tied)[-1], len({one.record.value for one in tied}) == 1
+
 
 def _observed(name: str, source: Source, counted: list[Counted]) -> Reading:
-    value, saw, outcome = counted[0 if source.combine == "first" else -1]
+    value, saw, outcome, _ = counted[0 if source.combine == "first" else -1]
     if len(counted) > 1:
-        saw = any(one[1] for one in counted)
+        saw = any(one.saw_model_output for one in counted)
         if source.combine in ("sum", "max"):
-            numbers = [one[0] for one in counted if not isinstance(one[0], str)]
+            numbers = [one.value for one in counted if not isinstance(one.value, str)]
             whole = all(isinstance(number, int) for number in numbers)
             value = max(numbers) if source.combine == "max" else sum(numbers) if whole else math.fsum(numbers)
     kind = "exposed" if saw and source.kind == "independent" else source.kind
     return Reading(name, kind, value, "observed", saw, outcome.sample_probability, source.model_derived)
 
 
-def observe(readings: list[Reading], mature: bool, traceable: bool, blocked: bool) -> tuple[str, Reading | None]:
-    """Say how the label became observable, and which reading gives its value. Missing is never negative."""
-    if not mature:
-        return "immature", None
-    if not traceable:
-        return "unknown", None
-    best = min(readings, key=_precedence, default=None)
-    if best and best.kind in ("adjudicated", "independent"):
-        return best.kind, best
-    if blocked:
+def observe(target: Target, readings: list[Reading], blocked: bool) -> tuple[str, Reading | None]:
+    """The state of a mature label with no gap, and the reading that gives its value. Missing is never negative."""
+    sign = {"max": -1, "min": 1}.get(target.resolve or "", 0) if len(readings) > 1 else 0
+
+    def precedence(reading: Reading) -> tuple[bool, int, bool, float]:
+        by_value = 0 if isinstance(reading.value, str) else sign * reading.value
+        return reading.model_derived, RANK[reading.kind], reading.basis == "silence", by_value
+
+    best = min(readings, key=precedence, default=None)
+    if blocked and (best is None or RANK[best.kind] > RANK["censored"]):
         return "censored", None
     return (best.kind, best) if best else ("unobserved", None)
-
-
-def _precedence(reading: Reading) -> tuple[bool, int, bool]:
-    return reading.model_derived, _RANK[reading.kind], reading.basis == "silence"

@@ -7,11 +7,11 @@ Code that runs for every record tells them apart with `type(...) is`: on a `Stru
 """
 
 from datetime import datetime
-from typing import Any, Generic, TypeVar, final
+from typing import Any, Generic, NamedTuple, TypeVar, final
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from xxhash import xxh3_64_intdigest
 
 from sidecar.rules.ticks import EPOCH
@@ -157,6 +157,26 @@ class Origin(Struct, array_like=True, frozen=True, gc=False):
 NATIVE_TOPICS = ("recommendations", "decisions", "actions", "outcomes", "policies", "control")
 
 
+class Rival(NamedTuple):
+    """A record that lost a conflict, while its quarantine entry is open."""
+
+    digest: int
+    origin: Origin
+    withholds_consent: bool = False
+
+
+class Unusable(Struct, array_like=True, frozen=True, gc=False):
+    """An outcome or action that was refused, while its quarantine entry is open."""
+
+    quarantine_id: str
+    reason: str
+    recorded: datetime
+    origin: Origin
+    target: str | None
+    """None if it may bear on any."""
+    names_case: bool
+
+
 class Held(Struct, Generic[R], array_like=True, gc=False):
     """A record in the state."""
 
@@ -176,25 +196,49 @@ class Held(Struct, Generic[R], array_like=True, gc=False):
     spent: bool = False
     """An outcome that was on a label of a decision now forgotten."""
     corrections: "tuple[Held[Outcome], ...]" = ()
+    rivals: tuple[Rival, ...] = ()
+    dismissed: str | None = None
+    """The reason of its quarantine entry, if an operator has dismissed that."""
+    withdrawn: bool = False
+    """Consent has been withdrawn by it, or by a record of its identity, that was on no label."""
 
 
 _canonical = msgspec.msgpack.Encoder(order="sorted").encode
+_FIELDS_IN_FORMAT_1: dict[type, int] = {Action: 9, Outcome: 10, Heartbeat: 3}
+_NO_SEQUENCE = -(1 << 64)
 
 
-def digest(value: object) -> int:
-    """A digest of content, in which the order of a map's keys plays no part."""
+def digest(value: Any) -> int:
+    """A digest of content, in which the order of a map's keys plays no part.
+
+    Digests are stored, and make quarantine ids. So a field that a later format added counts only when it is set.
+    """
+    if count := _FIELDS_IN_FORMAT_1.get(type(value)):
+        fields = astuple(value)
+        if all(added is None for added in fields[count:]):
+            value = (value.__struct_config__.tag, *fields[:count])
     return xxh3_64_intdigest(_canonical(value))
 
 
 def content_of(record: R) -> R:
     """What a copy has in common with it. Actions or outcomes at different times are different events, not retries."""
-    return record if isinstance(record, (Action, Outcome)) else replace(record, event_time=EPOCH, event_id=None)
+    if type(record) is Outcome:
+        return (
+            record if record.event_id or getattr(record, "sequence", None) is None else replace(record, sequence=None)
+        )
+    return record if type(record) is Action else replace(record, event_time=EPOCH, event_id=None)
 
 
-def order(held: Held[Any]) -> tuple[datetime, str, int]:
-    """What "first" and "last" mean."""
+def moment(record: Any) -> tuple[datetime, int]:
+    """When it happened, as far as can be known. Records that tie in this are in no true order."""
+    sequence = getattr(record, "sequence", None)
+    return record.event_time, _NO_SEQUENCE if sequence is None else sequence
+
+
+def order(held: Held[Any]) -> tuple[tuple[datetime, int], str, str, int]:
+    """What "first" and "last" mean. Past the moment it is arbitrary, and only the same wherever it is asked."""
     record = held.record
-    return record.event_time, record.event_id or "", digest(record)
+    return moment(record), record.event_id or "", getattr(record, "action", ""), digest(record)
 
 
 def insert(helds: list[Held[R]], held: Held[R]) -> None:

@@ -1,29 +1,31 @@
 """Derives a decision's labels, writes what has changed, and sets its next deadline."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from sidecar.rules import forgetting, orphans, quarantine, ticks
+from sidecar.rules import consent, forgetting, gap_entries, orphans, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import DecisionState, Written
 from sidecar.rules.ledger import LABELS, PARTS, STATES, TRAINING, LabelContent, label_json, to_json
 from sidecar.rules.records import Held
 from sidecar.rules.rulebook import Path
-from sidecar.rules.story import Story, anchor
+from sidecar.rules.story import Gaps, Story
 
 _OVERRIDE_COUNTED, _ACTION_COUNTED = 16, 32
 _STATE_NAMES = [(state, traceable) for state in STATES for traceable in ("traceable", "untraceable")]
 
 
-def revise(context: Context, path: Path, decision_id: str, state: DecisionState) -> None:
-    tick = state.changed or ticks.BEGINNING
+def revise(context: Context, path: Path, decision_id: str, state: DecisionState, not_before: int) -> None:
+    """What is written is dated with the decision's last change, or `not_before` if that is later."""
+    changed = state.changed or ticks.BEGINNING
+    tick = max(changed, not_before)
     wake = _place_records(context, path, decision_id, state, tick)
     if state.told:
         story = Story(context, path, decision_id, state)
-        held_back = _write_labels(context, path, state, story, tick)
+        held_back = _write_labels(context, path, state, story, tick, ahead=changed > context.tick)
         _count_parts(context, path, state, story, held_back)
         state.waits = tuple(story.waits)
         forget = ticks.NEVER if held_back or story.deadline else forgetting.due(path, state)
@@ -32,7 +34,7 @@ def revise(context: Context, path: Path, decision_id: str, state: DecisionState)
             wake = _place_records(context, path, decision_id, state, tick)
         else:
             deadline = ticks.passed(story.deadline) if story.deadline else ticks.NEVER
-            wake = min(wake, forget, deadline, tick if held_back else ticks.NEVER)
+            wake = min(wake, forget, deadline, max(changed, story.overdue) if held_back else ticks.NEVER)
     state.wake = 0 if wake == ticks.NEVER else wake
 
 
@@ -43,7 +45,7 @@ def _place_records(context: Context, path: Path, decision_id: str, state: Decisi
     if state.told is None:
         for helds in (state.recommendations, state.actions, state.outcomes):
             # One that did not fit a decision now forgotten keeps its reason.
-            doubtful += [(helds, held, held.reason or "no_decision") for held in helds]
+            doubtful += [(helds, held, held.reason or held.dismissed or "no_decision") for held in helds]
     else:
         for helds in (state.recommendations, state.actions):
             for held in helds:
@@ -53,17 +55,33 @@ def _place_records(context: Context, path: Path, decision_id: str, state: Decisi
                     held.raw = None
         for outcome in state.outcomes:
             why = _misfit(outcome, state.told[1] - path.clock_skew, path.eras[state.era])
-            if why or outcome.due or outcome.uncounted or outcome.corrections:
+            if why or outcome.due or outcome.uncounted or outcome.raw or outcome.corrections:
                 doubtful.append((state.outcomes, outcome, why))
     for stray in state.strays:
         doubtful.append((state.strays, stray, "unknown_correction"))
-    wake = ticks.NEVER
+    wake = orphans.expire(context, path, state.unusable) if state.unusable and state.told is None else ticks.NEVER
     for keeper, one, why in doubtful:
-        if not orphans.review(context, path, decision_id, one, why, tick):
+        if why:
+            wake = min(wake, _withdraw(context, path, decision_id, state, one, tick))
+        stays = state.told is not None and why != "unknown_target"
+        if not orphans.review(context, path, decision_id, one, why, tick, stays=stays):
             keeper.remove(one)
         elif why:
             wake = min(wake, one.due)
     return wake
+
+
+def _withdraw(context: Context, path: Path, decision_id: str, state: DecisionState, held: Held[Any], tick: int) -> int:
+    """Honour a record that withholds consent and is on no label. Return the tick to wait for first, if any."""
+    for one in (held, *held.corrections):
+        if consent.withholds(one.record) and not one.withdrawn:
+            if (reached := ticks.reached(one.recorded)) > context.tick:  # Its decision may be on the way.
+                return reached
+            one.withdrawn = True
+            consent.note_withdrawal(context, path.name, decision_id, one.record, ticks.time_of(tick))
+            if state.told is None:
+                consent.retract(context, path, decision_id, one.record)
+    return ticks.NEVER
 
 
 def _misfit(held: Held[Any], earliest: datetime, targets: dict[str, Any]) -> str | None:
@@ -72,39 +90,37 @@ def _misfit(held: Held[Any], earliest: datetime, targets: dict[str, Any]) -> str
     return None if held.record.target in targets else "unknown_target"
 
 
-def _write_labels(context: Context, path: Path, state: DecisionState, story: Story, tick: int) -> bool:
-    """Say whether anything was held back until the clock reaches `tick`.
+def _write_labels(context: Context, path: Path, state: DecisionState, story: Story, tick: int, ahead: bool) -> bool:
+    """Say whether anything was held back until the clock moves on.
 
     A record may be read ahead of the clock, before others that were recorded earlier: the policy it names, the
     outcomes of its case. A revision that is mature or has a gap must not be derived from such a part of the truth.
     """
-    windows, ahead, held_back = path.eras[state.era], tick > context.tick, False
+    windows, held_back = path.eras[state.era], False
     if not state.labels:
         state.labels = [Written() for _ in windows]
-    gaps = set(story.gaps)
+    of_labels: list[Gaps] = []
     for at, name in enumerate(windows):
         written, window_end = state.labels[at], story.decision_time + windows[name]
         mature = story.is_mature(name, window_end)
         evidence = story.evidence(name, window_end)
-        gaps |= evidence.gaps
-        if ahead and (mature or story.gaps or evidence.gaps):
+        of_labels.append(gaps := story.gaps_of(name, evidence))
+        if ahead and (mature or gaps):
             held_back = True
-        elif written.revision or not story.awaited or story.gaps or evidence.gaps:
-            label = story.label(name, window_end, mature, evidence)
-            _write(context, path, label, written, tick)
+        elif written.revision or not story.awaited or gaps:
+            label = story.label(name, window_end, mature, evidence, gaps)
+            if story.overdue and "feed_outage" in gaps:
+                held_back = True
+                continue
+            _write(context, path, label, windows[name], written, tick)
             if label.overridden or not state.counted & _ACTION_COUNTED:
                 _count_label(context, path, state, label, story)
-    if (gaps or state.gaps) and not held_back:
-        first, time = anchor(state), ticks.time_of(tick)
-        assert first
-        for gap in sorted(gaps.symmetric_difference(state.gaps)):
-            status = "open" if gap in gaps else "resolved"
-            quarantine.gap_entry(context, path.name, story.decision_id, story.case_id, first, gap, status, time)
-        state.gaps = sorted(gaps)
+    if (any(of_labels) or state.gaps) and not held_back:
+        gap_entries.update(context, path.name, state, story, of_labels, tick)
     return held_back
 
 
-def _write(context: Context, path: Path, label: LabelContent, written: Written, tick: int) -> None:
+def _write(context: Context, path: Path, label: LabelContent, window: timedelta, written: Written, tick: int) -> None:
     content = to_json(label)
     digest = xxh3_64_intdigest(content)
     if digest == written.digest:
@@ -118,7 +134,8 @@ def _write(context: Context, path: Path, label: LabelContent, written: Written, 
     written.revision += 1
     written.digest = digest
     key = to_json((label.path, label.decision_id, label.target))
-    value = label_json(content, written.revision, ticks.time_of(tick), path.digest)
+    rules = path.digest if path.eras[-1].get(label.target) == window else _with_window(path.digest, window)
+    value = label_json(content, written.revision, ticks.time_of(tick), rules)
     context.outputs.append((LABELS, key, value))
     context.label_bytes += len(value)
     if label.eligible or written.eligible:
@@ -131,6 +148,12 @@ def _write(context: Context, path: Path, label: LabelContent, written: Written, 
         if not written.counted:
             written.counted = True
             context.counts["labels_matured", path.name, label.target, label.observation_state] += 1
+
+
+@lru_cache(maxsize=256)
+def _with_window(rules: str, window: timedelta) -> str:
+    """The digest of a path's rules for a label that keeps a window which the settings no longer have."""
+    return xxh3_64_hexdigest(to_json((rules, window)))
 
 
 def _count_label(context: Context, path: Path, state: DecisionState, label: LabelContent, story: Story) -> None:

@@ -73,10 +73,14 @@ class Rulebook(Struct, frozen=True):
     digest: str
     redact: bool = False
     """Leave originals out of the quarantine."""
+    release: int = 1
 
     def after(self, earlier: "Rulebook") -> "Rulebook":
         """These rules, together with whatever the open decisions of `earlier` still need."""
-        paths = {name: replace(path, retired=True) for name, path in earlier.paths.items()}
+        upgraded = self.release != earlier.release
+        paths = {
+            name: replace(old, retired=True, version=old.version + upgraded) for name, old in earlier.paths.items()
+        }
         for name, path in self.paths.items():
             if old := earlier.paths.get(name):
                 path = replace(

@@ -6,16 +6,20 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from sidecar.rules import ticks
+from sidecar.rules import advice, doubts, quarantine, ticks
+from sidecar.rules.advice import Advice
 from sidecar.rules.context import Context
-from sidecar.rules.entities import DecisionState, Wait, policy_key, source_queue, undeclared_queue
-from sidecar.rules.ledger import PARTS, ActionOut, DecisionOut, LabelContent, PolicyRef, RecommendationOut
+from sidecar.rules.entities import DecisionState, Wait, mature_queue, policy_key, source_queue
+from sidecar.rules.ledger import PARTS, ActionOut, DecisionOut, LabelContent, PolicyRef, Reading, RecommendationOut
 from sidecar.rules.readings import Evidence, observe
 from sidecar.rules.records import Decision, Held, Outcome, Recommendation, order
 from sidecar.rules.rulebook import Path
+from sidecar.rules.view import View, in_force, view_of
 
 DECISION, RECOMMENDATION, POLICY, ACTION = 1, 2, 4, 8
 """A bit for each part, in the order of `ledger.PARTS`."""
+Gaps = dict[str, Advice | None]
+"""Each with what would settle it, unless that is the same for every decision."""
 _LATEST = datetime.max.replace(tzinfo=UTC)
 _NO_EVIDENCE = Evidence()
 
@@ -49,6 +53,7 @@ class Story:
 
     __slots__ = (
         "_consent",
+        "_contested",
         "_context",
         "_first_seen",
         "_path",
@@ -63,6 +68,7 @@ class Story:
         "gaps",
         "linked",
         "missing",
+        "overdue",
         "waits",
     )
 
@@ -71,12 +77,15 @@ class Story:
         self._context, self._path, self._state = context, path, state
         self.decision_id = decision_id
         self.case_id, self.decision_time = state.told
-        self.gaps: list[str] = ["too_large"] if state.overflow else []
+        self.gaps: Gaps = {"too_large": None} if state.overflow else {}
+        self.overdue = 0
+        """A tick to wait for before believing a hole, since reports that the clock has passed are yet to count."""
         self.awaited = self.missing = 0
         self.deadline: datetime | None = None
         """The next one that can change a label."""
         self.waits: list[Wait] = []
         self._policy: PolicyRef | None = None
+        self._contested: list[Held[Any]]
         self._recommendation: Held[Recommendation] | None = None
         present, required = self._read_records(), _bits(path.requires)
         self.linked = required & present
@@ -86,27 +95,26 @@ class Story:
     def _read_records(self) -> int:
         """Return the parts that are present."""
         state, present = self._state, 0
-        first_seen, consent, conflict = _LATEST, True, False
+        first_seen, parts = _LATEST, list[Held[Any]](state.actions)
         if decision := state.decision:
             present = DECISION | self._read_policy(decision.record)
-            first_seen, consent, conflict = decision.recorded, decision.record.consent is not False, decision.contested
+            first_seen = decision.recorded
+            parts.append(decision)
         for held in state.recommendations:
             if not held.record.shadow:
                 if held.recorded < first_seen:
                     first_seen = held.recorded
-                consent &= held.record.consent is not False
-                conflict |= held.contested
+                parts.append(held)
                 if held.record.event_time <= self.decision_time + self._path.clock_skew:
                     self._recommendation = held
                     present |= RECOMMENDATION
-        for action in state.actions:
-            consent &= action.record.consent is not False
-            conflict |= action.contested
-            present |= ACTION
-        if conflict:
-            self.gaps.append("conflict")
-        self._first_seen, self._consent = first_seen, consent
-        return present
+        self._first_seen, self._consent, self._contested = first_seen, True, []
+        for part in parts:
+            if part.record.consent is False or part.withdrawn:
+                self._consent = False
+            if part.contested:
+                self._contested.append(part)
+        return present | ACTION if state.actions else present
 
     def _read_policy(self, decision: Decision) -> int:
         if decision.policy_id is None or decision.policy_version is None:
@@ -130,7 +138,7 @@ class Story:
             self.missing = missing & ~POLICY if missing & DECISION else missing
             names = {DECISION: "missing_decision", RECOMMENDATION: "missing_recommendation", ACTION: "missing_action"}
             names[POLICY] = "unknown_policy" if self._policy else "missing_policy_version"
-            self.gaps += [name for part, name in names.items() if self.missing & part]
+            self.gaps |= {name: None for part, name in names.items() if self.missing & part}
 
     def _passed(self, deadline: datetime) -> bool:
         if self._context.clock > deadline:
@@ -149,6 +157,8 @@ class Story:
             if heard is None or heard < window_end:
                 self.waits.append((source_queue(self._path.name, name, source), ticks.micros(window_end)))
                 return False
+        if target.silent:
+            self.waits.append((mature_queue(self._path.name, name), ticks.micros(window_end)))
         return True
 
     def evidence(self, name: str, window_end: datetime) -> Evidence:
@@ -166,28 +176,66 @@ class Story:
             if state.outcomes:
                 found.sort(key=lambda one: order(one[0]))
         for held, decision_id in found:
-            evidence.add(target, window_end, held, decision_id)
-        if evidence.gaps:
-            undeclared = {held.record.source for held, _ in found}.difference(target.sources)
-            self.waits += [(undeclared_queue(self._path.name, name, source), 0) for source in sorted(undeclared)]
+            evidence.add(self._path, target, window_end, held, decision_id)
         return evidence
 
-    def label(self, name: str, window_end: datetime, mature: bool, evidence: Evidence) -> LabelContent:
+    def gaps_of(self, name: str, evidence: Evidence) -> Gaps:
+        """Those that a label has whether it is mature or not."""
+        path, gaps = self._path, dict(self.gaps)
+        if evidence.undeclared:
+            gaps["unknown_source"] = advice.unknown_source(path.name, name, evidence.undeclared)
+        if evidence.misfits:
+            gaps["invalid"] = advice.invalid(path.name, name, path.targets[name], evidence.misfits)
+        if self._contested or evidence.contested:
+            contested = [*((self.decision_id, held) for held in self._contested), *evidence.contested]
+            rivals = [(decision_id, rival) for decision_id, held in contested for rival in held.rivals]
+            ids = [quarantine.conflict_id(path.name, decision_id, rival.digest) for decision_id, rival in rivals]
+            gaps["conflict"] = advice.conflict(ids) if ids else None
+        return gaps
+
+    def _conclude(
+        self, name: str, window_end: datetime, evidence: Evidence, gaps: Gaps
+    ) -> tuple[str, Reading | None, list[Reading]]:
+        """Work out the state of a mature label as if it had no gap, then add to `gaps` each reason to doubt that."""
+        context, path, state, target = self._context, self._path, self._state, self._path.targets[name]
+        view, unlisted = view_of(target, state.decision.record if state.decision else None, state.actions, window_end)
+        readings = evidence.readings(target, silence_speaks=view is View.OPEN)
+        would_be, reading = observe(target, readings, blocked=view is not View.OPEN)
+        if target.silent and (
+            outage := doubts.feed_outage(context, path, name, would_be, self.decision_time, window_end)
+        ):
+            gaps["feed_outage"] = outage
+            self.overdue = max(self.overdue, context.facts.overdue(path.name, outage.source or ""))
+        if (state.unusable or state.outcomes or state.strays) and (
+            unusable := doubts.unusable_record(path, name, self.decision_id, state)
+        ):
+            gaps["unusable_record"] = unusable
+        if view is View.UNCLEAR and would_be == "censored" and unlisted:  # With no action, missing_decision says it.
+            gaps["unknown_action"] = advice.unknown_action(path.name, name, unlisted)
+        if evidence.counted:
+            gaps |= doubts.of_readings(path, name, would_be, readings, evidence)
+        return ("unknown", None, readings) if gaps else (would_be, reading, readings)
+
+    def _has_consent(self, name: str, evidence: Evidence) -> bool:
+        """Dismissing a record that could not be placed does not dismiss its withdrawal of consent."""
+        state = self._state
+        unplaced = doubts.unplaced_outcomes(name, state) if state.outcomes or state.strays else []
+        withdrawn = any(one.withdrawn for held in unplaced if held.dismissed for one in (held, *held.corrections))
+        return self._consent and evidence.consent and not withdrawn
+
+    def label(self, name: str, window_end: datetime, mature: bool, evidence: Evidence, gaps: Gaps) -> LabelContent:
+        """A mature label adds to `gaps`."""
         path, state, target = self._path, self._state, self._path.targets[name]
         decision = state.decision.record if state.decision else None
         recommendation = self._recommendation.record if self._recommendation else None
         selected = decision.selected if decision else None
         recommended = recommendation.recommended if recommendation else None
 
-        in_force = [held.record.action for held in state.actions if held.record.event_time <= window_end]
-        if not in_force:
-            in_force = [state.actions[0].record.action] if state.actions else [selected] if selected else []
-        action = in_force[-1] if in_force else None
-        blocked = action in target.censored_by and all(one in target.censored_by for one in in_force)
-
-        gaps = sorted(evidence.gaps.union(self.gaps)) if evidence.gaps or self.gaps else []
-        readings = evidence.readings(target, mature and not blocked)
-        observation_state, reading = observe(readings, mature, not gaps, blocked)
+        action = in_force(state.actions, window_end)[-1].action if state.actions else selected
+        if mature:
+            observation_state, reading, readings = self._conclude(name, window_end, evidence, gaps)
+        else:
+            observation_state, reading, readings = "immature", None, evidence.readings(target, silence_speaks=False)
         ineligible = []
         if reading is None:
             ineligible.append("no_value")
@@ -196,7 +244,7 @@ class Story:
                 ineligible.append("state")
             if reading.model_derived:
                 ineligible.append("model_derived")
-        if not (self._consent and evidence.consent):
+        if not self._has_consent(name, evidence):
             ineligible.append("no_consent")
 
         chosen, others, decision_id = None, [], self.decision_id
@@ -219,7 +267,7 @@ class Story:
             source=reading.source if reading else None,
             basis=reading.basis if reading else None,
             traceable=not gaps,
-            gaps=gaps,
+            gaps=sorted(gaps),
             eligible=not ineligible,
             ineligible=ineligible,
             decision_time=self.decision_time,

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from sidecar.rules.rulebook import Rulebook
+from sidecar.rules.rulebook import RELEASE, Rulebook
 from sidecar.settings.base import Name, Section, ZoneName
 from sidecar.settings.connections import HttpSettings, KafkaSettings, RedisSettings
 from sidecar.settings.embedded import EmbeddedSettings
@@ -45,7 +45,11 @@ class Settings(Section):
     def rulebook(self) -> Rulebook:
         paths = {name: path.rules(name) for name, path in sorted(self.paths.items())}
         redact = self.privacy.redact_quarantine
-        return Rulebook(paths, digest_of([redact, *(path.digest for path in paths.values())]), redact)
+        return Rulebook(paths, digest_of([redact, *(path.digest for path in paths.values())]), redact, RELEASE)
+
+    def min_groups(self) -> dict[str, int]:
+        """For each path, the fewest decisions that a subgroup may be shown with."""
+        return {name: path.audit.min_group for name, path in self.paths.items()}
 
     def input_topics(self) -> dict[str, list[str]]:
         """The users' own topics that are read besides the native ones, each with the inputs that read it."""

@@ -45,10 +45,13 @@ class SourceSettings(Section):
             raise ValueError("only a proxy source may be model_derived")
         return self
 
+    @property
+    def is_windowed(self) -> bool:
+        return self.kind != "adjudicated" if self.windowed is None else self.windowed
+
     def rules(self, value_type: str, classes: tuple[str, ...] | None) -> rulebook.Source:
         silence = None if self.silence is None else read_value(value_type, classes, self.silence)
-        windowed = self.kind != "adjudicated" if self.windowed is None else self.windowed
-        return rulebook.Source(self.kind, self.combine, windowed, silence, self.model_derived, self.max_pause)
+        return rulebook.Source(self.kind, self.combine, self.is_windowed, silence, self.model_derived, self.max_pause)
 
 
 class TargetSettings(Section):

@@ -22,6 +22,8 @@ class Manifest(Struct):
     """The committed bytes of each stream's file. A running writer may have added more."""
     inputs: list[tuple[str, str | None]] = []
     """What a replay read: each file, relative to the folder, with the name of its input."""
+    unrevised_decisions: int = 0
+    """Those that a change of rules has yet to reach."""
 
 
 def lines_of(outputs: Iterable[Output]) -> dict[str, bytes]:

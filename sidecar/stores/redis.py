@@ -122,7 +122,7 @@ class RedisStore:
             return None
         version, *position = self._expected.split()
         require_format("the state in Redis", int(version), FORMAT)
-        return Position(*map(int, position))
+        return Position(*map(int, position)) if int(version) == FORMAT else None  # Else restoring it migrates it.
 
     def clear(self) -> None:
         self._client.unlink(*self._keys)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sidecar.errors import require_format
-from sidecar.join.store import FORMAT, Changes
+from sidecar.join.store import FORMAT, Changes, entries_of
+from sidecar.rules.entities import KINDS
 
 _KEYS_PER_QUERY = 500
 
@@ -14,7 +15,8 @@ class SqliteStore:
     def __init__(self, file: Path, *, durable: bool) -> None:
         """With `durable`, a save outlasts a crash. Without, the file is scratch space."""
         self._db = sqlite3.connect(file, check_same_thread=False)
-        require_format(f"the state in {file}", self._db.execute("PRAGMA user_version").fetchone()[0] or FORMAT, FORMAT)
+        found = self._db.execute("PRAGMA user_version").fetchone()[0]
+        require_format(f"the state in {file}", found or FORMAT, FORMAT)
         self._db.executescript(
             f"""
             PRAGMA journal_mode = {"WAL" if durable else "OFF"};
@@ -22,11 +24,20 @@ class SqliteStore:
             PRAGMA secure_delete = {"ON" if durable else "OFF"};
             PRAGMA locking_mode = {"NORMAL" if durable else "EXCLUSIVE"};
             PRAGMA cache_size = -32768;
-            PRAGMA user_version = {FORMAT};
             CREATE TABLE IF NOT EXISTS state (key BLOB PRIMARY KEY, value BLOB NOT NULL);
             CREATE TABLE IF NOT EXISTS queues (entry BLOB PRIMARY KEY) WITHOUT ROWID;
             """
         )
+        if found != FORMAT:
+            self._index_afresh()
+
+    def _index_afresh(self) -> None:
+        """Complete the index of an earlier format from the values. A crash leaves it to be done again."""
+        with self._db as db:
+            values = (row for row in db.execute("SELECT key, value FROM state") if row[0][0] in KINDS)
+            entries = ((entry,) for key, value in values for entry in entries_of(key, value))
+            db.executemany("INSERT OR IGNORE INTO queues VALUES (?)", entries)
+        self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         found: dict[bytes, bytes] = {}

@@ -15,7 +15,7 @@ from sidecar.errors import require_format
 from sidecar.join.routing import Letter, decode_message, key_of
 from sidecar.rules.ticks import BEGINNING
 
-FORMAT = 1
+FORMAT = 2
 _MAX_BYTES = 1 << 20
 
 

@@ -28,6 +28,8 @@ class ClockReport(Struct):
     inputs: list[InputReport]
     log_lag: int
     open_decisions: int
+    unrevised_decisions: int = 0
+    """Those that a change of rules has yet to reach."""
     format: int = FORMAT
 
 

@@ -68,7 +68,7 @@ class Inbox:
                 if chunk.version > checkpoint.version:  # The next survey brings the sender's rules.
                     break
                 busy |= bool(chunk.messages)
-                sender.part += engine.receive_letters(chunk.keys[sender.part :], chunk.messages[sender.part :])
+                sender.part += engine.receive(chunk.keys[sender.part :], chunk.messages[sender.part :])
                 self._expected = None
                 if sender.part < len(chunk.messages):
                     break

@@ -19,7 +19,7 @@ from sidecar.settings.connections import KafkaSettings
 from sidecar.settings.paths import digest_of
 from sidecar.stream.reading import LIBRDKAFKA, TopicReader
 
-FORMAT = 1
+FORMAT = 2
 _log = logging.getLogger(__name__)
 _OTHER_PSEUDONYMS = (
     "the ledger's case ids are stored under other privacy settings, so outcomes would miss their cases: "

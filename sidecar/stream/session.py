@@ -14,6 +14,7 @@ from sidecar.errors import SidecarError
 from sidecar.formats.ledger import LedgerCodec
 from sidecar.join.engine import Engine
 from sidecar.join.routing import Letter
+from sidecar.join.store import FORMAT
 from sidecar.metrics import Metrics, PartitionView
 from sidecar.rules import ticks
 from sidecar.settings import Settings
@@ -38,6 +39,8 @@ _IDLE_S = 0.25
 _REPORT_S = 1.0
 _MIRROR_S = 5.0
 _DEADLINES_AT_ONCE = 800
+_SWEPT_AT_ONCE = 1800
+"""Over all partitions, since a record may wait for a batch of each."""
 _CACHE_BYTES = 12 << 20
 """Over all partitions."""
 
@@ -82,8 +85,9 @@ class Session(ExitStack):
         while len(shared.meta.versions) < at.version:  # The former owner knew of newer rules. A survey brings them.
             alive()
             time.sleep(_BATCH_S)
+        versions = shared.meta.versions[:]
         self._engine = Engine(
-            shared.meta.versions[at.version - 1].rules,
+            versions[at.version - 1].rules,
             self._store,
             at.progress,
             partition=partition,
@@ -91,7 +95,9 @@ class Session(ExitStack):
             topic_prefix=kafka.prefix,
             cache_bytes=_CACHE_BYTES // kafka.partitions,
         )
-        at.version = at.version or len(shared.meta.versions)
+        if 0 < at.version < len(versions):  # At once, so that nothing is derived under the rules of an earlier release.
+            self._engine.adopt(versions[-1].rules)
+        at.version, at.format = len(versions), FORMAT
         self._inputs = self.enter_context(closing(Inputs(shared.settings, partition, at.inputs, at.marks.read)))
         self.log_offset = at.log_offset
         self._inbox.rewind(at)
@@ -118,6 +124,8 @@ class Session(ExitStack):
         busy = self._inbox.apply(engine, at)
         self._inbox.rewind_if_starved(at)
         arrived = engine.advance(min(sender.marks.answered for sender in at.senders), _DEADLINES_AT_ONCE)
+        if sweeping := arrived and engine.is_sweeping:
+            engine.sweep(max(50, _SWEPT_AT_ONCE // self._kafka.partitions))
         self._complete = max(self._complete, engine.context.tick - (0 if arrived else 2))
         marks = Marks(
             read=inputs.read,
@@ -126,10 +134,10 @@ class Session(ExitStack):
         )
         forwarded = sum(map(len, routed.values()))
         behind = any(one.lag > 1000 for one in inputs.active.values())
-        self._backlog = not arrived or (forwarded > 0 and behind) or (busy and self._inbox.is_full)
+        self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or (busy and self._inbox.is_full)
         moved = marks != at.marks or engine.context.tick != at.progress.tick
         wait_s = 0 if behind and moved else _IDLE_S if moved else 2 * _REPORT_S
-        if forwarded or busy or engine.state.unsaved or time.monotonic() - self._committed > wait_s:
+        if forwarded or busy or sweeping or engine.state.unsaved or time.monotonic() - self._committed > wait_s:
             self._commit(routed, marks, turn)
 
     def _commit(self, routed: dict[int, list[Letter]], marks: Marks, turn: ExitStack) -> None:
@@ -189,6 +197,7 @@ class Session(ExitStack):
             inputs=inputs,
             log_lag=self._log_lag(),
             open_decisions=int(sum(count for key, count in context.levels.items() if key[0] == "open_decisions")),
+            unrevised_decisions=self._at.progress.unrevised,
         )
         return msgspec.json.encode(report)
 

@@ -48,7 +48,7 @@ def run(settings: Settings) -> None:
     with TopicReader(kafka, admin) as reader:
         meta = Meta(kafka, reader)
         meta.propose(settings)
-        metrics = Metrics(meta.versions[-1].rules, live=True)
+        metrics = Metrics(meta.versions[-1].rules, settings.min_groups(), live=True)
         shared = Shared(settings, admin, client, meta, Surveyor(kafka, admin, meta), metrics, codec)
         gc.freeze()
         gc.set_threshold(100_000, 20, 20)  # Entities hold no cycles, so frequent collections would find nothing.

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict, deque
 
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
-from sidecar.join.routing import encode_message, key_of, partition_of
+from sidecar.join.routing import encode_message, encoded, key_of, partition_of
 from sidecar.rules import ticks
 from sidecar.rules.ledger import STREAMS
 from sidecar.rules.messages import Arrival
@@ -61,7 +61,7 @@ class Cluster:
         """What `replay` does: one engine, which reads each record when the clock reaches it."""
         for item in items:
             self.engines[0].advance(ticks.reached(item.recorded) - 1)
-            self.engines[0].receive([item])
+            self.engines[0].receive(*encoded([item]))
         self.engines[0].advance(ticks.reached(end))
         self._commit(0)
         return self
@@ -87,7 +87,7 @@ class Cluster:
             link = self._links[sender, partition]
             for _ in range(self.random.randint(0, len(link))):
                 chunk = decode_chunk(link.popleft())
-                assert engine.receive_letters(chunk.keys, chunk.messages) == len(chunk.messages)
+                assert engine.receive(chunk.keys, chunk.messages) == len(chunk.messages)
                 self._heard[sender, partition] = chunk.marks
         heard = [self._heard[sender, partition] for sender in senders]
         arrived = engine.advance(min(marks.answered for marks in heard), self.random.choice([3, 1000]))

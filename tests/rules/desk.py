@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
+from sidecar.join.routing import encoded
 from sidecar.metrics import Metrics, PartitionView
 from sidecar.rules import ticks
 from sidecar.rules.ledger import JournalEntry, Label, QuarantineEntry, to_json
@@ -73,7 +74,7 @@ class Desk:
             messages.append(parse_json(data, Origin("story", -1, self._line), recorded or self.now, None))
         if recorded is None:  # With `recorded`, they are read ahead of the clock.
             self._unreached = max(ticks.reached(self.now), self._engine.context.tick + 1)
-        self._engine.receive(messages)
+        assert self._engine.receive(*encoded(messages)) == len(messages)
         self._save()
 
     def record(self, kind, decision_id=None, **fields):
@@ -124,12 +125,18 @@ class Desk:
         """Past the usual window and grace."""
         self.wait(days=14, hours=1, seconds=1)
 
-    def change_settings(self, **settings):
+    def change_settings(self, sweep=True, **settings):
         self._advance(self._unreached)
         self.rules = self._metrics.rules = parse_settings(settings_text(**settings)).rulebook().after(self.rules)
         self._engine.adopt(self.rules)
         self._save()
+        while sweep and self._engine.is_sweeping:
+            self.sweep(2)
         self.wait(seconds=1)
+
+    def sweep(self, budget):
+        self._engine.sweep(budget)
+        self._save()
 
     def _advance(self, tick):
         if tick > self._engine.context.tick:

@@ -1,0 +1,111 @@
+"""Takes each input record to where it belongs: a decision, a case, a shared fact, or the quarantine."""
+
+import msgspec
+
+from sidecar.join.entities import Entities
+from sidecar.join.facts import SharedFacts
+from sidecar.join.state import State
+from sidecar.rules import admission, consent, decisions, quarantine, resolutions, ticks
+from sidecar.rules.entities import CASE, DECISION, names_in
+from sidecar.rules.identity import Result, count
+from sidecar.rules.ledger import QuarantineEntry
+from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.records import TYPE_NAMES, Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
+from sidecar.rules.story import anchor
+
+
+class Arrivals:
+    def __init__(self, state: State, facts: SharedFacts, entities: Entities, *, speaks: bool) -> None:
+        """Every partition is sent each policy, and only one `speaks` about it."""
+        self._state, self._facts, self._entities, self._speaks = state, facts, entities, speaks
+        self._context = facts.context
+
+    def take(self, key: bytes, arrival: Arrival, tick: int) -> None:
+        context, record = self._context, arrival.record
+        if refusal := admission.objection(context.rules, arrival):
+            if (self._speaks or type(record) is not Policy) and self.refuse(key, refusal, tick):
+                self._withdraw_if_late(key, arrival, refusal, tick)
+        elif type(record) is Resolution:
+            self._resolve(key, record, tick)
+        elif type(record) is Policy:
+            self._facts.publish(key, arrival, record)
+        elif type(record) is Heartbeat or type(record) is Outage:
+            self._facts.feeds.receive(context.rules.paths[arrival.path], arrival, record, tick)
+        elif type(record) is Erasure:
+            self._erase(key, tick)
+            count(context, record, Result.ACCEPTED)
+        else:
+            result = self._hold(key, arrival, tick)
+            if result is None:
+                context.counts["records", TYPE_NAMES[type(record)], "erased"] += 1
+            if type(record) is Outcome and result is not Result.REFUSED:
+                path, up_to = context.rules.paths[arrival.path], min(record.event_time, arrival.recorded)
+                # A copy says nothing new, unless it was recorded first. One that is dated ahead would say too much.
+                if result is not Result.DUPLICATE or record.event_time <= arrival.recorded:
+                    self._facts.feeds.note_report(path, record.source, up_to, tick)
+
+    def refuse(self, key: bytes, refusal: Refusal, tick: int) -> bool:
+        """Quarantine a record, and leave its labels in doubt. Say False if it is dropped as erased."""
+        context, has_holder = self._context, self._has_holder(key)
+        if has_holder and self._is_erased(key, refusal.case_id):
+            context.counts["records", refusal.record_type or "unknown", "erased"] += 1
+            return False
+        if (unusable := quarantine.refuse(context, refusal)) and has_holder:
+            if key[0] == DECISION:
+                decisions.note_unusable(self._entities.decision(key, tick), unusable)
+            else:
+                self._entities.case(key, tick).note_unusable(unusable)
+                self._entities.close_case(key)
+        return True
+
+    def _hold(self, key: bytes, arrival: Arrival, tick: int) -> Result | None:
+        """None if its decision or case has been erased."""
+        context, record = self._context, arrival.record
+        if arrival.decision_id is not None:
+            state, path = self._entities.decision(key, tick), context.rules.paths[arrival.path]
+            return None if state.erased else decisions.receive(context, path, arrival.decision_id, state, arrival)
+        assert type(record) is Outcome
+        case = self._entities.case(key, tick)
+        result = None if self._state.read(key).erased else case.receive(arrival, record)
+        self._entities.close_case(key)
+        return result
+
+    def _erase(self, key: bytes, tick: int) -> None:
+        if key[0] == DECISION:
+            self._entities.erase_decision(key, tick)
+        else:
+            self._entities.case(key, tick).erase()
+            self._entities.close_case(key)
+
+    def _resolve(self, key: bytes, resolution: Resolution, tick: int) -> None:
+        entry, is_open = msgspec.convert(resolution.entry, QuarantineEntry), True
+        if self._has_holder(key) and key[0] == DECISION:
+            self._entities.finish()  # Its entries are then as the operator may have seen them.
+            is_open = resolutions.settle_at_decision(self._entities.decision(key, tick), entry)
+        elif self._has_holder(key):
+            is_open = self._entities.case(key, tick).resolve(entry)
+            self._entities.close_case(key)
+        if is_open:
+            resolutions.close(self._context, entry, resolution, tick)
+        count(self._context, resolution, Result.ACCEPTED if is_open else Result.DUPLICATE)
+
+    def _withdraw_if_late(self, key: bytes, arrival: Arrival, refusal: Refusal, tick: int) -> None:
+        """A decision that is sent again without consent is too late to change, but not to withdraw."""
+        if refusal.reason == "too_late" and arrival.decision_id and consent.withholds(record := arrival.record):
+            context = self._context
+            consent.note_withdrawal(context, arrival.path, arrival.decision_id, record, ticks.time_of(tick))
+            if first := anchor(self._entities.decision(key, tick)):
+                first.withdrawn = True
+            else:
+                consent.retract(context, context.rules.paths[arrival.path], arrival.decision_id, record)
+
+    def _has_holder(self, key: bytes) -> bool:
+        """Whether the key is that of a decision or case on a path that the rules know."""
+        return bool(key) and key[0] in (DECISION, CASE) and names_in(key)[0] in self._context.rules.paths
+
+    def _is_erased(self, key: bytes, case_id: str | None) -> bool:
+        """A record that names an erased case and a decision of another case is still that decision's concern."""
+        state = self._state.read(key)
+        if state and (state.erased or (key[0] == DECISION and anchor(state))):
+            return bool(state.erased)
+        return case_id is not None and self._facts.is_erased(names_in(key)[0], case_id)

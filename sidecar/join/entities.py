@@ -1,0 +1,70 @@
+"""Opens decisions and cases for a change, and stores or deletes them afterwards."""
+
+from sidecar.join.state import State
+from sidecar.rules import cases, decisions, forgetting, ticks
+from sidecar.rules.context import Context
+from sidecar.rules.entities import CaseState, DecisionState, names_in
+from sidecar.rules.revisions import revise
+from sidecar.rules.rulebook import Path
+
+
+class Entities:
+    """One decision at a time is open. Its labels are derived when another is opened, or at `finish`."""
+
+    def __init__(self, state: State, context: Context) -> None:
+        self._state, self._context = state, context
+        self._open: tuple[bytes, Path, str, DecisionState] | None = None
+
+    def decision(self, key: bytes, tick: int) -> DecisionState:
+        """Get a decision ready for a change at `tick`. Changes within one second share a revision."""
+        if self._open:
+            changed = self._open[3].changed or tick
+            if self._open[0] != key or tick // ticks.PER_SECOND > changed // ticks.PER_SECOND:
+                self.finish()
+        state = self._state.change(key, DecisionState)
+        if not state.erased:
+            if state.changed is None or tick > state.changed:
+                state.changed = tick
+            if self._open is None:
+                name, decision_id = names_in(key)
+                path = self._context.rules.paths[name]
+                self._open = key, path, decision_id, state
+                if state.version != path.version:
+                    decisions.adopt(self._context, path, decision_id, state)
+        return state
+
+    def finish(self, not_before: int = ticks.BEGINNING) -> None:
+        """Derive the open decision's labels. It does not wait for its case to answer.
+
+        That is safe because whatever has just come is ahead of the clock, so its labels cannot yet be final.
+        """
+        if self._open is None:
+            return
+        context, (key, path, decision_id, state), self._open = self._context, self._open, None
+        if decisions.link(context, path, decision_id, state):
+            forgetting.erase(context, path, decision_id, state, max(state.changed or 0, not_before))
+        else:
+            revise(context, path, decision_id, state, not_before)
+        if state.told is None and forgetting.is_empty(state):
+            self._state.delete(key)
+        else:
+            self._state.changed(key, state)
+
+    def erase_decision(self, key: bytes, tick: int) -> None:
+        """What has come for it and is not yet on a label never will be."""
+        state = self.decision(key, tick)
+        name, decision_id = names_in(key)
+        self._open = None
+        forgetting.erase(self._context, self._context.rules.paths[name], decision_id, state, tick)
+
+    def case(self, key: bytes, tick: int) -> cases.Case:
+        """Follow with `close_case`."""
+        name, case_id = names_in(key)
+        state = self._state.change(key, CaseState)
+        return cases.Case(self._context, self._context.rules.paths[name], case_id, state, tick)
+
+    def close_case(self, key: bytes) -> None:
+        if cases.is_empty(state := self._state.read(key)):
+            self._state.delete(key)
+        else:
+            self._state.changed(key, state)

@@ -1,0 +1,209 @@
+"""A partition's copy of what each source has reported, and the waking of the decisions that rest on it."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple
+
+from sidecar.join.state import State
+from sidecar.join.store import index_entry, split_entry
+from sidecar.rules import feeds, ticks
+from sidecar.rules.context import Context
+from sidecar.rules.coverage import Run, Span, add_run, difference, to_vouch_for
+from sidecar.rules.entities import DeclarationState, FeedState, declaration_key, feed_key, names_in, source_queue
+from sidecar.rules.identity import Result, count
+from sidecar.rules.messages import Arrival, Declared, Heard
+from sidecar.rules.records import Heartbeat, Outage, digest
+from sidecar.rules.rulebook import Path
+
+_REMEMBERED_HEARTBEATS = 64
+
+
+class _Covered(NamedTuple):
+    spans: list[Span]
+    up_to: int
+    """They are right up to here. Later reports have only added to what follows."""
+
+
+class Feeds:
+    def __init__(self, state: State, context: Context) -> None:
+        self._state, self._context = state, context
+        self._noted: dict[tuple[str, str, int], Heard] = {}
+        self._declared: list[Declared] = []
+        self._pauses: dict[tuple[str, str], int] = {}
+        self._covered: dict[bytes, dict[int, _Covered]] = {}
+        """By feed, then by `max_pause`."""
+
+    def heard(self, path: str, source: str) -> datetime | None:
+        feed = self._current(feed_key(path, source))
+        return feed.heard if feed else None
+
+    def hole(self, path: str, source: str, pause: int, window: Span) -> Span | None:
+        feed = self._current(key := feed_key(path, source)) or FeedState()
+        return to_vouch_for(self._spans(key, feed, pause, window.end), feed.coverage.outages, window)
+
+    def overdue(self, path: str, source: str) -> int:
+        feed = self._current(feed_key(path, source))
+        first = feed.ahead[0] if feed and feed.ahead else None
+        return first.tick if first and (first.first_tick or first.tick) <= self._context.tick else 0
+
+    def last_reports(self) -> dict[tuple[str, str], datetime]:
+        """How far each declared source has reported, in what this partition has read."""
+        keys = {(p.name, s): feed_key(p.name, s) for p in self._context.rules.paths.values() for s in p.sources}
+        self._state.prefetch(keys.values())
+        found = {name: self._state.read(key) for name, key in keys.items()}
+        return {name: feed.latest for name, feed in found.items() if feed and feed.latest}
+
+    def uncovered(self) -> dict[tuple[str, str], float]:
+        """For each silent source, the seconds that it does not cover within the windows of immature labels."""
+        context, found = self._context, dict[tuple[str, str], float]()
+        clock = context.tick // 2
+        for path in context.rules.paths.values():
+            for source in path.sources if (decided := context.decided.get(path.name)) else ():
+                feed = self._state.read(key := feed_key(path.name, source)) or FeedState()
+                heard = ticks.micros(feed.heard) if feed.heard else -ticks.NEVER
+                for name, window, pause in feeds.silent_windows(path, source):
+                    assert decided
+                    ripe = min(heard, clock - path.targets[name].grace // ticks.MICROSECOND)
+                    # Its next report can still cover the last `max_pause`.
+                    end = min(max(heard, clock - pause), decided.end + window)
+                    span = Span(max(decided.start, ripe - window), end)
+                    holes = (
+                        difference([span], self._spans(key, feed, pause, heard)) if ripe < decided.end + window else []
+                    )
+                    seconds = round(sum(hole.end - hole.start + 1 for hole in holes) / 1e6, 3)
+                    found[path.name, source] = max(seconds, found.get((path.name, source), 0))
+        return found
+
+    def receive(self, path: Path, arrival: Arrival, record: Heartbeat | Outage, tick: int) -> None:
+        source, seen = path.source_name(record.source), digest(record)
+        if source not in path.sources:
+            is_new = True
+        elif record.since is None:
+            feed = self._state.change(feed_key(path.name, source), FeedState)
+            if is_new := seen not in feed.heartbeats:
+                feed.heartbeats = [*feed.heartbeats[1 - _REMEMBERED_HEARTBEATS :], seen]
+        else:
+            is_new = self._declare(path, source, arrival, record, record.since, seen, tick)
+        if is_new:
+            feeds.note_in_journal(self._context, arrival, record)
+            if type(record) is Heartbeat:
+                self.note_report(path, source, min(record.event_time, arrival.recorded), tick)
+        count(self._context, record, Result.ACCEPTED if is_new else Result.DUPLICATE)
+
+    def _declare(
+        self,
+        path: Path,
+        source: str,
+        arrival: Arrival,
+        record: Heartbeat | Outage,
+        since: datetime,
+        seen: int,
+        tick: int,
+    ) -> bool:
+        """Say whether it is new. Of copies, the one recorded first counts, whichever is read first."""
+        known = self._state.change(key := declaration_key(path.name, seen), DeclarationState)
+        is_new, is_outage = known.tick == ticks.NEVER, type(record) is Outage
+        if tick < known.tick:
+            known.tick = tick
+            known.wake = 0 if path.late_after is None else tick + ticks.span(path.late_after)
+            self._state.changed(key, known)
+            until = record.event_time if is_outage else min(record.event_time, arrival.recorded)
+            if since <= until:
+                span = Span(ticks.micros(since), ticks.micros(until))
+                self._declared.append(Declared(tick, path.name, source, span, is_outage, seen))
+            if not (is_new or is_outage):
+                self.note_report(path, source, until, tick)
+        return is_new
+
+    def note_report(self, path: Path, source: str, up_to: datetime, tick: int) -> None:
+        """An outcome or heartbeat shows that its source was alive at `up_to`."""
+        if (source := path.source_name(source)) in path.sources:
+            second, time_us = (path.name, source, tick // ticks.PER_SECOND), ticks.micros(up_to)
+            heard = self._noted.get(second) or self._noted.setdefault(second, Heard(tick, path.name, source, up_to))
+            heard.first_tick = min(heard.first_tick or tick, tick)
+            heard.tick, heard.up_to = max(heard.tick, tick), max(heard.up_to, up_to)
+            add_run(heard.runs, Run(time_us, time_us), self._pause(path, source))
+
+    def news(self) -> list[Heard | Declared]:
+        """What has been noted since the last call. Every partition needs it."""
+        if not (self._noted or self._declared):
+            return []
+        news: list[Heard | Declared] = [*self._noted.values(), *self._declared]
+        self._noted, self._declared = {}, []
+        return news
+
+    def expect(self, path: Path, message: Heard | Declared) -> None:
+        source = path.source_name(message.source)
+        feed = self._state.change(key := feed_key(path.name, source), FeedState)
+        if type(message) is Heard:
+            feeds.expect_reports(feed, message, self._pause(path, source))
+        else:
+            feeds.expect_declaration(feed, message)
+        if (tick := feeds.next_tick(feed)) < (feed.wake or ticks.NEVER):
+            feed.wake = tick
+            self._state.changed(key, feed)
+
+    def adopt(self, paths: list[Path]) -> None:
+        """The rules of these paths have changed."""
+        self._pauses, self._covered = {}, {}
+        for path in paths:
+            for source in path.sources:
+                feed = self._state.change(key := feed_key(path.name, source), FeedState)
+                feeds.adopt(feed, pause := self._pause(path, source))
+                for earlier in [feed_key(path.name, old) for old, new in path.renamed.items() if new == source]:
+                    if self._state.read(earlier):
+                        feeds.absorb(feed, self._state.change(earlier, FeedState), pause)
+                        self._state.delete(earlier)
+                feed.wake = self._context.tick + 1
+                self._state.changed(key, feed)
+
+    def wake(self, key: bytes, wake_decision: Callable[[bytes], None], limit: int) -> int:
+        """Wake up to `limit` of the decisions that wait for the source, or whose coverage has changed."""
+        self._current(key)
+        feed, woken = self._state.change(key, FeedState), 0
+        path, source = names_in(key)
+        for name, target in self._context.rules.paths[path].targets.items():
+            if feed.heard and source in target.silent:
+                queue, heard = source_queue(path, name, source), ticks.micros(feed.heard)
+                while woken < limit and (waiter := self._state.pop(queue, heard)):
+                    wake_decision(waiter[1])
+                    woken += 1
+        while feed.revisits and woken < limit:
+            revisit, wanted = feed.revisits[0], limit - woken
+            after = revisit.cursor or index_entry(revisit.queue, revisit.start, b"")
+            entries = self._state.scan(after, index_entry(revisit.queue, revisit.end + 1, b""), wanted)
+            keys = [split_entry(revisit.queue, entry)[1] for entry in entries]
+            self._state.prefetch(keys)
+            for one in keys:
+                wake_decision(one)
+            woken += len(keys)
+            if len(entries) < wanted:
+                del feed.revisits[0]
+            else:
+                revisit.cursor = entries[-1]
+        wake = self._context.tick if woken == limit else feeds.next_tick(feed)  # The clock waits for the rest.
+        feed.wake = 0 if wake == ticks.NEVER else wake
+        self._state.changed(key, feed)
+        return woken
+
+    def _current(self, key: bytes) -> FeedState | None:
+        """The feed as of the clock. A decision may ask at the very tick at which the feed is yet to be woken."""
+        feed: FeedState | None = self._state.read(key)
+        if feed and feeds.next_tick(feed) <= self._context.tick:
+            name, source = names_in(key)
+            path, feed = self._context.rules.paths[name], self._state.change(key, FeedState)
+            if feeds.hear(path, source, feed, self._context.tick, self._pause(path, source)):
+                self._covered.pop(key, None)
+        return feed
+
+    def _spans(self, key: bytes, feed: FeedState, pause: int, up_to: int) -> list[Span]:
+        known = self._covered.setdefault(key, {})
+        if pause not in known or known[pause].up_to < up_to:
+            heard = ticks.micros(feed.heard) if feed.heard else -ticks.NEVER
+            known[pause] = _Covered(feed.coverage.covered(pause), heard)
+        return known[pause].spans
+
+    def _pause(self, path: Path, source: str) -> int:
+        if (name := (path.name, source)) not in self._pauses:
+            self._pauses[name] = feeds.shortest_pause(path, source)
+        return self._pauses[name]

@@ -1,0 +1,59 @@
+"""The gaps that only a mature label gets. Each is a reason to doubt the state that it would otherwise have."""
+
+from datetime import datetime
+
+from sidecar.rules import advice, quarantine, ticks
+from sidecar.rules.advice import Advice
+from sidecar.rules.context import Context
+from sidecar.rules.coverage import Span
+from sidecar.rules.entities import DecisionState
+from sidecar.rules.ledger import Reading
+from sidecar.rules.readings import RANK, Evidence
+from sidecar.rules.records import Held, Outcome
+from sidecar.rules.rulebook import Path
+
+
+def feed_outage(
+    context: Context, path: Path, name: str, state: str, decision_time: datetime, window_end: datetime
+) -> Advice | None:
+    """A source that was down could have changed the value. Positives get the gap too, or they would be too many."""
+    target = path.targets[name]
+    window = Span(ticks.micros(decision_time), ticks.micros(window_end))
+    for source_name in target.silent:
+        source = target.sources[source_name]
+        if RANK[source.kind] <= RANK[state]:
+            pause = source.pause(window_end - decision_time) // ticks.MICROSECOND
+            if hole := context.facts.hole(path.name, source_name, pause, window):
+                return advice.feed_outage(path.name, name, source_name, hole)
+    return None
+
+
+def unusable_record(path: Path, name: str, decision_id: str, state: DecisionState) -> Advice | None:
+    assert state.told
+    refused = [
+        one.quarantine_id
+        for one in state.unusable
+        if one.target in (None, name) and (not one.names_case or state.told[1] <= one.recorded)
+    ]
+    unplaced = [
+        quarantine.record_id(path.name, decision_id, h) for h in unplaced_outcomes(name, state) if not h.dismissed
+    ]
+    return advice.unusable_record(refused + unplaced) if refused or unplaced else None
+
+
+def unplaced_outcomes(name: str, state: DecisionState) -> list[Held[Outcome]]:
+    """They were meant for the label and are not on it: they are dated before the decision, or correct nothing."""
+    return [held for held in (*state.outcomes, *state.strays) if held.due and held.record.target == name]
+
+
+def of_readings(path: Path, name: str, state: str, readings: list[Reading], evidence: Evidence) -> dict[str, Advice]:
+    target, found = path.targets[name], {}
+    observed = [reading for reading in readings if reading.kind == state and reading.basis == "observed"]
+    if target.resolve is None and len(observed) > 1:
+        weighed = [reading for reading in observed if not reading.model_derived]
+        if len({reading.value for reading in weighed}) > 1:
+            found["disputed"] = advice.disputed(path.name, name, target, [reading.source for reading in weighed])
+    for reading in observed:
+        if evidence.is_ambiguous(reading.source, target.sources[reading.source]):
+            found.setdefault("ambiguous", advice.ambiguous(path.name, name, reading.source))
+    return found

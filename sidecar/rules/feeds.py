@@ -1,0 +1,152 @@
+"""A source's reports, vouches and outages. Each waits until the clock reaches it, and only then counts.
+
+Otherwise a heartbeat could overtake the outcome that was sent before it, and a label would read silence.
+"""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from datetime import datetime
+from operator import attrgetter
+
+from sidecar.rules import ticks
+from sidecar.rules.context import Context
+from sidecar.rules.coverage import Run, Span, add_run, contains, difference, union
+from sidecar.rules.entities import FeedState, Reports, Revisit, mature_queue
+from sidecar.rules.ledger import JournalEntry
+from sidecar.rules.messages import Arrival, Declared, Heard
+from sidecar.rules.records import Heartbeat, Outage
+from sidecar.rules.rulebook import Path
+
+_TICK = attrgetter("tick")
+
+
+def shortest_pause(path: Path, source: str) -> int:
+    """In microseconds, over every window that an open decision may have."""
+    pauses = (
+        path.targets[name].sources[source].pause(window)
+        for windows in path.eras
+        for name, window in windows.items()
+        if source in path.targets[name].sources
+    )
+    return min(pauses, default=ticks.MICROSECOND) // ticks.MICROSECOND
+
+
+def silent_windows(path: Path, source: str) -> Iterator[tuple[str, int, int]]:
+    """Each target that reads this source's silence, with a window that it has had and the `max_pause` for that."""
+    for name, window in {item for windows in path.eras for item in windows.items()}:
+        if source in (target := path.targets[name]).silent:
+            yield name, window // ticks.MICROSECOND, target.sources[source].pause(window) // ticks.MICROSECOND
+
+
+def note_in_journal(context: Context, arrival: Arrival, record: Heartbeat | Outage) -> None:
+    kind = "heartbeat" if type(record) is Heartbeat else "outage"
+    entry = JournalEntry(
+        type=kind,
+        event_time=record.event_time,
+        recorded_time=arrival.recorded,
+        path=arrival.path,
+        source=record.source,
+        since=record.since,
+        reason=record.reason,
+    )
+    context.journal(entry, arrival.path, record.source)
+
+
+def expect_reports(feed: FeedState, heard: Heard, pause: int) -> None:
+    """The reports of one second count together, from the last of them. `first_tick` shows that some are overdue."""
+    ahead, second = feed.ahead, heard.tick // ticks.PER_SECOND
+    at = bisect_left(ahead, second * ticks.PER_SECOND, key=_TICK)
+    first_tick = heard.first_tick or heard.tick
+    if at == len(ahead) or ahead[at].tick // ticks.PER_SECOND != second:
+        ahead.insert(at, Reports(heard.tick, heard.up_to, first_tick))
+    reports = ahead[at]
+    reports.tick, reports.up_to = max(reports.tick, heard.tick), max(reports.up_to, heard.up_to)
+    reports.first_tick = min(reports.first_tick or reports.tick, first_tick)
+    for run in heard.runs:
+        add_run(reports.runs, run, pause)
+    feed.latest = max(heard.up_to, feed.latest or heard.up_to)
+
+
+def expect_declaration(feed: FeedState, declared: Declared) -> None:
+    """It may be an earlier copy of one that is queued. In a tie a vouch goes first, for it was not recorded later."""
+    feed.declared = [one for one in feed.declared if one.digest != declared.digest]
+    insort(feed.declared, declared, key=lambda one: (one.tick, one.is_outage))
+
+
+def next_tick(feed: FeedState) -> int:
+    """When something next comes to count."""
+    return min(
+        feed.ahead[0].tick if feed.ahead else ticks.NEVER, feed.declared[0].tick if feed.declared else ticks.NEVER
+    )
+
+
+def hear(path: Path, source: str, feed: FeedState, tick: int, pause: int) -> bool:
+    """Count what the clock has reached, and queue the mature labels that it bears on. Say if the past has changed."""
+    coverage, heard = feed.coverage, ticks.micros(feed.heard) if feed.heard else None
+    reports = feed.ahead[: bisect_left(feed.ahead, tick + 1, key=_TICK)]
+    declared = feed.declared[: bisect_left(feed.declared, tick + 1, key=_TICK)]
+    del feed.ahead[: len(reports)], feed.declared[: len(declared)]
+    runs = [run for one in reports for run in one.runs or [_point(one.up_to)]]
+    runs = [run for run in runs if not contains(coverage.runs, run.start, run.end)]
+    # Most reports only carry the coverage forward, which no mature label notices.
+    routine = (
+        not declared and not coverage.is_crowded(len(runs)) and all(heard is None or r.start >= heard for r in runs)
+    )
+    windows = [] if routine or heard is None else sorted(silent_windows(path, source))
+    before = [coverage.covered(allowed) for _, _, allowed in windows]
+    for run in runs:
+        add_run(coverage.runs, run, pause)
+    for one in declared:
+        if one.is_outage:
+            coverage.outages.append(one.span)
+        else:
+            coverage.vouch(one.span)
+    coverage.compact(pause)
+    feed.heard = max(filter(None, [feed.heard, *(one.up_to for one in reports)]), default=None)
+    for (name, window, allowed), was in zip(windows, before, strict=True):
+        assert heard is not None
+        ripe = min(heard, tick // 2 - path.targets[name].grace // ticks.MICROSECOND)
+        for ends in union(_window_ends_touched(was, coverage.covered(allowed), declared, window)):
+            if ends.start <= ripe:
+                feed.revisits.append(Revisit(mature_queue(path.name, name), ends.start, min(ends.end, ripe)))
+    return not routine
+
+
+def _window_ends_touched(was: list[Span], now: list[Span], declared: list[Declared], window: int) -> Iterator[Span]:
+    """Where the windows end whose gap may have opened or closed, or may need another vouch than its entry names."""
+    gained = difference(now, was)
+    changed = difference(was, now) + [one.span for one in declared if one.is_outage]
+    for span in changed + gained if declared else changed:
+        yield Span(span.start, span.end + window)
+    for span in [] if declared else gained:  # A backfill grows bit by bit, so look only at windows now covered whole.
+        whole = now[bisect_left(now, span.end, key=attrgetter("end"))]
+        start, end = max(span.start, whole.start + window), min(span.end + window, whole.end)
+        if start <= end:
+            yield Span(start, end)
+
+
+def absorb(feed: FeedState, former: FeedState, pause: int) -> None:
+    """Take over what is known of a source under its earlier name."""
+    former.coverage.shorten_pause(pause)
+    for run in former.coverage.runs:
+        add_run(feed.coverage.runs, run, pause)
+    feed.coverage.coarse_runs += former.coverage.coarse_runs
+    feed.coverage.vouched = union(feed.coverage.vouched + former.coverage.vouched)
+    feed.coverage.outages += former.coverage.outages
+    feed.heard = max(filter(None, (feed.heard, former.heard)), default=None)
+    feed.latest = max(filter(None, (feed.latest, former.latest)), default=None)
+    for one in former.ahead:
+        expect_reports(feed, Heard(one.tick, "", "", one.up_to, one.first_tick, one.runs), pause)
+    for declared in former.declared:
+        expect_declaration(feed, declared)
+
+
+def adopt(feed: FeedState, pause: int) -> None:
+    """The rules have changed. A feed of format 1 has no coverage but that of its last report."""
+    feed.coverage.shorten_pause(pause)
+    if feed.heard:
+        add_run(feed.coverage.runs, _point(feed.heard), pause)
+
+
+def _point(time: datetime) -> Run:
+    return Run(ticks.micros(time), ticks.micros(time))

@@ -1,0 +1,35 @@
+"""Keeps one quarantine entry open for each gap of a decision, saying what would settle it."""
+
+from xxhash import xxh3_64_intdigest
+
+from sidecar.rules import quarantine, ticks
+from sidecar.rules.advice import Advice
+from sidecar.rules.context import Context
+from sidecar.rules.entities import DecisionState
+from sidecar.rules.story import Gaps, Story, anchor
+
+
+def update(context: Context, path: str, state: DecisionState, story: Story, of_labels: list[Gaps], tick: int) -> None:
+    first, time = anchor(state), ticks.time_of(tick)
+    assert first
+    ids, gaps = quarantine.Ids(story.decision_id, story.case_id), {gap for one in of_labels for gap in one}
+    for gap in sorted(gaps.union(state.gaps)):
+        advice = _combined([advice for one in of_labels if (advice := one.get(gap))])
+        said = xxh3_64_intdigest(advice.detail.encode()) if advice else None
+        changed = (gap in gaps) != (gap in state.gaps)
+        if gap not in state.dismissed_gaps and (changed or said != state.advice.get(gap)):
+            status = "open" if gap in gaps else "resolved"
+            entry = quarantine.gap_entry(context, path, ids, first, gap, advice, status, time)
+            (quarantine.write if changed else quarantine.rewrite)(context, entry)
+        if said is None:
+            state.advice.pop(gap, None)
+        else:
+            state.advice[gap] = said
+    state.gaps = sorted(gaps)
+    state.dismissed_gaps = [gap for gap in state.dismissed_gaps if gap in gaps]
+
+
+def _combined(for_targets: list[Advice]) -> Advice | None:
+    if len(distinct := list(dict.fromkeys(for_targets))) <= 1:
+        return distinct[0] if distinct else None
+    return Advice(" ".join(advice.detail for advice in distinct))

@@ -1,0 +1,41 @@
+"""The original of a record as a quarantine entry may show it. Entries are kept for ever, so they keep little."""
+
+from typing import Any
+
+import msgspec
+
+from sidecar.rules.ledger import to_json
+from sidecar.rules.records import TYPE_NAMES, Record
+from sidecar.rules.rulebook import Rulebook
+
+REMOVED = "[removed]"
+_BESIDE = ("type", "path", "decision_id", "recorded_time")
+_FIELDS = {TYPE_NAMES[kind]: frozenset((*_BESIDE, *kind.__struct_fields__)) for kind in Record.__args__}
+_ANY_FIELD = frozenset[str]().union(*_FIELDS.values())
+_decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def minimised(rules: Rulebook, raw: bytes) -> bytes:
+    """A native record with only the names of its unknown fields and unlisted attributes. Anything else as it is."""
+    try:
+        fields: dict[str, Any] = _decode(raw)
+        kind, path = (msgspec.json.decode(fields.get(name, b"null")) for name in ("type", "path"))
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return raw
+    if kind == "message" and "input" in fields:  # A mapped input's own message, which a mended mapping may need whole.
+        return raw
+    known = _FIELDS.get(kind, _ANY_FIELD) if isinstance(kind, str) else _ANY_FIELD
+    kept = {name: value if name in known else REMOVED for name, value in fields.items()}
+    if "attributes" in known and "attributes" in fields:
+        own = [rules.paths[path]] if isinstance(path, str) and path in rules.paths else rules.paths.values()
+        kept["attributes"] = _listed_only(fields["attributes"], {name for one in own for name in one.attributes})
+    return raw if kept == fields else to_json(kept)
+
+
+def _listed_only(attributes: msgspec.Raw, listed: set[str]) -> Any:
+    """An unlisted one becomes null, which is absent, so that a redrive cannot put a placeholder on a label."""
+    try:
+        given = _decode(attributes)
+    except msgspec.DecodeError:
+        return attributes if bytes(attributes) == b"null" else REMOVED
+    return attributes if listed.issuperset(given) else {name: given[name] if name in listed else None for name in given}

@@ -1,0 +1,42 @@
+"""Policies: every partition holds them, and may rely on one only once the clock has reached its publication."""
+
+import hashlib
+
+import msgspec
+
+from sidecar.rules import ticks
+from sidecar.rules.context import Context
+from sidecar.rules.entities import PolicyState
+from sidecar.rules.identity import Result, count, reconcile
+from sidecar.rules.ledger import JournalEntry
+from sidecar.rules.messages import Arrival
+from sidecar.rules.records import Held, Policy
+
+
+def publish(context: Context, state: PolicyState, arrival: Arrival, policy: Policy) -> None:
+    held = Held(policy, arrival.recorded, arrival.origin)
+    if state.held is None:
+        state.held, result = held, Result.ACCEPTED
+    else:
+        held.raw = arrival.raw
+        result = reconcile(context, "", None, state.held, held, state.rejected)
+    if state.digest is None:
+        state.wake = ticks.reached(state.held.recorded)
+    count(context, policy, result)
+
+
+def reveal(context: Context, state: PolicyState) -> None:
+    """The clock has reached the publication, so it is the first, and decisions may name it."""
+    if state.digest is None and state.held:
+        policy = state.held.record
+        state.digest = hashlib.sha256(msgspec.json.encode(policy.definition, order="sorted")).hexdigest()[:32]
+        entry = JournalEntry(
+            type="policy",
+            event_time=policy.event_time,
+            recorded_time=state.held.recorded,
+            policy_id=policy.policy_id,
+            policy_version=policy.policy_version,
+            definition=policy.definition,
+            digest=state.digest,
+        )
+        context.journal(entry, policy.policy_id, policy.policy_version)
