@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sidecar.intake.forwarded import native_json
-from sidecar.intake.shapes import Native
+from sidecar.intake.shapes import Native, whole
 from sidecar.rules import admission, limits
 from sidecar.rules.ledger import to_json
 from sidecar.rules.messages import Arrival, Refusal
@@ -113,6 +113,7 @@ class Privacy:
         """A value that is no id must not turn into one, or sending the record again would join it to a wrong case."""
         if field not in self._hidden or value is None:
             return value
+        value = whole(value)
         if type(value) not in (str, int) or (field == "case_id" and len(str(value)) > limits.ID_CHARACTERS):
             return [_REMOVED]
         try:

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from fastavro import _read_py
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from sidecar.formats.bounded import TOO_DEEP
-from sidecar.formats.faults import TooLarge, Undecodable
+from sidecar.formats.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
 
 SINGLE_OBJECT = b"\xc3\x01"
@@ -42,8 +43,20 @@ class Schema:
         return SINGLE_OBJECT + bytes.fromhex(fingerprint(to_parsing_canonical_form(self.parsed), "CRC-64-AVRO"))
 
     def read(self, stream: io.BytesIO) -> Any:
+        return self._value(stream, self.parsed)
+
+    def leading_fields(self, data: bytes) -> dict[str, Any]:
+        """The fields of a record that come before the first that is damaged, or has too many values."""
+        found: dict[str, Any] = {}
+        stream = _Rationed(data)
+        with suppress(Fault):
+            for field in self.parsed.get("fields", ()) if isinstance(self.parsed, dict) else ():
+                found |= self._value(stream, self.parsed | {"fields": [field]})
+        return found
+
+    def _value(self, stream: io.BytesIO, schema: Any) -> Any:
         try:
-            value = msgspec.to_builtins(self._read(stream, self.parsed), builtin_types=(Decimal,))
+            value = msgspec.to_builtins(self._read(stream, schema), builtin_types=(Decimal,))
             return _without_decimals(value) if self._decimals else value
         except RecursionError:
             raise TooLarge(TOO_DEEP) from None
@@ -89,6 +102,18 @@ class Schema:
             self._free[name] = 1 + sum(fields) if all(fields) else 0
         self._recursive |= self._free[name] is None
         return self._free[name] or 0
+
+
+class _Rationed(io.BytesIO):
+    """Each value takes a read, so a limit on reads bounds the memory however long the message is."""
+
+    reads_left = 300_000
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self.reads_left -= 1
+        if self.reads_left < 0:
+            raise TooLarge
+        return super().read(size)
 
 
 def _without_decimals(value: Any) -> Any:

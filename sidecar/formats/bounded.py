@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from sidecar.formats.faults import TooLarge, Undecodable
+from sidecar.formats.faults import Fault, TooLarge, Undecodable
+from sidecar.formats.remains import json_remains
 from sidecar.rules import limits
 
 GZIP = b"\x1f\x8b"
@@ -22,10 +23,17 @@ def check_size(data: bytes) -> bytes:
     return data
 
 
+def check_json_size(data: bytes) -> bytes:
+    try:
+        return check_size(data)
+    except TooLarge as fault:
+        raise fault.leaving(lambda: json_remains(data)) from None
+
+
 def gunzip(data: bytes) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            return check_size(stream.read(limits.DECOMPRESSED_BYTES + 1))
+            return check_json_size(stream.read(limits.DECOMPRESSED_BYTES + 1))
     except (OSError, EOFError, zlib.error) as error:
         raise Undecodable(f"Its gzip is damaged: {error}.") from None
 
@@ -36,6 +44,13 @@ def values_in(data: bytes) -> int:
 
 
 def load_json(data: bytes) -> Any:
+    try:
+        return _decode(data)
+    except Fault as fault:
+        raise fault.leaving(lambda: json_remains(data)) from None
+
+
+def _decode(data: bytes) -> Any:
     if len(data) > VALUES and values_in(check_size(data)) > VALUES:
         raise TooLarge(f"It holds over {VALUES} values: send smaller batches.")
     try:

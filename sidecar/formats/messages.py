@@ -9,7 +9,7 @@ from sidecar.errors import SidecarError
 from sidecar.formats import schemas
 from sidecar.formats.avro import SINGLE_OBJECT, Schema
 from sidecar.formats.bounded import GZIP, gunzip, load_json
-from sidecar.formats.faults import TooLarge, Undecodable
+from sidecar.formats.faults import Fault, TooLarge, Undecodable
 from sidecar.formats.registry import FRAMED, PREFIX_BYTES, registry_of
 from sidecar.rules import limits
 from sidecar.settings.registry import RegistrySettings
@@ -56,9 +56,12 @@ class Decoder:
 
 
 def _read(schema: Schema, data: bytes) -> Any:
-    if len(data) > limits.RECORD_BYTES:
-        raise TooLarge(f"The Avro record is over {limits.RECORD_BYTES} bytes: send smaller ones.")
-    return schemas.as_json(schema, schema.read_whole(data))
+    try:
+        if len(data) > limits.RECORD_BYTES:
+            raise TooLarge(f"The Avro record is over {limits.RECORD_BYTES} bytes: send smaller ones.")
+        return schemas.as_json(schema, schema.read_whole(data))
+    except Fault as fault:
+        raise fault.leaving(lambda: schema.leading_fields(data)) from None
 
 
 def _load(file: Path) -> Schema:

@@ -5,8 +5,9 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import TextIO
+from typing import Any, TextIO
 
 from sidecar.formats.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
@@ -14,7 +15,9 @@ from sidecar.rules import limits
 _SEPARATORS = (",", ";", "\t", "|")
 _LINES_ABOVE_HEADER = 30
 _LINES_PER_ROW = 500
-_ABSENT = frozenset(["", "NULL", "null", "\\N", "NaN", "#N/A"])
+_TAIL_CHARACTERS = 1 << 16
+_COLUMNS_IN_DOUBT = 100
+NULLS = frozenset(["", "NULL", "null", "\\N", "NaN", "#N/A"])
 _SPACING = dict.fromkeys(map(ord, " _-\t\n\u00a0"))
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
@@ -24,6 +27,10 @@ Line = tuple[int, str]
 def fold(name: str) -> str:
     """`Decision ID`, `decisionId` and `decision_id` are the same column."""
     return name.translate(_SPACING).casefold()
+
+
+def without_nulls(row: dict[str, Any], but: Collection[str] = ()) -> dict[str, Any]:
+    return {name: cell for name, cell in row.items() if not (isinstance(cell, str) and cell in NULLS) or cell in but}
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,26 @@ class Table:
                 self._ahead.extendleft(reversed(rest))
                 fault = error if isinstance(error, Fault) else Undecodable(f"Correct the row's quotes: {error}.")
                 kept = text[:4096] if isinstance(fault, TooLarge) else text.rstrip("\r\n")
+                whole = text if isinstance(error, csv.Error) else "".join(line for _, line in self._taken)
+                fault.leaving(partial(self._readings, whole))
                 yield number, BadRow(fault, kept.encode(errors="surrogateescape"))
+
+    def _readings(self, text: str) -> list[dict[str, str]]:
+        """Each way to line up the cells of a bad row with the header, if the fault is in one place."""
+        text, width = _NOT_UTF8.sub("\ufffd", text), len(self.header)
+        cells = _split(text, self.separator)
+        if len(cells) < width:  # A stray quote has taken in the cells after it, or a cell is too long.
+            cells = max(cells, [cell.strip().strip('"') for cell in text.split(self.separator)], key=len)
+        rows, extra = [cells], len(cells) - width
+        for at in reversed(range(min(width, len(cells) + 1, _COLUMNS_IN_DOUBT) if extra else 0)):
+            if extra > 0:  # The cell at this place held separators.
+                rows.append([*cells[:at], "", *cells[at + extra + 1 :]])
+            else:
+                rows.append([*cells[:at], *[""] * -extra, *cells[at:]])
+        return [self._named(row) for row in rows]
+
+    def _named(self, cells: list[str]) -> dict[str, str]:
+        return {name: cell for name, cell in zip(self.header, cells, strict=False) if name and cell}
 
     def _feed(self) -> Iterator[str]:
         size = 0
@@ -97,7 +123,7 @@ class Table:
 
     def _row(self, cells: list[str]) -> dict[str, str] | None:
         width = len(self.header)
-        if not any(cells):
+        if NULLS.issuperset(cells):
             return None
         if len(cells) < width or any(cells[width:]):
             raise Undecodable(f"The row has {len(cells)} cells and the header {width}: correct its separators.")
@@ -105,18 +131,19 @@ class Table:
             raise Undecodable("The row is not in UTF-8: save the file as CSV UTF-8.")
         if all(fold(cell.lstrip("\ufeff")) == name for cell, name in zip(cells, self._folded, strict=False)):
             return None  # The header again, where files were put end to end.
-        return {name: cell for name, cell in zip(self.header, cells, strict=False) if name and cell not in _ABSENT}
+        return self._named(cells)
 
 
 def _lines(stream: TextIO) -> Iterator[Line]:
-    """Of a line past the limit, only enough to show that it is."""
+    """Of a line past the limit, only enough to show that it is, and its last cells."""
     number = 0
     while line := stream.readline(limits.RECORD_BYTES + 1):
         number += 1
-        rest = line
+        rest, tail = line, ""
         while len(rest) > limits.RECORD_BYTES and not rest.endswith("\n"):
             rest = stream.readline(limits.RECORD_BYTES + 1)
-        yield number, line
+            tail = (tail + rest)[-_TAIL_CHARACTERS:]
+        yield number, line + tail
 
 
 def _split(line: str, separator: str) -> list[str]:

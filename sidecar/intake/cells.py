@@ -3,22 +3,30 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
 from sidecar.formats.bounded import load_json
 from sidecar.formats.faults import Undecodable
+from sidecar.intake.shapes import EXACT, whole
+from sidecar.intake.times import in_unit
 from sidecar.rules.records import FREE_FORM
-from sidecar.rules.ticks import from_micros
+from sidecar.rules.rulebook import Target
 
 _NUMBERS = frozenset(["score", "threshold", "propensity", "sample_probability", "position"])
-_BOOLEANS = frozenset(["shadow", "consent", "saw_model_output"])
-_IDS = frozenset(["decision_id", "case_id", "event_id", "corrects"])
+_BOOLEANS = frozenset(["shadow", "consent", "saw_model_output", "deleted"])
+TIMES = frozenset(["event_time", "recorded_time", "since", "day_start"])
+IDS = frozenset(["decision_id", "case_id", "event_id", "corrects"])
+MISSING = frozenset(["", "NA", "N/A", "n/a", "<NA>", "None", "NULL", "NaN", "nan"])
+"""What R, pandas and databases write in a cell that has no value."""
+_MAY_BE_MISSING = IDS | {"policy_id", "policy_version", "sequence", "since", "day_start", "recorded_time", "deleted"}
+_INTEGERS = IDS | {"policy_id", "model", "variant", "actor", "selected", "recommended", "action", "sequence"}
+"""In these, the cell `7.0` is `7`. A version is left out, since `1.0` is a common one."""
+TIDIED = _MAY_BE_MISSING | _INTEGERS
 _TRUTH = {"true": True, "false": False}
 _YES_OR_NO = _TRUTH | dict.fromkeys(["yes", "y", "t", "1"], True) | dict.fromkeys(["no", "n", "f", "0"], False)
 _OTHER_MARK = {".": ",", ",": "."}
-_MICROS = {"s": Decimal(10**6), "ms": Decimal(1000), "us": Decimal(1), "ns": Decimal("0.001")}
 
 _PLAIN = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([,.'\u2019 ])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
@@ -30,9 +38,13 @@ _NEARLY_A_NUMBER = re.compile(
     | ^\#[A-Z/0]+[!?]$  # A spreadsheet's error""",
     re.VERBOSE,
 )
-_ROUNDED_ID = re.compile(r"[0-9][.,][0-9]+E\+[0-9]{2}")
+_ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+[Ee]|E)\+[0-9]{2}")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,39})([.,])(0+)")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,40}")
+_LEADING_ZEROS = re.compile(r"^([-+]?)0+(?=[0-9])")
+_TIME_OF_DAY = re.compile(r"%[HIMSfcX]")
 _DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b")
-_SPREADSHEET_DAY = re.compile(r"[0-9]{5}(?:[.,][0-9]+)?")
+_DAY_NUMBER = re.compile(r"[0-9]{5},[0-9]+")
 _DATES = ("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%z", " %H:%M:%S %z")
 
@@ -50,21 +62,51 @@ class Spelling:
     time_format: str | None = None
     time_unit: str | None = None
 
+    def cell(self, name: str, cell: Any) -> Any:
+        """Undo what a data frame or a spreadsheet did to a table's cell. None if it says that there is nothing."""
+        if name not in TIDIED or not isinstance(cell, str):
+            return cell
+        if cell in MISSING and name in _MAY_BE_MISSING:
+            return None
+        found = _WHOLE.fullmatch(cell) if name in _INTEGERS else None
+        exact = found and abs(int(found[1])) < EXACT
+        if (name in IDS or name == "sequence") and (_ROUNDED.fullmatch(cell) or (found and not exact)):
+            raise ValueError("a spreadsheet or a data frame has rounded it: export its column as text")
+        return found[1] if found and exact and self._is_decimal_mark(found[2], len(found[3])) else cell
+
+    def _is_decimal_mark(self, mark: str, zeros: int) -> bool:
+        """`7.000` may be seven thousand."""
+        if zeros == 3:
+            return mark == (self.decimal or (None if self.semicolons else "."))
+        return mark == "." or (self.decimal == "," if self.decimal else self.semicolons)
+
+    def value(self, value: Any, untyped: bool, target: Target | None) -> Any:
+        """An outcome's value. What stays text is read by the rules, which know only the point as a decimal mark."""
+        if not isinstance(value, str) or not (untyped or self.decimal) or (target and target.type == "category"):
+            return value
+        if (number := self._number(_LEADING_ZEROS.sub(r"\1", value.strip()))) is not None:
+            return number
+        if len(value) <= 60 and _NEARLY_A_NUMBER.search(value):
+            raise Ambiguous(
+                f'{value!r} is no plain number: write the bare number, or give the target type = "category"'
+            )
+        return _TRUTH.get(value.lower(), value)
+
     def field(self, name: str, value: Any, untyped: bool) -> Any:
         """Numbers, booleans and maps are read from any text. The fields that may be text need it to be `untyped`."""
-        if name in ("event_time", "recorded_time"):
+        if name in TIMES:
             return self.time(value, untyped)
         if name in _NUMBERS:
             number = self.number(value)
             return int(number) if name == "position" and isinstance(number, float) and number.is_integer() else number
+        if name == "sequence":
+            return int(value) if isinstance(value, str) and _INTEGER.fullmatch(value) else self.number(value)
         if name in _BOOLEANS:
             return boolean(value)
         if name in FREE_FORM:
             return json(value) if isinstance(value, str) else self.entry(value) if untyped else value
-        if name in ("value", "intensity"):
-            return self.guess(value) if untyped and isinstance(value, str) else value
-        if untyped and name in _IDS and isinstance(value, str) and _ROUNDED_ID.fullmatch(value):
-            raise ValueError("a spreadsheet has rounded this id to a number: export its column as text")
+        if name in ("value", "intensity"):  # A value is read by its target, with the method of that name.
+            return self.guess(value) if name == "intensity" and untyped and isinstance(value, str) else value
         return text(value) if isinstance(value, bool) else value
 
     def entry(self, value: Any) -> Any:
@@ -115,11 +157,12 @@ class Spelling:
             return value
         if self.time_unit:
             try:
-                return from_micros(int(Decimal(str(value)[:40]) * _MICROS[self.time_unit]))
-            except (ArithmeticError, ValueError):
+                moment: date = in_unit(Decimal(str(value)[:40]), self.time_unit)
+            except ArithmeticError:
                 raise ValueError(f"{str(value)[:40]!r} is not a Unix time in {self.time_unit}") from None
+            return moment if isinstance(moment, datetime) else moment.isoformat()
         if self.time_format:
-            if (time := _strptime(str(value).strip(), self.time_format)) is None:
+            if (time := _strptime(str(whole(value)).strip(), self.time_format)) is None:
                 raise ValueError(f"{str(value)[:40]!r} does not match the time_format {self.time_format!r}")
             return time
         return _any_date(value) if untyped and isinstance(value, str) else value
@@ -131,21 +174,23 @@ def _any_date(value: str) -> datetime | str:
         return value
     if _DAY_OR_MONTH_FIRST.match(value):
         raise Ambiguous(f"{value!r} could have its day or its month first: set time_format on an input")
-    if _SPREADSHEET_DAY.fullmatch(value):
+    if _DAY_NUMBER.fullmatch(value):
         raise Ambiguous(f"{value!r} looks like a spreadsheet's day number: export the column as dates")
     if not value.replace(".", "", 1).isdigit():
-        for date in _DATES:
+        for day in _DATES:
             for clock in _CLOCKS:
-                if time := _strptime(value, date + clock):
+                if time := _strptime(value, day + clock):
                     return time
     return value
 
 
-def _strptime(value: str, layout: str) -> datetime | None:
+def _strptime(value: str, layout: str) -> datetime | str | None:
+    """A day alone is given as text, since a `datetime` would pass for its midnight."""
     try:
-        return datetime.strptime(value, layout)
+        time = datetime.strptime(value, layout)
     except ValueError:
         return None
+    return time if _TIME_OF_DAY.search(layout.replace("%%", "")) else f"{time.date()}{time:%z}"
 
 
 def boolean(value: Any) -> bool:
@@ -160,7 +205,7 @@ def text(value: Any) -> str:
         raise ValueError("it is a map or a list, where one value is needed")
     if isinstance(value, bool):
         return "true" if value else "false"
-    return str(int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value)
+    return str(whole(value))
 
 
 def json(value: Any) -> Any:

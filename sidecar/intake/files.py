@@ -3,8 +3,10 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,6 +14,7 @@ from sidecar.errors import SidecarError
 from sidecar.formats import containers
 from sidecar.formats.bounded import GZIP, load_json
 from sidecar.formats.faults import Fault, TooLarge, Unavailable, Undecodable
+from sidecar.formats.remains import json_remains
 from sidecar.formats.tables import BadRow, Table
 from sidecar.intake import rows
 from sidecar.intake.inputs import Item
@@ -24,6 +27,7 @@ from sidecar.settings.inputs import InputSettings
 
 Progress = Callable[[int], object]
 _BUFFER_BYTES = 1 << 16
+_SPREAD_OVER_LINES = re.compile(rb'\s*(?:\[\s*\n\s*\{|\[?\{\s*\n[ \t]+")')
 _OTHER_FORMATS = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "it is in UTF-16: save it as UTF-8",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "it is a workbook or a zip archive: save it as CSV UTF-8, or unpack it",
@@ -63,7 +67,7 @@ def read_messages(settings: Settings, file: Path, input_name: str | None, progre
             elif _is_csv(name, start, own):
                 yield from _rows(reader, stream, name, own)
             else:
-                yield from _json(reader, stream, name, start, own)
+                yield from _json(reader, stream, name, start)
     except (OSError, EOFError, zlib.error, Fault, Unavailable) as error:
         raise SidecarError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -99,15 +103,13 @@ def _rows(reader: Reader, stream: IO[bytes], name: str, own: InputSettings | Non
     for number, row in table:
         origin = Origin(name, -1, number)
         yield (
-            reader.refuse(row.fault, row.raw, origin)
+            reader.refuse(row.fault, row.raw, origin, kind)
             if isinstance(row, BadRow)
             else reader.read_decoded(row, kind, origin)
         )
 
 
-def _json(
-    reader: Reader, stream: IO[bytes], name: str, start: bytes, own: InputSettings | None
-) -> Iterator[list[Item]]:
+def _json(reader: Reader, stream: IO[bytes], name: str, start: bytes) -> Iterator[list[Item]]:
     first = start.lstrip().partition(b"\n")[0].strip()
     streams = [stream]
     if first.startswith(b"[") or first == b"{":  # Perhaps the whole file is one value, not one to a line.
@@ -124,12 +126,14 @@ def _json(
                 raise TooLarge(
                     "it is one JSON array, and too large to read as such: write a record to a line"
                 ) from None
+            if _SPREAD_OVER_LINES.match(head):  # Each line would be refused, and none would say what it was about.
+                raise Undecodable(f"it is not one JSON value, nor one to a line. {fault}") from None
             streams.insert(0, io.BytesIO(head + stream.readline(limits.DECOMPRESSED_BYTES)))
         else:
             for number, value in enumerate(values, 1):
                 yield reader.read(value, Origin(name, -1, number), None)
             return
-    longest, number, read = (limits.DECOMPRESSED_BYTES if own else limits.RECORD_BYTES) + 2, 0, reader.read
+    longest, number, read = limits.DECOMPRESSED_BYTES + 2, 0, reader.read
     for part in streams:
         while line := part.readline(longest):
             number += 1
@@ -138,6 +142,8 @@ def _json(
                 rest = part.readline(limits.RECORD_BYTES)
             if len(line) == longest and line[-1] != 10:
                 too_long = TooLarge(f"The line is over {longest - 2} bytes, so only its start is kept.")
-                yield reader.refuse(too_long, line[:4096], Origin(name, -1, number))
+                yield reader.refuse(
+                    too_long.leaving(partial(json_remains, line)), line[:4096], Origin(name, -1, number)
+                )
             elif line := line.strip():
                 yield read(line, Origin(name, -1, number), None)

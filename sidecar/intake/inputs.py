@@ -1,20 +1,24 @@
 """One named input: from its messages to checked records."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.formats.bounded import TOO_DEEP, VALUES, check_size, values_in
+from sidecar.formats.bounded import TOO_DEEP, VALUES, check_json_size, values_in
 from sidecar.formats.faults import Fault, Invalid, TooLarge, Undecodable
 from sidecar.formats.messages import Decoder
-from sidecar.intake import native
+from sidecar.formats.tables import without_nulls
+from sidecar.intake import native, salvage
 from sidecar.intake.cells import Spelling
-from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY, Draft, Mapping
+from sidecar.intake.declared import Declared
+from sidecar.intake.forwarded import native_json
+from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY, Mapping
 from sidecar.intake.message import FORMAT, Message, Original
-from sidecar.intake.rows import native_draft
+from sidecar.intake.rows import native_draft, native_remains
 from sidecar.intake.systems import SYSTEMS, System
 from sidecar.rules import limits
 from sidecar.rules.messages import Arrival, Refusal
@@ -27,18 +31,18 @@ _DOCUMENTS = ("document", "cells", "semicolon-cells")
 
 
 class Input:
-    def __init__(self, settings: Settings, name: str) -> None:
-        self.name = name
+    def __init__(self, settings: Settings, name: str, declared: Declared) -> None:
+        self.name, self._declared = name, declared
         self.settings = own = settings.inputs[name]
-        self._zone = zone_of(own.timezone or settings.timezone)
+        self.zone = zone_of(own.timezone or settings.timezone)
         self._spellings = [Spelling(own.decimal, flag, own.time_format, own.time_unit) for flag in (False, True)]
         self._values = Decoder(settings.registry, own.schema_files, bare=own.format == "bare-avro")
         self._keys = Decoder(settings.registry, own.schema_files)
         self._system = SYSTEMS.get(own.format, System)(own)
-        self._mappings = [Mapping(own, record) for record in own.mappings()]
+        keeps_messages = not (settings.privacy.pseudonymise or settings.privacy.drop_features)
+        self._mappings = [Mapping(own, record, declared, keeps_messages) for record in own.mappings()]
         self._headers = {leaf.header for leaf in own.leaves() if leaf.header}
         self._uses_key = any(leaf.key for leaf in own.leaves())
-        self._attributes = [name for path in settings.paths.values() for name in path.attributes]
 
     def original(
         self, value: Any, origin: Origin, recorded: datetime | None, key: bytes | None, headers: dict[str, str]
@@ -57,9 +61,13 @@ class Input:
     def read(self, original: Original, origin: Origin, recorded: datetime | None) -> list[Item]:
         items: list[Item] = []
         size = values = 0
+        body = None
         try:
-            for part, body in self._parts(original):
-                for item in self._read_part(part, body, origin, recorded):
+            if original.encoding not in _DOCUMENTS and self._system.skips(original.headers):
+                return []
+            body = self._body(original)
+            for part, element in _parts(original, body):
+                for item in self._read_part(part, element, origin, recorded):
                     items.append(item)
                     size += len(item.raw)
                     values += values_in(item.raw) if isinstance(item, Arrival) else 0
@@ -67,37 +75,37 @@ class Input:
                         raise TooLarge(TOO_MANY)
                     if size > 2 * limits.DECOMPRESSED_BYTES or values > VALUES:
                         raise TooLarge("Its records would be too large together: send smaller batches.")
-        except Fault as fault:
-            return [self._refusal(original, origin, recorded, fault)]
-        except RecursionError:
-            return [self._refusal(original, origin, recorded, TooLarge(TOO_DEEP))]
+        except (Fault, RecursionError) as error:
+            fault = error if isinstance(error, Fault) else TooLarge(TOO_DEEP)
+            drafts = self.remains(original, fault.remains() if body is None else body)
+            return [*self._refusals(original, origin, recorded, fault, drafts)]
         return items
 
-    def _parts(self, original: Original) -> Iterator[tuple[Original, Any]]:
-        """Each message with its body. A list is a batch of them, and each is kept alone if it is quarantined."""
+    def remains(self, original: Original, body: Any) -> Iterator[dict[str, Any]]:
+        """The names and times of the records in what is left of a message, or of a batch of them."""
+        for element in body if isinstance(body, list) else [body]:
+            message = self._message(original, element)
+            with suppress(Fault, RecursionError):
+                if not self._system.open(message):
+                    continue
+            with suppress(Fault, RecursionError):
+                if not self._mappings:
+                    yield from native_remains(element, message.spelling, message.untyped, self._declared)
+                for mapping in self._mappings:
+                    yield from mapping.remains(message)
+
+    def _body(self, original: Original) -> Any:
         if original.encoding in _DOCUMENTS:
-            yield original, original.value
-            return
-        if self._system.skips(original.headers):
-            return
-        if not (data := check_size(original.data())):
+            return original.value
+        if not (data := check_json_size(original.data())):
             raise Undecodable("The message is empty or a tombstone.")
-        body = self._system.decode(data, self._values)
-        if not isinstance(body, list):
-            yield original, body
-        elif len(body) > RECORDS_PER_MESSAGE:
-            raise TooLarge(TOO_MANY)
-        else:
-            yield from ((replace(original, value=element, encoding="document"), element) for element in body)
+        return self._system.decode(data, self._values)
 
     def _read_part(self, part: Original, body: Any, origin: Origin, recorded: datetime | None) -> Iterator[Item]:
         raw, repeated, unlisted = None, 0, 0
-        for draft in self._drafts(part, body):
-            if isinstance(draft, Fault):
-                yield self._refusal(part, origin, recorded, draft)
-                continue
-            item = native.parse_draft(*draft, origin, recorded, self._zone)
+        for item in self._items(part, body, origin, recorded):
             if isinstance(item, Arrival):
+                item.raw = native_json(item)  # The draft would need this input's zone to be read again.
                 yield item
             elif raw is None or repeated < limits.RECORD_BYTES:
                 item.raw = raw = part.raw() if raw is None else raw
@@ -106,31 +114,47 @@ class Input:
                 yield (last := item)
             else:  # Every entry holds the whole message, so past a point the last one stands for the rest.
                 unlisted += 1
+                if salvage.bears_on_a_label(item):
+                    yield replace(item, raw=b"", detail=f"Input {self.name}: {item.detail}{salvage.NOT_KEPT}")
         if unlisted:
             last.detail += f" Another {unlisted} of this message's records were refused too."
 
-    def _drafts(self, part: Original, body: Any) -> Iterator[Draft | Fault]:
-        untyped = part.encoding.endswith("cells")
-        spelling = self._spellings[part.encoding == "semicolon-cells"]
-        meta = {"received": part.received and part.received.isoformat(), "source": part.source}
-        key = functools.partial(self._key, part.key)
-        message = Message(body, part.headers, meta, functools.cache(key) if self._uses_key else key, spelling, untyped)
+    def _items(self, part: Original, body: Any, origin: Origin, recorded: datetime | None) -> Iterator[Item]:
+        """`_read_part` gives a refusal its original."""
+
+        def refusals(fault: Fault, drafts: Iterable[dict[str, Any]]) -> list[Refusal]:
+            whole = Refusal(recorded or native.UNTIMED, origin, b"", fault.reason, str(fault))
+            return salvage.refusals(whole, drafts, recorded, self.zone, self._declared)
+
+        message = self._message(part, body)
         try:
             if not self._system.open(message):
                 return
         except Fault as fault:
-            yield fault
+            yield from refusals(fault, self.remains(part, [body]))
             return
         for mapping in self._mappings:
             try:
-                yield from mapping.drafts(message)
+                for draft in mapping.drafts(message):
+                    yield native.parse_draft(*draft, origin, recorded, self.zone)
             except Fault as fault:
-                yield fault
-        if not self._mappings:
-            if isinstance(body, dict):
-                yield native_draft(body, spelling, untyped, self._attributes)
-            else:
-                yield Invalid("Correct the record: it is not an object.")
+                yield from refusals(fault, mapping.remains(message))
+        if self._mappings:
+            return
+        if isinstance(body, dict):
+            draft = native_draft(body, message.spelling, message.untyped, self._declared)
+            yield native.parse_draft(*draft, origin, recorded, self.zone)
+        else:
+            yield from refusals(Invalid("Correct the record: it is not an object."), ())
+
+    def _message(self, part: Original, body: Any) -> Message:
+        spelling = self._spellings[part.encoding == "semicolon-cells"]
+        meta = {"received": part.received and part.received.isoformat(), "source": part.source}
+        key = functools.partial(self._key, part.key)
+        message = Message(body, part.headers, meta, functools.cache(key) if self._uses_key else key, spelling)
+        if part.encoding.endswith("cells") and isinstance(body, dict):
+            message.untyped, message.cells, message.body = True, body, without_nulls(body)
+        return message
 
     def _key(self, key: bytes | None) -> Any:
         kind = self.settings.key_format
@@ -144,5 +168,17 @@ class Input:
             return text
         raise ValueError(f"the key is not {kind}: set key_format")
 
-    def _refusal(self, original: Original, origin: Origin, recorded: datetime | None, fault: Fault) -> Refusal:
-        return Refusal(recorded or native.UNTIMED, origin, original.raw(), fault.reason, f"Input {self.name}: {fault}")
+    def _refusals(
+        self, original: Original, origin: Origin, recorded: datetime | None, fault: Fault, drafts: Iterable[Any]
+    ) -> list[Refusal]:
+        whole = Refusal(recorded or native.UNTIMED, origin, original.raw(), fault.reason, f"Input {self.name}: {fault}")
+        return salvage.refusals(whole, drafts, recorded, self.zone, self._declared)
+
+
+def _parts(original: Original, body: Any) -> Iterable[tuple[Original, Any]]:
+    """Each message with its body. A list is a batch of them, and each is kept alone if it is quarantined."""
+    if original.encoding in _DOCUMENTS or not isinstance(body, list):
+        return [(original, body)]
+    if len(body) > RECORDS_PER_MESSAGE:
+        raise TooLarge(TOO_MANY)
+    return ((replace(original, value=element, encoding="document"), element) for element in body)

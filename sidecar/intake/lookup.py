@@ -17,8 +17,9 @@ Lookup = Callable[[Message], tuple[Any, bool]]
 _DOTTED = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.ASCII)
 
 
-def lookup(source: Source, text_key: bool) -> Lookup:
-    find = _place(source, text_key)
+def lookup(source: Source, text_key: bool, field: str = "") -> Lookup:
+    """A table's cells are tidied as `field` needs, unless the source itself says how to read them."""
+    find = _place(source, text_key, field if source.values is None and source.read_as is None else "")
     if source.values is None and source.default is None and source.read_as is None:
         return find
 
@@ -28,6 +29,8 @@ def lookup(source: Source, text_key: bool) -> Lookup:
             return source.default, False
         if source.values is not None:
             listed = next((name for name in _names(message, value, untyped) if name in source.values), None)
+            if listed is None and field == "value" and isinstance(value, str) and value in cells.MISSING:
+                raise ValueError(f"{value!r} means missing, which fits no type: if it is a value, list it in values")
             if listed is None and source.otherwise is None:
                 raise ValueError(f"{cells.text(value)[:40]!r} is not in its values: add it, or set otherwise")
             value, untyped = source.otherwise if listed is None else source.values[listed], False
@@ -59,10 +62,22 @@ def _names(message: Message, value: Any, untyped: bool) -> tuple[str, ...]:
     return (name, cells.text(message.spelling.entry(value))) if untyped else (name,)
 
 
-def _place(source: Source, text_key: bool) -> Lookup:
+def _place(source: Source, text_key: bool, field: str) -> Lookup:
     if source.join or source.first:
-        parts = [lookup(part, text_key) for part in source.join or source.first or ()]
+        parts = [lookup(part, text_key, field) for part in source.join or source.first or ()]
         return _joined(parts, source.separator) if source.join else _first(parts)
+    find = _leaf(source, text_key)
+    if field not in cells.TIDIED or not (source.column or source.body or source.row):
+        return find
+
+    def tidied(message: Message) -> tuple[Any, bool]:
+        value, is_cell = find(message)
+        return message.spelling.cell(field, value) if is_cell else value, is_cell
+
+    return tidied
+
+
+def _leaf(source: Source, text_key: bool) -> Lookup:
     if header := source.header:
         return lambda message: (message.headers.get(header) or None, True)
     if source.column:

@@ -74,6 +74,8 @@ class Message:
     spelling: Spelling
     untyped: bool = False
     """The body is a row of cells."""
+    cells: dict[str, Any] = field(default_factory=dict)
+    """That row with its nulls, which the body leaves out."""
     untyped_rows: bool = False
     hidden: list[str] = field(default_factory=list)
     """Paths in the body that the producer has erased or masked."""

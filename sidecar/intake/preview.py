@@ -65,7 +65,12 @@ class Preview:
                 f"{name}.{k}": one for name, given in record_settings.entries.items() for k, one in given.items()
             }
             for name, source in (record_settings.fields() | entries).items():
-                if types[kind] and (kind, name) not in filled and name != "recorded_time" and not source.meta:
+                if (
+                    types[kind]
+                    and (kind, name) not in filled
+                    and name not in ("recorded_time", "deleted")
+                    and not source.meta
+                ):
                     self._say(f"  Warning: no {kind} got its {name} from {source}.")
 
     def _warnings(self, arrival: Arrival) -> Iterable[str]:
@@ -74,10 +79,9 @@ class Preview:
             if not (record.policy_id and record.policy_version):
                 yield "a decision without policy_id and policy_version will have the gap missing_policy_version"
         elif path and isinstance(record, Outcome):
-            if record.source not in path.targets[record.target].sources:
-                yield f"the undeclared source {record.source!r} will give its labels the gap unknown_source"
-            if isinstance(record.value, str):
-                yield f"an outcome of {record.target} has text as its value, not a number"
+            source = path.source_name(record.source)
+            if source not in path.targets[record.target].sources:
+                yield f"the undeclared source {source!r} will give its labels the gap unknown_source"
 
     def _report(self, origin: Origin, nth: int, text: str, result: dict[str, Any]) -> None:
         place = (

@@ -5,18 +5,22 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from sidecar.errors import SidecarError
 from sidecar.formats.avro import SINGLE_OBJECT
 from sidecar.formats.bounded import GZIP
-from sidecar.formats.faults import Fault, Unavailable
+from sidecar.formats.faults import Fault, TooLarge, Unavailable
 from sidecar.formats.messages import Decoder
 from sidecar.formats.registry import FRAMED
-from sidecar.intake import native
+from sidecar.formats.remains import json_remains
+from sidecar.intake import native, salvage
 from sidecar.intake.cells import Spelling
+from sidecar.intake.declared import Declared
 from sidecar.intake.inputs import Input, Item
 from sidecar.intake.message import FORMAT, Original, original_in
 from sidecar.intake.native import UNTIMED, parse_json
-from sidecar.intake.rows import native_draft
+from sidecar.intake.rows import native_draft, native_remains
 from sidecar.privacy import Privacy
 from sidecar.rules import limits
 from sidecar.rules.messages import Arrival, Refusal
@@ -44,9 +48,9 @@ class Reader:
             raise SidecarError(f"the settings have no input {unknown[0]!r} (they have: {known})")
         self._zone = zone_of(settings.timezone)
         self._decoder = Decoder(settings.registry)
-        self._known = {name: Input(settings, name) for name in inputs or settings.inputs}
+        self._declared = Declared(settings)
+        self._known = {name: Input(settings, name, self._declared) for name in inputs or settings.inputs}
         self._inputs = [self._known[name] for name in inputs]
-        self._attributes = [name for path in settings.paths.values() for name in path.attributes]
         privacy = Privacy(settings) if private else None
         self._privacy = privacy if privacy and privacy.active else None
 
@@ -63,15 +67,17 @@ class Reader:
             originals = [(one, one.original(value or b"", origin, recorded, key, named)) for one in self._inputs]
             return self._finish([item for one, kept in originals for item in one.read(kept, origin, recorded)])
         if not value:
-            detail = "The message is empty or a tombstone: to withdraw an outcome, send a correction with a null value."
+            detail = "The message is empty or a tombstone: to delete an outcome, send a record with a null value."
             return [Refusal(recorded or UNTIMED, origin, b"", "undecodable", detail)]
         if value[0] != _BRACE and value.startswith(_NOT_PLAIN_JSON):
-            return self._finish([self._framed(value, origin, recorded)])
+            return self._finish(self._framed(value, origin, recorded))
         item = parse_json(value, origin, recorded, self._zone)
         if item.__class__ is Arrival and self._privacy is None:
             return [item]
         if isinstance(item, Refusal) and item.reason == "invalid" and (original := original_in(value)):
             return self._finish(self._again(original, item, recorded))
+        if isinstance(item, Refusal) and value.lstrip().startswith(b"["):
+            return self._finish(self._natives(item, json_remains(value, 2), recorded))
         return self._finish([item])
 
     def read_decoded(self, body: Any, kind: Decoded, origin: Origin) -> list[Item]:
@@ -86,22 +92,38 @@ class Reader:
         if kind == "document":
             return self._finish([native.parse_document(body, origin, None, self._zone)])
         try:
-            draft = native_draft(body, Spelling(semicolons=kind == "semicolon-cells"), True, self._attributes)
+            draft = native_draft(body, Spelling(semicolons=kind == "semicolon-cells"), True, self._declared)
         except Fault as fault:
-            return self.refuse(fault, b"", origin)
+            return self.refuse(fault.leaving(lambda: body), b"", origin, kind)
         return self._finish([native.parse_draft(*draft, origin, None, self._zone)])
 
-    def refuse(self, fault: Fault, raw: bytes, origin: Origin) -> list[Item]:
+    def refuse(self, fault: Fault, raw: bytes, origin: Origin, kind: Decoded = "document") -> list[Item]:
         """For a part of a file that could not be decoded."""
-        return self._finish([_refusal(fault, raw, origin, None)])
+        whole, body = Refusal(UNTIMED, origin, raw, fault.reason, str(fault)), fault.remains()
+        items: list[Item] = []
+        for one in self._inputs:
+            original = replace(one.original(None, origin, None, None, {}), encoding=kind)
+            items += salvage.refusals(replace(whole), one.remains(original, body), None, one.zone, self._declared)
+        return self._finish(items or self._natives(whole, body, None, kind))
 
-    def _framed(self, value: bytes, origin: Origin, recorded: datetime | None) -> Item:
-        if len(value) > limits.RECORD_BYTES:
-            return native.too_large(value, origin, recorded)
+    def _natives(self, whole: Refusal, body: Any, recorded: datetime | None, kind: Decoded = "document") -> list[Item]:
+        spelling = Spelling(semicolons=kind == "semicolon-cells")
+        drafts = native_remains(body, spelling, kind != "document", self._declared)
+        return [*salvage.refusals(whole, drafts, recorded, self._zone, self._declared)]
+
+    def _framed(self, value: bytes, origin: Origin, recorded: datetime | None) -> list[Item]:
+        """The original is the record as JSON, in which the rules can tell which values quarantine must not keep."""
         try:
-            return native.parse_document(self._decoder.decode(value), origin, recorded, self._zone, value)
+            document = self._decoder.decode(value)
         except Fault as fault:
-            return _refusal(fault, value, origin, recorded)
+            body, raw = fault.remains(), value[:4096] if len(value) > limits.RECORD_BYTES else value
+            if isinstance(fault, TooLarge) and isinstance(body, dict):  # It will never be read again.
+                raw = native.outline(body)
+            return self._natives(Refusal(recorded or UNTIMED, origin, raw, fault.reason, str(fault)), body, recorded)
+        item = native.parse_document(document, origin, recorded, self._zone)
+        if isinstance(item, Refusal) and isinstance(document, list):
+            return self._natives(item, document, recorded)
+        return [item]
 
     def _again(self, original: Original, refusal: Refusal, recorded: datetime | None) -> list[Item]:
         """A quarantined message of a mapped input, sent again."""
@@ -120,10 +142,6 @@ class Reader:
             for number, item in enumerate(items, 1):
                 item.origin = Origin(item.origin.source, item.origin.partition, item.origin.offset, number)
         return [self._privacy.apply(item) for item in items] if self._privacy else items
-
-
-def _refusal(fault: Fault, raw: bytes, origin: Origin, recorded: datetime | None) -> Refusal:
-    return Refusal(recorded or UNTIMED, origin, raw, fault.reason, str(fault))
 
 
 def _text(header: bytes | str) -> str:

@@ -1,33 +1,71 @@
 """Native records whose values need reading first: a row of a CSV file, or times in an input's own format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sidecar.formats.tables import fold
+from sidecar.formats.tables import fold, without_nulls
+from sidecar.intake import cells, salvage
 from sidecar.intake.cells import Spelling
-from sidecar.intake.mapping import Draft
-from sidecar.settings.inputs import MAPS, SHAPES
+from sidecar.intake.declared import Declared
+from sidecar.intake.mapping import NO_VALUE, Draft
+from sidecar.settings.inputs import DELETED, MAPS, SHAPES
 
 COLUMNS = ("type", "event_time")
 """By these the header of a native CSV file is found."""
-_BY_COLUMN = {fold(name): name for shape in SHAPES.values() for name in ("type", *shape.__struct_fields__)}
+_BY_COLUMN = {fold(name): name for shape in SHAPES.values() for name in ("type", DELETED, *shape.__struct_fields__)}
+_TAKES_ANY_TEXT = frozenset([*cells.IDS, "intensity"])
 
 
-def native_draft(body: dict[str, Any], spelling: Spelling, cells: bool, attributes: Sequence[str]) -> Draft:
-    """A value that cannot be read stays as it was, so that the original in quarantine shows it."""
-    fields, entries = _by_field(body, attributes) if cells else (dict(body), {})
+def native_draft(body: dict[str, Any], spelling: Spelling, is_row: bool, declared: Declared) -> Draft:
+    """A row's draft is its original in quarantine, and a redrive reads that as JSON.
+
+    So a cell that cannot be read stays, for people to see, and is put in a list where JSON would take it as it is.
+    """
+    fields, entries = _by_field(without_nulls(body), declared.attributes) if is_row else (dict(body), {})
     shape = SHAPES.get(kind) if isinstance(kind := fields.get("type"), str) else None
     problem = None
     for name in shape.__struct_fields__ if shape else ():
-        if fields.get(name) is not None and (cells or name.endswith("_time")):
+        if (given := fields.get(name)) is not None and (is_row or name in cells.TIMES):
             try:
-                fields[name] = spelling.field(name, fields[name], cells)
+                value = spelling.cell(name, given) if is_row else given
+                fields[name] = None if value is None else spelling.field(name, value, is_row)
             except ValueError as error:
                 problem = problem or f"Correct {name}: {error}."
+                fields[name] = [given] if name in _TAKES_ANY_TEXT else given
+    if kind == "outcome":
+        problem = _read_value(fields, body if is_row else None, spelling, declared) or problem
     for name, given in entries.items():
         if isinstance(whole := fields.get(name) or {}, dict):
             fields[name] = whole | spelling.entry(given)
     return fields, problem
+
+
+def native_remains(body: Any, spelling: Spelling, is_row: bool, declared: Declared) -> Iterator[dict[str, Any]]:
+    """The names and times of the records in what is left of a message."""
+    for one in body if isinstance(body, list) else [body]:
+        if isinstance(one, dict):
+            kept = {key: value for key, value in one.items() if _BY_COLUMN.get(fold(str(key))) in salvage.FIELDS}
+            yield native_draft(kept, spelling, is_row, declared)[0]
+
+
+def _read_value(fields: dict[str, Any], row: dict[str, Any] | None, spelling: Spelling, known: Declared) -> str | None:
+    target, name, value = known.target(fields), DELETED, fields.get("value")
+    if row is not None and value is None:  # A class may be called NULL.
+        value = next((cell for column, cell in row.items() if fold(column) == "value"), "")
+    try:
+        deleted = row is not None and spelling.cell(DELETED, fields.get(DELETED, ""))
+        if deleted and cells.boolean(deleted):
+            fields["value"] = None
+            return None
+        name = "value"
+        if row is not None and "value" not in fields and not (target and value in (target.classes or ())):
+            fields["value"] = ""
+            return f"Correct value: the cell is blank or null. {NO_VALUE}."
+        fields["value"] = spelling.value(value, row is not None, target)
+    except ValueError as error:
+        fields["value"] = [value]
+        return f"Correct {name}: {error}."
+    return None
 
 
 def _by_field(row: dict[str, Any], attributes: Sequence[str]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

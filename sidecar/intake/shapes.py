@@ -9,16 +9,19 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from sidecar.intake.times import parse_time
+from sidecar.intake.times import Day, parse_day, parse_time
 from sidecar.rules import limits, records
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.quarantine import REASONS
 
-Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARACTERS)] | int
+EXACT = 2**53
+"""A float below this is one integer. At or above it, it stands for several."""
+Whole = Annotated[float, Meta(multiple_of=1, gt=-EXACT, lt=EXACT)]
+Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARACTERS)] | int | Whole
 Number = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[float, Meta(ge=-1e300, le=1e300)]
 Probability = Annotated[float, Meta(gt=0, le=1)]
 Position = Annotated[int, Meta(ge=1, le=2**31 - 1)]
-Sequence = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Sequence = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Whole
 Time = str | int | float
 Map = dict[str, Any]
 
@@ -26,8 +29,27 @@ Map = dict[str, Any]
 class TooDeep(ValueError): ...
 
 
-def _text(value: str | int | None) -> str | None:
-    return value if value is None or value.__class__ is str else str(value)
+def whole(value: Any) -> Any:
+    """7.0 is 7. A data frame turns a column of integers into floats as soon as one is missing."""
+    return int(value) if value.__class__ is float and value.is_integer() and abs(value) < EXACT else value
+
+
+def name_in(value: object) -> str | None:
+    """An id that has not been checked, as text. None if it is no id."""
+    value = whole(value)
+    return (str(value)[: limits.ID_CHARACTERS] or None) if type(value) in (str, int) else None
+
+
+def _id(value: str | int | float) -> str:
+    return value if value.__class__ is str else str(int(value))
+
+
+def _text(value: str | int | float | None) -> str | None:
+    return value if value is None or value.__class__ is str else str(int(value))
+
+
+def _attributes(given: Map | None) -> Map | None:
+    return _checked(given) and {name: whole(value) for name, value in given.items()}  # type: ignore[union-attr]
 
 
 def _checked(value: Any, depth: int = 2) -> Any:
@@ -66,9 +88,9 @@ class Recommendation(Shape, kw_only=True):
     recommended: Id | None = None
     reasons: list[Any] | None = None
     features: Map | None = None
-    features_ref: str | int | None = None
+    features_ref: str | int | Whole | None = None
     shadow: bool | None = None
-    variant: str | int | None = None
+    variant: str | int | Whole | None = None
     attributes: Map | None = None
     consent: bool | None = None
 
@@ -77,8 +99,8 @@ class Recommendation(Shape, kw_only=True):
             time,
             _text(self.event_id),
             _text(self.case_id),
-            str(self.model),
-            str(self.model_version),
+            _id(self.model),
+            _id(self.model_version),
             self.score,
             _text(self.recommended),
             _checked(self.reasons),
@@ -86,7 +108,7 @@ class Recommendation(Shape, kw_only=True):
             _text(self.features_ref),
             self.shadow or False,
             _text(self.variant),
-            _checked(self.attributes),
+            _attributes(self.attributes),
             self.consent,
         )
 
@@ -108,12 +130,14 @@ class Decision(Shape, kw_only=True):
     consent: bool | None = None
 
     def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
-        candidates = self.candidates and [str(one) if one.__class__ is int else one for one in self.candidates]
+        candidates = self.candidates and [
+            str(one) if one.__class__ is int else one for one in map(whole, self.candidates)
+        ]
         return records.Decision(
             time,
             _text(self.event_id),
             _text(self.case_id),
-            str(self.selected),
+            _id(self.selected),
             _text(self.policy_id),
             _text(self.policy_version),
             _checked(candidates),
@@ -122,7 +146,7 @@ class Decision(Shape, kw_only=True):
             self.threshold,
             self.assignment,
             self.propensity,
-            _checked(self.attributes),
+            _attributes(self.attributes),
             self.consent,
         )
 
@@ -131,8 +155,8 @@ class Action(Shape, kw_only=True):
     path: Id
     decision_id: Id
     action: Id
-    actor: str | int | None = None
-    reason: str | int | None = None
+    actor: str | int | Whole | None = None
+    reason: str | int | Whole | None = None
     position: Position | None = None
     saw_model_output: bool | None = None
     details: Map | None = None
@@ -143,14 +167,14 @@ class Action(Shape, kw_only=True):
         return records.Action(
             time,
             _text(self.event_id),
-            str(self.action),
+            _id(self.action),
             _text(self.actor),
             _text(self.reason),
             self.position,
             self.saw_model_output,
             _checked(self.details),
             self.consent,
-            self.sequence,
+            whole(self.sequence),
         )
 
 
@@ -174,43 +198,56 @@ class Outcome(Shape, kw_only=True):
         value = self.value
         if value is None and self.corrects is None and (self.event_id is None or self.sequence is None):
             raise ValueError("an outcome needs a value: it can be null only with corrects, or event_id and sequence")
-        if isinstance(value, bool) or (isinstance(value, float) and value.is_integer() and abs(value) < 2**53):
-            value = int(value)
+        day = self._day(time, zone)
         return records.Outcome(
-            time,
+            day.last if day else time,
             _text(self.event_id),
             _text(self.case_id),
-            str(self.target),
-            str(self.source),
-            value,
+            _id(self.target),
+            _id(self.source),
+            int(value) if value.__class__ is bool else whole(value),
             _text(self.corrects),
             self.saw_model_output or False,
             self.sample_probability,
             self.consent,
-            self.sequence,
+            whole(self.sequence),
+            day.first if day else None,
         )
+
+    def _day(self, time: datetime, zone: tzinfo | None) -> Day | None:
+        """A record that has been checked once gives its day as two moments, so that it no longer needs a zone."""
+        day = parse_day(self.event_time, zone)
+        if self.day_start is None:
+            return day
+        given = Day(parse_time(self.day_start, zone, "day_start"), day.last if day else time)
+        if not given.is_whole() or (day and day != given):
+            raise ValueError("day_start must be the first moment of a day, and event_time its last microsecond")
+        return given
 
 
 class Heartbeat(Shape, kw_only=True):
     path: Id
     source: Id
     since: Time | None = None
-    reason: str | int | None = None
+    reason: str | int | Whole | None = None
 
     def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        """Dated by a day alone, it was sent at some time of that day, so it speaks only for the day's start."""
         since = None if self.since is None else _since(self.since, time, zone)
-        return records.Heartbeat(time, _text(self.event_id), str(self.source), since, _text(self.reason))
+        return records.Heartbeat(time, _text(self.event_id), _id(self.source), since, _text(self.reason))
 
 
 class Outage(Shape, kw_only=True):
     path: Id
     source: Id
     since: Time
-    reason: str | int | None = None
+    reason: str | int | Whole | None = None
 
     def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        if day := parse_day(self.event_time, zone):
+            time = day.last
         since = _since(self.since, time, zone)
-        return records.Outage(time, _text(self.event_id), str(self.source), since, _text(self.reason))
+        return records.Outage(time, _text(self.event_id), _id(self.source), since, _text(self.reason))
 
 
 class Policy(Shape, kw_only=True):
@@ -220,7 +257,7 @@ class Policy(Shape, kw_only=True):
 
     def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         definition = _checked(self.definition)
-        return records.Policy(time, _text(self.event_id), str(self.policy_id), str(self.policy_version), definition)
+        return records.Policy(time, _text(self.event_id), _id(self.policy_id), _id(self.policy_version), definition)
 
 
 class Erasure(Shape, kw_only=True):

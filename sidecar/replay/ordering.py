@@ -3,8 +3,8 @@
 import heapq
 import struct
 from collections.abc import Iterable, Iterator
-from datetime import datetime
-from itertools import chain
+from datetime import UTC, datetime, timedelta
+from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 
@@ -21,16 +21,34 @@ _LENGTH = struct.Struct(">I")
 _ITEM_OVERHEAD = 200
 _BLOCK_BYTES = 32 << 10
 _FILES_AT_ONCE = 100
+_TOP_BYTES = 12 << 20
+_FUTURE = timedelta(days=1)
+_AT_THE_END = datetime.max.replace(tzinfo=UTC)
 
 
-def timed(items: Iterable[Item]) -> Iterator[Item]:
-    """Give a line with no readable time the previous line's. Before any time is known it is left `UNTIMED`."""
-    previous = UNTIMED
-    for item in items:
-        if item.recorded is UNTIMED:
-            item.recorded = previous
-        previous = item.recorded
-        yield item
+def timed(items: Iterable[Item], now: datetime | None = None) -> Iterator[Item]:
+    """Give a line whose time is unreadable, or over a day past the present, the previous line's.
+
+    The lines at the top of a file have none before them, and take the first time that follows. Another file's would
+    depend on the order of the files. If none follows soon they are left `UNTIMED`.
+    """
+    latest = (now or datetime.now(UTC)) + _FUTURE
+    for _, lines in groupby(items, attrgetter("origin.source")):
+        previous, size = UNTIMED, 0
+        top: list[Item] = []
+        for item in lines:
+            if item.recorded is UNTIMED or item.recorded > latest:
+                item.recorded = previous
+            previous = item.recorded
+            if previous is UNTIMED and (size := size + len(item.raw) + _ITEM_OVERHEAD) < _TOP_BYTES:
+                top.append(item)
+                continue
+            for early in top:
+                early.recorded = previous
+                yield early
+            top.clear()
+            yield item
+        yield from top
 
 
 class Sorter:
@@ -49,28 +67,33 @@ class Sorter:
 
     def extend(self, items: Iterable[Item]) -> None:
         for item in items:
+            if item.recorded is UNTIMED:
+                item.recorded = _AT_THE_END
             self._items.append(item)
             self._bytes += len(item.raw) + _ITEM_OVERHEAD
             if self._bytes >= self._run_bytes:
                 self._spill()
 
     def finish(self, untimed: datetime | None = None) -> Iterator[Item]:
-        """Lines that came before any readable time are dated with the first time there is, else `untimed`."""
+        """Lines with no time get the last time there is, else `untimed`.
+
+        A refused outcome that names only a case touches the decisions before its recorded time, so the last is safe.
+        """
         items = self._sort_run()
         while len(self._chains) > _FILES_AT_ONCE:
             some, self._chains = self._chains[:_FILES_AT_ONCE], self._chains[_FILES_AT_ONCE:]
             self._chains.insert(0, self._new_file())
             _append(self._chains[0], heapq.merge(*map(_read, some), key=_recorded))
         merged = heapq.merge(*map(_read, self._chains), items, key=_recorded)
-        return _dated(merged, self.first or untimed or EPOCH)
+        return _dated(merged, self.last or untimed or EPOCH)
 
     def _sort_run(self) -> list[Item]:
         items, self._items, self._bytes = self._items, [], 0
         items.sort(key=_recorded)
         self.count += len(items)
-        if first := next((item.recorded for item in items if item.recorded != UNTIMED), None):
-            self.first = min(first, self.first or first)
-            self.last = max(items[-1].recorded, self.last or first)
+        if last := next((item.recorded for item in reversed(items) if item.recorded != _AT_THE_END), None):
+            self.first = min(items[0].recorded, self.first or last)
+            self.last = max(last, self.last or last)
         return items
 
     def _spill(self) -> None:
@@ -85,10 +108,10 @@ class Sorter:
         return self._scratch / f"run-{self._files}"
 
 
-def _dated(items: Iterator[Item], first: datetime) -> Iterator[Item]:
+def _dated(items: Iterator[Item], last: datetime) -> Iterator[Item]:
     for item in items:
-        if item.recorded < first:
-            item.recorded = first
+        if item.recorded > last:
+            item.recorded = last
         yield item
 
 

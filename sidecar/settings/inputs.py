@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, create_model, field_validator, mode
 
 from sidecar.formats.faults import Fault
 from sidecar.intake import shapes
-from sidecar.intake.cells import Spelling
+from sidecar.intake.cells import TIMES, Spelling
 from sidecar.intake.times import parse_time
 from sidecar.rules.ledger import STREAMS
 from sidecar.rules.records import NATIVE_TOPICS
@@ -29,6 +29,8 @@ SHAPES = {
         shapes.Policy,
     )
 }
+DELETED = "deleted"
+"""A column or a mapping cannot tell null from absent, so it says with this that an outcome's value is null."""
 MAPS = ("features", "attributes", "details", "definition")
 Format = Literal["json", "avro", "bare-avro", "csv", "kserve", "opa", "sagemaker-capture", "sagemaker-ground-truth"]
 
@@ -82,12 +84,16 @@ class RecordSettings(Section):
     def _fits_its_type(self) -> Self:
         shape, fields = SHAPES[self.type], self.fields()
         given = {*fields, *self.entries}
-        if foreign := sorted(given - set(shape.__struct_fields__)):
+        if foreign := sorted(given - {*shape.__struct_fields__, *([DELETED] if self.type == "outcome" else [])}):
             raise ValueError(f"a record of type {self.type} has no {foreign[0]}")
         if missing := [name for name in shapes.required(shape) if name not in given]:
             raise ValueError(f"a record of type {self.type} needs {', '.join(missing)}")
-        if self.type == "outcome" and not (given & {"decision_id", "case_id"} and given & {"value", "corrects"}):
+        if self.type == "outcome" and not (
+            given & {"decision_id", "case_id"} and given & {"value", "corrects", DELETED}
+        ):
             raise ValueError("an outcome needs decision_id or case_id, and value")
+        if DELETED in given and not ("corrects" in given or given >= {"event_id", "sequence"}):
+            raise ValueError("deleted needs corrects, or both event_id and sequence, to say which outcome it deletes")
         for name in _NEVER_CONSTANT:
             if name in fields and all(leaf.constant is not None for leaf in fields[name].leaves()):
                 raise ValueError(f'{name} cannot be a constant: say where it comes from, as in {{ body = "id" }}')
@@ -115,7 +121,7 @@ class RecordSettings(Section):
 def _can_be(field: str, constant: Any) -> bool:
     try:
         value = Spelling().field(field, constant, untyped=False)
-        if field.endswith("_time"):
+        if field in TIMES:
             parse_time(value, UTC)
     except (ValueError, TypeError, ArithmeticError, Fault):
         return False
@@ -126,7 +132,9 @@ def _is_source(table: dict[str, Any]) -> bool:
     return any(isinstance(table.get(kind), (str, list)) for kind in KINDS) or "constant" in table
 
 
-_FIELDS: dict[str, Any] = {name: (Source | None, None) for shape in SHAPES.values() for name in shape.__struct_fields__}
+_FIELDS: dict[str, Any] = {
+    name: (Source | None, None) for shape in SHAPES.values() for name in (*shape.__struct_fields__, DELETED)
+}
 _WithFields = create_model("RecordSettings", __base__=RecordSettings, **_FIELDS)
 
 
@@ -139,7 +147,7 @@ class InputSettings(Section):
     where: Conditions = ()
     timezone: ZoneName | None = None
     time_format: str | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "d"] | None = None
     decimal: Literal[".", ","] | None = None
     bundle: str | None = None
     """OPA: the bundle whose revision is the policy version."""

@@ -181,4 +181,4 @@ def test_a_record_in_avro_is_the_same_as_in_json(record):
     message = single_object(shipped(record["type"]), document)
     [from_avro], [from_json] = read(settings_with(), message), read(settings_with(), json.dumps(record).encode())
     assert msgspec.json.encode(records([from_avro])) == msgspec.json.encode(records([from_json]))
-    assert from_avro.raw == message
+    assert records(read(settings_with(), from_avro.raw)) == records([from_json]) and from_avro.raw.startswith(b"{")

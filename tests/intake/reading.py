@@ -25,6 +25,8 @@ PATHS = """
 [paths.support]
 attributes = ["region"]
 targets.needed = { window = "14d", sources.helpdesk = { kind = "exposed" } }
+targets.verdict = { window = "14d", type = "category", sources.helpdesk = { kind = "exposed" } }
+targets.grade = { window = "14d", type = "category", classes = ["NULL", "NA", "3"], sources.qa = { kind = "exposed" } }
 """
 DECISION = {"type": "decision", "path": "support", "decision_id": "d1", "event_time": TIME, "selected": "general"}
 OUTCOME = {"type": "outcome", "path": "support", "decision_id": "d1", "event_time": TIME}

@@ -131,7 +131,7 @@ def test_so_is_a_bad_row(tmp_path, row, reason):
 @pytest.mark.parametrize(
     ("cell", "options", "value"),
     [
-        *[("007", "", "007"), ("FALSE", "", 0), ("0,5", "", 0.5), ("0.125", "", 0.125), ("-1E3", "", -1000)],
+        *[("007", "", 7), ("FALSE", "", 0), ("0,5", "", 0.5), ("0.125", "", 0.125), ("-1E3", "", -1000)],
         *[("1.234,5", "", 1234.5), ("1,234.5", "", 1234.5), ("1 234", "", 1234), ("1,234,567", "", 1234567)],
         *[("1.234", 'decimal = ","', 1234), ("1,234", 'decimal = ","', 1.234), ("1,234", 'decimal = "."', 1234)],
         *[("1_0", "", "1_0"), ("won, late", "", "won, late"), ("\uff11.\uff15", "", 1.5), ("v1.2", "", "v1.2")],
@@ -181,8 +181,9 @@ def test_a_point_is_a_decimal_mark_in_a_file_with_commas(tmp_path):
         (b"PK\x03\x04", "workbook"),
         (CSV.replace("event_time", "when"), "the column 'event_time'"),
         (CSV.replace("selected", "Path"), "same name"),
+        (json.dumps([OUTCOME | {"value": float("nan")}], indent=1), "not one JSON value"),
     ],
-    ids=["gzip", "avro", "utf-16", "xlsx", "no-column", "twice"],
+    ids=["gzip", "avro", "utf-16", "xlsx", "no-column", "twice", "broken-array"],
 )
 def test_a_file_that_cannot_be_read_whole_is_an_error(tmp_path, content, message):
     with pytest.raises(SidecarError, match=f"cannot read .*{message}"):

@@ -53,6 +53,8 @@ SAMPLES = {
     "recommendation": (SETTINGS, [], SCORE),
     "decision": (SETTINGS, [], DECISION | {"candidates": [1], "propensity": 1, "case_id": "c", "threshold": 1}),
     "outcome": (SETTINGS, [], OUTCOME | {"corrects": "e", "event_id": "f"}),
+    "update": (SETTINGS, [], OUTCOME | {"event_id": 7.0, "sequence": 2, "event_time": "2026-03-29", "day_start": None}),
+    "outage": (SETTINGS, [], OUTCOME | {"type": "outage", "since": "2026-02-01", "reason": "down"}),
     "resent": (KEYED, [], RESENT | {"key": "MQ==", "headers": {"ce_id": "1"}, "received": TIME}),
     "scored": (test_inputs.SCORED, ["scored"], test_inputs.PAYMENT),
     "slates": (test_inputs.SLATES, ["slates"], test_inputs.SLATE),

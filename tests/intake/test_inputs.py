@@ -23,9 +23,9 @@ PAYMENT, SLATE = map(json.loads, blocks("inputs.md", "json"))
 
 
 def outcomes(options="", top="", **fields):
-    usual = {"decision_id": '{ body = "id" }', "event_time": f'"{TIME}"', "value": "1"}
+    usual = {"decision_id": '{ body = "id" }', "event_time": f'"{TIME}"', "value": "1", "target": '"needed"'}
     lines = "\n".join(f"{name} = {source}" for name, source in (usual | fields).items())
-    constants = 'type = "outcome"\npath = "support"\ntarget = "needed"\nsource = "helpdesk"'
+    constants = 'type = "outcome"\npath = "support"\nsource = "helpdesk"'
     return settings_with(f"{top}\n[inputs.mine]\n{options}\n[[inputs.mine.records]]\n{constants}\n{lines}")
 
 
@@ -102,7 +102,8 @@ def test_each_element_of_a_batch_is_a_message_and_is_quarantined_alone():
     ],
 )
 def test_where_a_value_can_come_from(source, body, value):
-    [record] = records(mapped(outcomes(value=source), body, key=b"007", headers={"x-VALUE": b"0.5"}))
+    settings = outcomes(value=source, target='"verdict"' if isinstance(value, str) else '"needed"')
+    [record] = records(mapped(settings, body, key=b"007", headers={"x-VALUE": b"0.5"}))
     assert (record["value"], type(record["value"])) == (value, type(value))
 
 
@@ -131,11 +132,12 @@ def test_a_binary_key_is_not_taken_for_text():
 @pytest.mark.parametrize(
     ("options", "given", "time"),
     [
-        ('time_unit = "ms"', 86_400_000, "1970-01-02T00:00:00Z"),
+        ('time_unit = "ms"', 631_238_400_000, "1990-01-02T00:00:00Z"),
+        ('time_unit = "d"', 20513, "2026-03-01T14:59:59.999999Z"),
         ('time_unit = "ns"', "1772357400000001999", "2026-03-01T09:30:00.000001Z"),
         ('time_format = "%d/%m/%Y %H:%M"\ntimezone = "Europe/Paris"', "01/03/2026 10:30", TIME),
         ('time_format = "%m/%d/%Y %I:%M %p %z"', "03/01/2026 04:30 AM -0500", TIME),
-        ('time_format = "%Y%m%d"', 20260301, "2026-02-28T15:00:00Z"),
+        ('time_format = "%Y%m%d"', 20260301, "2026-03-01T14:59:59.999999Z"),
         ("", "2026-03-01 18:30:00", TIME),
     ],
 )

@@ -46,6 +46,30 @@ def test_what_is_no_time_is_refused_by_the_name_of_its_field(value):
         parse_time(value, UTC, "closed_at")
 
 
+@pytest.mark.parametrize(
+    ("value", "advice"),
+    [
+        *[(days, 'means 2026-03-04, set time_unit = "d"') for days in (20516, "20516", 20516.0)],
+        *[(digits, 'time_format = "%Y%m%d%H%M%S"') for digits in (20260304153000, "20260304153000")],
+        *[(20260304, 'time_format = "%Y%m%d"'), (202603041530, 'time_format = "%Y%m%d%H%M"')],
+        *[(0, "placeholder"), (-1, "placeholder"), (3600, "duration")],
+    ],
+)
+def test_an_implausible_unix_time_is_refused_with_its_likely_meaning(value, advice):
+    with pytest.raises(ValueError, match="between 1990 and 2100") as raised:
+        parse_time(value, UTC)
+    assert advice in str(raised.value)
+
+
+@pytest.mark.parametrize("scale", [1, 10**3, 10**6, 10**9])
+def test_the_bounds_of_a_unix_time_are_exact(scale):
+    first, past = 631152000 * scale, 4133980800 * scale
+    assert (parse_time(first, None).year, parse_time(past - 1, None).year) == (1990, 2100)
+    for value in (first - 1, past):
+        with pytest.raises(ValueError, match="between 1990 and 2100"):
+            parse_time(value, None)
+
+
 @given(st.text() | st.integers() | st.floats(allow_nan=False) | st.from_regex(r"[0-9]{4}-[0-9T:.Z+ -]{0,30}"))
 def test_anything_is_a_time_in_utc_or_a_value_error(value):
     try:

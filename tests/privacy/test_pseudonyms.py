@@ -40,7 +40,7 @@ def privacy(key=KEY):
 
 
 def read(message, key=KEY):
-    data = message if isinstance(message, bytes) else json.dumps(message | {"event_time": 1}).encode()
+    data = message if isinstance(message, bytes) else json.dumps(message | {"event_time": 1772323200}).encode()
     return privacy(key).apply(parse_json(data, Origin(0, 0, 0), START, None))
 
 
@@ -70,7 +70,7 @@ def test_labels_still_join_and_nothing_in_the_folder_holds_what_was_removed(home
 
 def test_what_capture_passes_to_kafka_is_private_already(home, kafka, prefix):
     with capture(home, kafka.bootstrap, prefix, SETTINGS) as sidecar:
-        assert sidecar.post([record | {"event_time": 1} for record in RECORDS]).status == 200
+        assert sidecar.post([record | {"event_time": 1772323200} for record in RECORDS]).status == 200
     messages = [value for values in native_messages(kafka.bootstrap, prefix).values() for value in values]
     items = [parse_json(value, Origin(0, 0, 0), START, None) for value in messages]
     assert len(items) == len(RECORDS) and "SECRET" not in repr(items)

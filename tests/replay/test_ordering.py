@@ -1,5 +1,6 @@
 import random
 import tempfile
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,9 @@ from sidecar.rules.records import Origin
 from tests.rules.desk import at
 
 
-def items(seconds):
+def items(seconds, file="file"):
     times = [UNTIMED if second is None else at(seconds=second) for second in seconds]
-    return [Refusal(time, Origin("file", -1, line), b"x", "invalid", "") for line, time in enumerate(times)]
+    return [Refusal(time, Origin(file, -1, line), b"x", "invalid", "") for line, time in enumerate(times)]
 
 
 def lines_in_order(folder, seconds, run_bytes):
@@ -43,9 +44,26 @@ def test_sorted_input_spills_to_one_run(tmp_path, seconds, runs):
 
 
 @pytest.mark.parametrize("run_bytes", [1, 10**6])
-def test_a_line_with_no_time_takes_the_previous_lines_or_else_the_first_there_is(tmp_path, run_bytes):
+def test_a_line_with_no_time_takes_the_previous_lines_or_else_the_next(tmp_path, run_bytes):
     sorter = Sorter(tmp_path, run_bytes)
     sorter.extend(timed(items([None, 9, None, 3, None])))
     found = [(item.origin.offset, item.recorded) for item in sorter.finish()]
-    assert found == [(line, at(seconds=second)) for line, second in [(0, 3), (3, 3), (4, 3), (1, 9), (2, 9)]]
+    assert found == [(line, at(seconds=second)) for line, second in [(3, 3), (4, 3), (0, 9), (1, 9), (2, 9)]]
     assert (sorter.count, sorter.first, sorter.last) == (5, at(seconds=3), at(seconds=9))
+
+
+def test_a_time_over_a_day_past_the_present_moves_no_clock():
+    day = 86_400
+    found = timed(items([day + 1, 5, day, 10**9, 7]), now=at(seconds=0))
+    assert [item.recorded for item in found] == [at(seconds=second) for second in (5, 5, day, day, 7)]
+
+
+@pytest.mark.parametrize("run_bytes", [1, 10**6])
+@pytest.mark.parametrize("order", list(permutations("abc")))
+def test_no_line_takes_its_time_from_the_order_of_the_files(tmp_path, order, run_bytes):
+    files = {"a": [8, 2], "b": [None, 4], "c": [None, 10**10]}
+    sorter = Sorter(tmp_path, run_bytes)
+    sorter.extend(timed(item for name in order for item in items(files[name], name)))
+    found = [(item.origin.source, item.recorded) for item in sorter.finish()]
+    assert found == [(name, at(seconds=second)) for name, second in zip("abbacc", [2, 4, 4, 8, 8, 8], strict=True)]
+    assert sorter.last == at(seconds=8)

@@ -34,8 +34,8 @@ def native_messages(bootstrap, prefix):
 def test_the_manuals_request_reaches_kafka_and_its_bad_record_is_still_refused_there(kafka, prefix, tmp_path):
     body = re.search("<<END(.*)END", blocks("docs/http.md", "sh")[1], re.DOTALL)[1]
     body = body.replace("$(date +%s)", str(int(time.time())))
-    beat = {"type": "heartbeat", "path": "support", "source": "helpdesk", "event_time": 1}
-    erasure = {"type": "erasure", "path": "support", "case_id": "c1", "event_time": 1}
+    beat = {"type": "heartbeat", "path": "support", "source": "helpdesk", "event_time": 1772323200}
+    erasure = {"type": "erasure", "path": "support", "case_id": "c1", "event_time": 1772323200}
     with capture(tmp_path, kafka.bootstrap, prefix) as sidecar:
         answer = sidecar.post(body.encode(), Authorization="Bearer s3cret")
         assert answer.body == json.loads(blocks("docs/http.md", "json")[0])

@@ -106,7 +106,7 @@ def test_bad_records_are_reported_in_order_and_stored_with_the_good():
 
 def test_a_producer_cannot_erase_even_by_way_of_a_redrive():
     with server() as sink:
-        answer = sink.post({"type": "erasure", "path": "support", "decision_id": "d1", "event_time": 1})
+        answer = sink.post({"type": "erasure", "path": "support", "decision_id": "d1", "event_time": 1772323200})
         assert call(sink.port, "/v1/control", []).status == 404
     assert answer.body["results"][0]["reason"] == "invalid"
     [item] = sink.items

@@ -39,11 +39,12 @@ class Capture(System):
 class GroundTruth(System):
     def open(self, message: Message) -> bool:
         line = table(message.body, "groundTruthData")
-        truth, message.untyped_rows = _payload(table(line.get("groundTruthData"), "groundTruthData"))
         event, folders = table(line.get("eventMetadata"), "eventMetadata"), _folders(message)
         # A label has no time of its own. The end of its hour is never before the decision that it is about.
         time = "{}-{}-{}T{}:59:59.999999Z".format(*folders.groups()[2:]) if folders else None
-        message.meta |= {"id": event.get("eventId") or event.get("inferenceId"), "time": time, "rows": _rows(truth)}
+        message.meta |= {"id": event.get("eventId") or event.get("inferenceId"), "time": time}
+        truth, message.untyped_rows = _payload(table(line.get("groundTruthData"), "groundTruthData"))
+        message.meta["rows"] = _rows(truth)
         return True
 
 

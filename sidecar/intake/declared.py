@@ -1,0 +1,22 @@
+"""What the paths declare that bears on how a record is read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sidecar.intake.shapes import name_in
+from sidecar.rules.rulebook import Target
+from sidecar.settings import Settings
+
+
+class Declared:
+    def __init__(self, settings: Settings) -> None:
+        self.paths = frozenset(settings.paths)
+        self.attributes = [name for path in settings.paths.values() for name in path.attributes]
+        self._targets: dict[tuple[str | None, str | None], Target] = {
+            (path_name, name): target.rules()
+            for path_name, path in settings.paths.items()
+            for name, target in path.targets.items()
+        }
+
+    def target(self, outcome: Mapping[str, Any]) -> Target | None:
+        return self._targets.get((name_in(outcome.get("path")), name_in(outcome.get("target"))))
