@@ -75,7 +75,7 @@ class Ledger:
         offered = {}
         for record in training:
             key, now = key_of(record), None if record.get("retracted") else (record["revision"], record["value"])
-            if now == offered.get(key):
+            if now and now == offered.get(key):  # A withdrawal of consent retracts what may never have been there.
                 self.faults.append(f"{key}: training has a repeat")
             offered[key] = now
         for key in self.eligible.keys() | offered.keys():

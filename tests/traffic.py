@@ -1,4 +1,5 @@
-"""Seeded, untidy traffic that reaches every rule: missing and late parts, moved cases, corrections, conflicts."""
+"""Seeded, untidy traffic that reaches every rule: missing and late parts, moved cases, corrections, updates,
+conflicts, refused records, and feeds that pause, lose outcomes and vouch for them."""
 
 import random
 from datetime import UTC, datetime, timedelta
@@ -21,8 +22,10 @@ attributes = ["region"]
 window = "{8 * ms:.0f}ms"
 grace = "{2 * ms:.0f}ms"
 censored_by = ["general"]
-sources.helpdesk = {{ kind = "exposed" }}
-sources.reopened = {{ kind = "proxy", silence = 0, silence_means = "every reopening is reported" }}
+revealed_by = ["specialist"]
+sources.helpdesk = {{ kind = "exposed", formerly = ["hotline"] }}
+sources.calls = {{ kind = "exposed" }}
+sources.reopened = {{ kind = "proxy", silence = 0, silence_means = "all are reported", max_pause = "{2.5 * ms:.0f}ms" }}
 sources.blind = {{ kind = "independent", windowed = false, combine = "first" }}
 sources.board = {{ kind = "adjudicated" }}
 
@@ -35,16 +38,22 @@ keep = {keep}
 [paths.ads.targets.spend]
 window = "{6 * ms:.0f}ms"
 grace = "{2 * ms:.0f}ms"
-sources.shop = {{ kind = "exposed", combine = "sum", silence = 0, silence_means = "every order is logged" }}
+[paths.ads.targets.spend.sources.shop]
+kind = "exposed"
+combine = "sum"
+silence = 0
+silence_means = "every order is logged"
+max_pause = "{2.5 * ms:.0f}ms"
 [paths.ads.targets.click]
 window = "{2 * ms:.0f}ms"
 grace = "{1 * ms:.0f}ms"
+type = "binary"
 sources.web = {{ kind = "exposed", combine = "max" }}
 """
 
 
 SOURCES = {
-    "desk": [("needed", "helpdesk"), ("needed", "reopened"), ("needed", "blind"), ("needed", "board")],
+    "desk": [("needed", name) for name in ("helpdesk", "hotline", "calls", "reopened", "reopened", "blind", "board")],
     "ads": [("spend", "shop"), ("click", "web")],
 }
 
@@ -73,9 +82,23 @@ class Traffic:
             (time + 12 * self.unit, policy | {"policy_version": 2, "definition": {"threshold": 0.6}}),
         ]
 
-    def heartbeats(self, time):
+    def plain_heartbeats(self, time):
         beat = {"type": "heartbeat", "event_time": time.isoformat()}
-        return [(time, beat | {"path": "desk", "source": "reopened"}), (time, beat | {"path": "ads", "source": "shop"})]
+        return [beat | {"path": "desk", "source": "reopened"}, beat | {"path": "ads", "source": "shop"}]
+
+    def heartbeats(self, time):
+        """Call it every two units. A missed heartbeat may leave a hole, and a vouch or an outage may come twice."""
+        records, declared = [], []
+        for beat in self.plain_heartbeats(time):
+            if not self._odd():
+                records.append((time, beat))
+            if self._odd():
+                until = self._after(time, -14, 0)
+                span = {"since": self._after(until, -2, 0).isoformat(), "event_time": until.isoformat()}
+                declared.append((self._after(time, 0, 1), beat | span | {"type": "outage"}))
+            if self._odd():
+                declared.append((self._after(time, 0, 1), beat | {"since": self._after(time, -25, 0).isoformat()}))
+        return records + declared + [(self._after(sent, 1, 6), record) for sent, record in declared if self._odd(2)]
 
     def case(self, time):
         self.cases += 1
@@ -96,9 +119,17 @@ class Traffic:
         decision["policy_version"] = choice([2, 3, None]) if self._odd() else 1
         decision["case_id"] = None if self._odd() else case_id
         action = {"type": "action", "action": choice(["general", "specialist", "specialist"]), "event_id": "a"}
+        action["action"] = "letter" if self._odd() else action["action"]
         parts = [(score, self._after(time, -0.2, 0)), (decision, time), (action, self._after(time, 0, 2))]
         if self._odd():
             parts.append((score | {"model_version": 8, "shadow": True}, time))
+        if self._odd():
+            later = {
+                "action": choice(["general", "specialist", "letter"]),
+                "sequence": choice([None, 1]),
+                "event_id": "b",
+            }
+            parts.append((action | later | {"position": 0 if self._odd() else None}, parts[2][1]))
         records = [self._sent(ids | part, when) for part, when in parts if not self._odd(0.5)]
         if records and self._odd(0.3):
             recorded, record = choice(records)
@@ -111,15 +142,25 @@ class Traffic:
         target, source = self.random.choice(SOURCES[path])
         outcome = ids | {"type": "outcome", "path": path, "target": target, "value": self.random.choice([0, 1, 1])}
         outcome |= {"source": "stranger" if self._odd(0.1) else source, "event_id": f"o{self.random.getrandbits(40)}"}
+        if self._odd(0.5):
+            outcome["value"] = self.random.choice(["NA", "yes", "0", 2])
         records = [self._sent(outcome, time)]
+        if self._odd(0.5):
+            records.append(self._sent(outcome | {"event_id": f"t{outcome['event_id']}", "value": 1}, time))
         while self._odd(1.5):
             corrects = "lost" if self._odd() else self.random.choice(records)[1]["event_id"]
             fix = {"corrects": corrects, "event_id": f"x{self.random.getrandbits(40)}"}
             records.append(
-                self._sent(outcome | fix | {"value": self.random.choice([None, 5])}, self._after(time, 0, 6))
+                self._sent(outcome | fix | {"value": self.random.choice([None, 0, 1])}, self._after(time, 0, 6))
             )
         if self._odd(0.3):
-            records.append((self._after(records[0][0], 1, 2), records[0][1] | {"value": 9}))
+            records.append(
+                (self._after(records[0][0], 1, 2), records[0][1] | {"value": int(outcome["value"] in (0, "0"))})
+            )
+        elif self._odd():
+            for sequence in range(self.random.randint(1, 3)):
+                update = {"sequence": sequence, "value": self.random.choice([None, 0, 1])}
+                records.append(self._sent(outcome | update, self._after(time, -1, 1)))
         return records
 
     def _sent(self, record, time):

@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 from tests.traffic import Traffic
 
+_OF_SOURCES = ("outcome", "heartbeat", "outage")
+
 
 def key_of(record):
     """Copies and conflicts follow their originals, so that which came first is never a tie between partitions."""
@@ -30,10 +32,10 @@ class Producer(threading.Thread):
             self._traffic.cases += 1  # No case of this burst is a neighbour of one in the last.
             records += self._traffic.generate(cases // days, 15, now - timedelta(days=day))
         for recorded, record in records:
-            if record["type"] not in ("outcome", "heartbeat"):
+            if record["type"] not in _OF_SOURCES:
                 self._send(record, recorded)
         self._deployment.flush()
-        return [item for item in records if item[1]["type"] in ("outcome", "heartbeat")]
+        return [item for item in records if item[1]["type"] in _OF_SOURCES]
 
     def run(self):
         self._traffic.cases += 1
@@ -51,13 +53,15 @@ class Producer(threading.Thread):
             self._deployment.producer.poll(0)
             time.sleep(0.02)
         time.sleep(self._unit.total_seconds() * 15)  # Past the end of every window.
-        self._beat(datetime.now(UTC))
+        for record in self._traffic.plain_heartbeats(datetime.now(UTC)):
+            self._send(record)
         self._deployment.flush()
         self.finished.set()
 
     def _beat(self, now):
-        for _, record in self._traffic.heartbeats(now):
-            self._send(record)
+        for recorded, record in self._traffic.heartbeats(now):
+            if not self.enough.is_set():
+                heapq.heappush(self._due, (recorded, next(self._order), record))
         return now + 2 * self._unit
 
     def _send(self, record, recorded=None):

@@ -9,7 +9,7 @@ from msgspec import Raw
 from sidecar.join import engine as engine_module
 from sidecar.join import state as state_module
 from sidecar.join.engine import Engine
-from sidecar.join.routing import encode_message, key_of
+from sidecar.join.routing import encode_message, encoded, key_of
 from sidecar.rules import ticks
 from sidecar.settings import parse_settings
 from sidecar.stream.checkpoint import decode_checkpoint
@@ -65,11 +65,11 @@ def test_a_busy_decision_is_not_encoded_for_each_of_its_records(monkeypatch, how
     engine, traffic = Engine(RULES, MemoryStore()), records("busy", 600)
     if how == "as letters":
         for key, message in letters(traffic):
-            assert engine.receive_letters([key], [Raw(message)]) == 1
+            assert engine.receive([key], [Raw(message)]) == 1
     else:
         for item in arrivals(traffic):
             engine.advance(ticks.reached(item.recorded) - 1)
-            engine.receive([item])
+            engine.receive(*encoded([item]))
     assert len(json.loads(engine.drain().outputs[-1][2])["actions"]) == 600
     assert max(sizes) > 20_000
     assert sum(size > 10_000 for size in sizes) == 1

@@ -8,6 +8,10 @@ from datetime import datetime, timedelta
 import pytest
 
 from sidecar.join.store import entries_of
+from sidecar.rules import admission
+from sidecar.rules.messages import Refusal
+from sidecar.rules.quarantine import GAPS
+from sidecar.rules.records import Outage
 from sidecar.settings import parse_settings
 from tests.join.cluster import Cluster, arrivals
 from tests.traffic import START, Traffic, settings_text
@@ -18,6 +22,10 @@ RULES = parse_settings(settings_text()).rulebook()
 
 def traffic_until(seed, end):
     return [item for item in Traffic(seed, untidy=0.2).generate(cases=30, span=15) if item[0] <= end]
+
+
+def is_refused(item):
+    return isinstance(item, Refusal) or admission.objection(RULES, item) is not None
 
 
 def end_of(seed):
@@ -37,7 +45,8 @@ def test_partitions_chunks_lag_and_restarts_change_no_label_and_cause_no_false_g
 def test_order_and_duplicates_change_no_label(seed):
     traffic, end, shuffler = traffic_until(seed, end_of(seed)), end_of(seed), random.Random(seed)
     truth = Cluster(RULES).in_order(arrivals(traffic), end).ledger()
-    shuffled = traffic + shuffler.choices(traffic, k=len(traffic) // 2)
+    usable = [item for item, one in zip(traffic, arrivals(traffic), strict=True) if not is_refused(one)]
+    shuffled = traffic + shuffler.choices(usable, k=len(traffic) // 2)  # Each copy of a refused record has its entry.
     shuffler.shuffle(shuffled)
     found = Cluster(RULES, 1 + seed % 3, seed).at_random(arrivals(shuffled), end, chunk=20).ledger()
     assert found.faults_against(truth, history=False) == []
@@ -65,7 +74,15 @@ def test_every_record_is_on_a_label_in_quarantine_or_a_counted_duplicate(seed, k
             corrected.add(record.get("event_id"))
     for _ in range(10):  # A correction shares the entry of its outcome.
         corrected |= {record["event_id"] for _, record in traffic if record.get("corrects", "") in corrected}
-    lost = [r for _, r in traffic if r["type"] not in ("policy", "heartbeat") and mark(r) not in seen]
+    highest = {
+        r["event_id"]: r["sequence"]
+        for _, r in sorted(traffic, key=lambda item: item[1].get("sequence") or 0)
+        if r["type"] == "outcome" and "sequence" in r
+    }
+    lost = [r for _, r in traffic if r["type"] not in ("policy", "heartbeat", "outage") and mark(r) not in seen]
+    lost = [r for r in lost if r.get("sequence", -1) >= highest.get(r.get("event_id"), -1)]  # Else it was replaced.
+    outages = {json.dumps(r) for _, r in traffic if r["type"] == "outage"}
+    assert sum(entry["type"] == "outage" for entry in cluster.streams["journal"]) == len(outages) or keep != '"forever"'
     assert [record for record in lost if record.get("corrects", "") not in corrected] == []
     assert sum(entry["type"] == "policy" for entry in cluster.streams["journal"]) == 2
 
@@ -98,3 +115,40 @@ def test_the_index_can_be_rebuilt_from_the_values():
     end = START + timedelta(hours=14)
     for store in Cluster(RULES, 2).at_random(arrivals(traffic_until(1, end)), end, chunk=10).stores:
         assert store.entries == sorted(entry for item in store.values.items() for entry in entries_of(*item)) != []
+
+
+def test_the_traffic_reaches_every_gap_that_records_can_cause():
+    end = START + timedelta(hours=60)
+    ledgers = [Cluster(RULES).in_order(arrivals(traffic_until(seed, end)), end).ledger() for seed in range(12)]
+    reached = {claim for ledger in ledgers for claims in ledger.ever.values() for claim in claims}
+    assert reached >= GAPS.keys() - {"too_large", "invalid"}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_silence_is_read_exactly_where_single_reports_vouches_and_outages_allow_it(seed):
+    """The contract's rule, worked out from every record with none of the engine's runs, queues or revisits."""
+    end, pause = START + timedelta(hours=60), timedelta(hours=2.5)
+    traffic, spans, outages, seen = traffic_until(seed, end), [], [], set()
+    for item in arrivals(traffic):
+        if is_refused(item) or (item.path, getattr(item.record, "source", None)) != ("ads", "shop"):
+            continue
+        record, up_to = item.record, min(item.record.event_time, item.recorded)
+        if item.raw in seen:
+            continue
+        seen.add(item.raw)
+        if isinstance(record, Outage):
+            outages.append((record.since, record.event_time))
+            continue
+        spans.append((up_to - pause, up_to))
+        if since := getattr(record, "since", None):
+            spans.append((since, up_to))
+            outages = [(start, stop) for start, stop in outages if start < since or stop > up_to]
+    cluster = Cluster(RULES, 3, seed).at_random(arrivals(traffic), end, chunk=30)
+    labels = {label["decision_id"]: label for label in cluster.streams["labels"] if label["target"] == "spend"}
+    assert labels
+    for label in labels.values():
+        reach, window_end = (datetime.fromisoformat(label[name]) for name in ("decision_time", "window_end"))
+        lost = any(start <= window_end and stop >= reach for start, stop in outages)
+        for start, stop in sorted(spans):
+            reach = max(reach, stop) if start <= reach else reach
+        assert ("feed_outage" in label["gaps"]) == (lost or reach < window_end)

@@ -52,13 +52,14 @@ class Desk:
     """Every step goes through the store into a new engine, so nothing can rest on what stayed in memory."""
 
     def __init__(self, *, publish=True, **settings):
-        self.rules = parse_settings(settings_text(**settings)).rulebook()
+        parsed = parse_settings(settings_text(**settings))
+        self.rules = parsed.rulebook()
         self.now = START
         self._outputs = []
         self._unreached = ticks.BEGINNING
         self._store = SqliteStore(":memory:", durable=False)
         self._engine = Engine(self.rules, self._store)
-        self._metrics = Metrics(self.rules)
+        self._metrics = Metrics(self.rules, parsed.min_groups())
         self._line = 0
         if publish:
             self.now -= timedelta(days=1)
@@ -74,8 +75,11 @@ class Desk:
             messages.append(parse_json(data, Origin("story", -1, self._line), recorded or self.now, None))
         if recorded is None:  # With `recorded`, they are read ahead of the clock.
             self._unreached = max(ticks.reached(self.now), self._engine.context.tick + 1)
-        assert self._engine.receive(*encoded(messages)) == len(messages)
-        self._save()
+        keys, messages = encoded(messages)
+        while keys:
+            done = self._engine.receive(keys, messages)
+            keys, messages = keys[done:], messages[done:]
+            self._save()
 
     def record(self, kind, decision_id=None, **fields):
         return {"type": kind, "path": "support", "decision_id": decision_id, "event_time": self.now} | fields
@@ -110,6 +114,19 @@ class Desk:
 
     def heartbeat(self, source="reopened", **fields):
         self.send(self.record("heartbeat", source=source, **fields))
+
+    def vouch(self, source="reopened", since=START, **fields):
+        self.heartbeat(source, since=since, **fields)
+
+    def outage(self, since, until, source="reopened", **fields):
+        self.send(self.record("outage", source=source, since=since, event_time=until, **fields))
+
+    def dismiss(self, reason, subject="record"):
+        """Every open entry with this reason."""
+        for entry in self.open_entries():
+            if (entry.reason, entry.subject) == (reason, subject):
+                bare = msgspec.to_builtins(entry) | {"record": None, "record_encoding": None}
+                self.send({"type": "resolution", "event_time": self.now, "entry": bare, "reason": "looked into"})
 
     def wait(self, **length):
         """Move the clock on. Until the story looks at a result, records can still come at the new instant."""
@@ -168,6 +185,13 @@ class Desk:
         label = self.label(decision_id, target)
         return label.observation_state, label.value
 
+    def gaps(self, decision_id, target="needed"):
+        return self.label(decision_id, target).gaps
+
+    def advice(self, gap):
+        (entry,) = [entry for entry in self.open_entries() if (entry.reason, entry.subject) == (gap, "gap")]
+        return entry.detail
+
     def values_on(self, decision_id):
         return [outcome.value for outcome in self.label(decision_id).outcomes]
 
@@ -220,7 +244,7 @@ class Desk:
             last[key] = label
         training = {key: value for name, key, value in self.outputs if name == "training"}
         trained = {key: msgspec.json.decode(value, type=Label) for key, value in training.items() if value}
-        if not self.journal("erasure"):
+        if not (self.journal("erasure") or self.journal("withdrawal")):
             assert trained == {key: label for key, label in last.items() if label.eligible}
         levels = self._engine.context.levels
         gauge = Counter({key[1]: count for key, count in levels.items() if key[0] == "quarantine_open"})

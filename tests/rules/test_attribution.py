@@ -154,7 +154,8 @@ def test_a_correction_must_name_an_outcome_of_its_own_source(desk, report):
     report(source="helpdesk", event_id="o")
     report(source="survey", value=0, corrects="o")
     desk.ripen()
-    assert (desk.says("d1"), desk.open_reasons()) == (("exposed", 1), ["unknown_correction"])
+    assert ([reading.value for reading in desk.label("d1").readings], desk.values_on("d1")) == ([1], [1])
+    assert [entry.reason for entry in desk.open_entries() if entry.subject == "record"] == ["unknown_correction"]
 
 
 def test_corrections_that_name_only_each_other_count_for_nothing(desk, report):
@@ -162,7 +163,8 @@ def test_corrections_that_name_only_each_other_count_for_nothing(desk, report):
     report(event_id="b", corrects="a")
     report(event_id="c", corrects="c")
     desk.ripen()
-    assert (desk.says("d1"), desk.open_reasons()) == (("unobserved", None), ["unknown_correction"] * 3)
+    assert (desk.label("d1").value, desk.label("d1").readings) == (None, [])
+    assert [entry.reason for entry in desk.open_entries() if entry.subject == "record"] == ["unknown_correction"] * 3
 
 
 def test_a_correction_for_the_case_does_not_reach_an_outcome_for_the_decision(desk):

@@ -1,4 +1,4 @@
-"""A decision keeps its targets and windows. Other rules apply from when they change."""
+"""A decision keeps its targets and windows. Any other change of the rules revises every label in the state."""
 
 import pytest
 
@@ -56,7 +56,7 @@ def test_a_path_that_comes_back_still_knows_its_open_decisions(desk):
     assert (desk.says("old"), desk.says("new")) == (("immature", None), ("unobserved", None))
 
 
-def test_other_rules_apply_to_the_next_revision_which_names_them(desk):
+def test_rules_that_change_nothing_on_a_label_yet_write_no_revision(desk):
     desk.decide("d1")
     desk.report("d1")
     before = desk.label("d1")
@@ -92,17 +92,121 @@ def test_declaring_a_source_heals_its_gaps_at_once(desk_with, report, source):
     assert desk.open_reasons() == ["unknown_source"]
     desk.change_settings(more=CHURN, crm=source)
     assert desk.open_reasons() == []
-    desk.heartbeat("crm")
+    desk.vouch("crm")
     desk.wait(seconds=1)
     assert desk.says("d1") == ("proxy", 1)
 
 
-def test_text_held_for_a_source_that_is_now_summed_is_a_gap_not_a_number(desk):
+@pytest.mark.parametrize(
+    ("before", "value", "after"),
+    [
+        ('type = "category"', "billing", ""),
+        ("", 2, 'type = "binary"'),
+        ("", 1, 'type = "category"'),
+        ('type = "category"', "billing", 'type = "category"\nclasses = ["bug"]'),
+    ],
+)
+def test_a_held_value_that_no_longer_fits_is_a_gap_until_it_fits_again(desk_with, before, value, after):
+    desk = desk_with(target=before)
     desk.decide("d1")
-    desk.report("d1", value="yes")
-    desk.change_settings(helpdesk='kind = "exposed", combine = "sum"')
+    desk.report("d1", value=value)
     desk.ripen()
+    desk.change_settings(target=after)
     assert (desk.says("d1"), desk.open_reasons()) == (("unknown", None), ["invalid"])
+    assert "type or classes in [paths.support.targets.needed]" in desk.advice("invalid")
+    desk.change_settings(target=before)
+    assert desk.training() == [("d1", value), ("d1", "retracted"), ("d1", value)]
+
+
+@pytest.mark.parametrize("keep", ["30d", "forever"])
+def test_a_change_of_rules_reaches_every_label_with_no_record_to_wake_it(desk_with, keep):
+    desk = desk_with(path=f'keep = "{keep}"')
+    for number in range(9):
+        desk.decide(f"d{number}")
+        desk.report(f"d{number}")
+    desk.ripen()
+    assert len(desk.training()) == 9
+    desk.change_settings(sweep=False, path=f'keep = "{keep}"', helpdesk='kind = "proxy"')
+    desk.sweep(4)
+    assert (desk.metric("unrevised_decisions"), len(desk.training())) == (5, 13)
+    desk.report("d8", "survey")
+    desk.decide("new")
+    assert desk.metric("unrevised_decisions") == 4
+    desk.sweep(100)
+    assert desk.metric("unrevised_decisions") == 0
+    assert dict(desk.training()) == {f"d{number}": "retracted" for number in range(9)}
+
+
+def test_a_second_change_in_the_middle_of_a_sweep_starts_it_again(desk):
+    for number in range(6):
+        desk.decide(f"d{number}")
+        desk.report(f"d{number}")
+    desk.ripen()
+    desk.change_settings(sweep=False, helpdesk='kind = "proxy"')
+    desk.sweep(3)
+    desk.change_settings()
+    assert (dict(desk.training()), desk.metric("unrevised_decisions")) == ({f"d{n}": 1 for n in range(6)}, 0)
+
+
+def test_a_sweep_adds_no_revision_at_or_before_the_clock(desk):
+    desk.decide("d1")
+    desk.report("d1")
+    desk.ripen()
+    clock = desk.now
+    desk.change_settings(helpdesk='kind = "proxy"')
+    assert (desk.says("d1"), desk.label("d1").recorded_time > clock) == (("proxy", 1), True)
+
+
+def test_a_revision_names_the_rules_with_its_own_window(desk):
+    desk.decide("old")
+    desk.change_settings(window="1d")
+    desk.decide("new")
+    desk.ripen()
+    assert desk.label("new").rules == desk.rules.paths["support"].digest != desk.label("old").rules
+
+
+def test_lowering_keep_forgets_what_is_past_it(desk_with):
+    desk = desk_with(path='keep = "forever"')
+    desk.decide("d1")
+    desk.report_case("nobody")
+    desk.wait(days=100)
+    desk.change_settings()
+    assert desk.held() == []
+
+
+RENAMED = 'kind = "exposed", combine = "sum", formerly = ["helpdesk"]'
+
+
+@pytest.mark.parametrize("report", ["report", "report_case"])
+def test_a_renamed_source_keeps_its_outcomes_and_counts_none_twice(desk_with, report):
+    desk = desk_with(helpdesk='kind = "exposed", combine = "sum"')
+    desk.decide("d1")
+    send = getattr(desk, report)
+    for source in ("helpdesk", "desk"):  # For a while the producer sends under both names.
+        send("d1", source, 1, event_id="a")
+        send("d1", source, 10)
+    send("d1", "helpdesk", 0, event_id="b")
+    send("d1", "desk", 100, corrects="b")
+    desk.ripen()
+    desk.change_settings(helpdesk=None, desk=RENAMED)
+    assert (desk.says("d1"), desk.label("d1").source, desk.open_reasons()) == (("exposed", 111), "desk", [])
+    send("d1", "desk", 10, event_time=at(days=0))
+    send("d1", "desk", 2, event_id="a", sequence=1, event_time=at(days=0))
+    assert desk.says("d1") == ("exposed", 112)
+
+
+def test_a_renamed_source_keeps_its_coverage_and_its_outages(desk_with):
+    desk = desk_with(reopened=SILENT)
+    desk.decide("early")
+    desk.wait(days=15)
+    desk.decide("late")
+    desk.ripen()
+    desk.vouch()
+    desk.outage(at(days=20), at(days=21))
+    desk.change_settings(again=SILENT + ', formerly = ["reopened"]')
+    assert (desk.says("early"), desk.gaps("late")) == (("proxy", 0), ["feed_outage"])
+    desk.vouch("again", since=at(days=19))
+    assert desk.says("late") == ("proxy", 0)
 
 
 def test_a_case_hands_its_outcomes_out_afresh_under_a_new_attribution(desk):
@@ -111,6 +215,7 @@ def test_a_case_hands_its_outcomes_out_afresh_under_a_new_attribution(desk):
     desk.decide("d2", case_id="c")
     desk.report_case("c", value=1)
     desk.change_settings(path='attribution = "last"')
+    assert (desk.values_on("d1"), desk.values_on("d2")) == ([], [1])
     desk.report_case("c", value=2)
     assert (desk.values_on("d1"), desk.values_on("d2")) == ([], [1, 2])
 

@@ -76,7 +76,8 @@ def test_outcomes_of_one_case(desk):
     assert (desk.label("d1").gaps, desk.label("d2").gaps, refused(desk)) == (["too_large"],) * 3
 
 
-def test_bytes_of_one_case(desk):
+def test_bytes_of_one_case(desk_with):
+    desk = desk_with(target='type = "category"')
     size = limits.RECORD_BYTES - 1000
     desk.send(*outcomes(desk, limits.BYTES_PER_CASE // size + 1, case_id="c", value="x" * size))
     assert refused(desk) == ["too_large"]

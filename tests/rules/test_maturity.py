@@ -51,7 +51,8 @@ def test_a_dead_feed_never_turns_into_negatives(quiet):
     quiet.wait(days=200)
     assert quiet.says("d1") == ("immature", None)
     quiet.heartbeat()
-    quiet.wait(seconds=1)
+    assert (quiet.says("d1"), quiet.gaps("d1"), quiet.training()) == (("unknown", None), ["feed_outage"], [])
+    quiet.vouch()
     assert (quiet.says("d1"), quiet.label("d1").basis) == (("proxy", 0), "silence")
 
 
@@ -64,7 +65,7 @@ def test_a_dead_feed_holds_back_the_positives_too(quiet):
 
 def test_the_feed_must_have_reported_up_to_the_end_of_the_window(quiet):
     quiet.wait(days=20)
-    quiet.heartbeat(event_time=at(days=14, microseconds=-1))
+    quiet.vouch(event_time=at(days=14, microseconds=-1))
     quiet.wait(seconds=1)
     assert quiet.says("d1") == ("immature", None)
     quiet.heartbeat(event_time=at(days=14))
@@ -79,7 +80,9 @@ def test_a_heartbeat_cannot_vouch_for_the_future(quiet):
     assert quiet.says("d1") == ("immature", None)
 
 
-def test_any_outcome_of_the_source_shows_that_it_is_alive(quiet):
+def test_any_outcome_of_the_source_shows_that_it_is_alive(desk_with):
+    quiet = desk_with(reopened=SILENT + ', max_pause = "20d"')
+    quiet.decide("d1")
     quiet.wait(days=20)
     quiet.report("some other decision", "reopened")
     quiet.wait(seconds=1)
@@ -101,14 +104,14 @@ def test_every_silent_source_must_be_heard(desk_with):
     desk.decide("d1")
     desk.wait(days=20)
     for source, state in [("reopened", "immature"), ("refunded", "proxy")]:
-        desk.heartbeat(source)
+        desk.vouch(source)
         desk.wait(seconds=1)
         assert desk.label("d1").observation_state == state
 
 
 def test_a_heartbeat_that_is_read_early_cannot_overtake_the_outcome_before_it(quiet):
     quiet.wait(days=20)
-    quiet.send(quiet.record("heartbeat", source="reopened"), recorded=at(days=20, minutes=2))
+    quiet.send(quiet.record("heartbeat", source="reopened", since=at(days=0)), recorded=at(days=20, minutes=2))
     quiet.wait(minutes=1)
     quiet.report("d1", "reopened", 1, event_time=at(days=3))
     quiet.wait(minutes=5)
@@ -139,7 +142,7 @@ def test_changes_in_different_seconds_never_share_a_revision(desk):
 
 def test_a_mature_label_is_not_revised_by_a_record_that_the_clock_has_yet_to_reach(quiet):
     quiet.wait(days=20)
-    quiet.heartbeat()
+    quiet.vouch()
     quiet.report("d1", "board", 1, event_id="o", event_time=at(days=1))
     quiet.wait(minutes=1)
     quiet.report("d1", "board", None, corrects="o", recorded=at(days=20, minutes=3))

@@ -88,8 +88,29 @@ def test_the_clock_and_how_far_a_source_has_reported(desk_with):
     assert desk.metric("clock_timestamp_seconds") == at(hours=2).timestamp()
 
 
+def test_a_subgroup_has_no_series_until_it_has_min_group_decisions(desk_with):
+    desk = desk_with(path='attributes = ["region"]\naudit.min_group = 3')
+    for number, action in enumerate(["specialist", "general_queue", "specialist"]):
+        assert not [sample for sample in desk.samples() if "north" in sample.labels.values()]
+        desk.decide(f"d{number}", action, attributes={"region": "north"})
+    assert desk.metric("actions_total", group="north", action="specialist") == 2
+
+
+def test_outcomes_are_counted_by_source_as_joined_orphaned_or_refused(desk):
+    desk.decide("d1")
+    desk.report("d1")
+    desk.report("d2")
+    desk.report("d1", value="NA")
+    desk.report("d1", "stranger")
+    desk.wait(hours=1)
+    for result in ("joined", "orphaned", "refused"):
+        assert desk.metric("source_outcomes_total", source="helpdesk", result=result) == 1
+    assert desk.metric("source_outcomes_total", source="other") == 1
+    assert desk.metric("source_outcomes_total", source="board") == 0
+
+
 def test_no_producers_text_becomes_a_label_without_a_cap(desk_with):
-    desk = desk_with(path='attributes = ["region"]')
+    desk = desk_with(path='attributes = ["region"]\naudit.min_group = 1')
     for number in range(VALUES_PER_LABEL + 5):
         desk.decide(f"text{number}", attributes={"region": f"r{number}"})
     desk.select("d1", path="text")

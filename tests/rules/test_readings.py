@@ -20,20 +20,41 @@ def test_a_source_combines_its_counted_outcomes_by_event_time(desk_with, combine
     assert (reading.value, reading.basis, desk.says("d1")) == (value, "observed", ("exposed", value))
 
 
-@pytest.mark.parametrize(("sent", "value"), [(True, 1), (False, 0), ("billing", "billing"), (0.5, 0.5)])
-def test_a_value_is_a_number_or_text(desk, sent, value):
+NUMBER, BINARY, CATEGORY = "", 'type = "binary"', 'type = "category"'
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent", "value"),
+    [
+        *((NUMBER, *pair) for pair in [(True, 1), (0.5, 0.5), ("1", 1), (" -2.50", -2.5), ("1e3", 1000), ("t", 1)]),
+        *((BINARY, *pair) for pair in [(False, 0), ("1.0", 1), ("No", 0), ("Y", 1), ("FALSE", 0)]),
+        *((CATEGORY, text, text) for text in ["billing", "1", "007", "true"]),
+        (CATEGORY + '\nclasses = ["NA", "EU"]', "NA", "NA"),
+    ],
+)
+def test_a_value_is_read_by_the_type_of_its_target(desk_with, kind, sent, value):
+    desk = desk_with(target=kind)
     desk.decide("d1")
     desk.report("d1", value=sent)
     desk.ripen()
     assert repr(desk.label("d1").value) == repr(value)
 
 
-@pytest.mark.parametrize("combine", ["sum", "max"])
-def test_text_cannot_be_added_up(desk_with, combine):
-    desk = desk_with(helpdesk=f'kind = "exposed", combine = "{combine}"')
+@pytest.mark.parametrize(
+    ("kind", "sent"),
+    [
+        *((NUMBER, text) for text in ["billing", "", "NA", "NaN", "inf", "1e999", "1_000", "1,5", "\u0661"]),
+        *((BINARY, value) for value in [2, 0.5, "-1", "None"]),
+        *((CATEGORY, value) for value in [1, True, "", "N/A", "<NA>", "null"]),
+        (CATEGORY + '\nclasses = ["billing"]', "Billing"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_refused_and_the_message_names_type(desk_with, kind, sent):
+    desk = desk_with(target=kind)
     desk.decide("d1")
-    desk.report("d1", value="3")
-    assert (desk.values_on("d1"), desk.open_reasons()) == ([], ["invalid"])
+    desk.report("d1", value=sent)
+    (entry,) = desk.open_entries()
+    assert (desk.values_on("d1"), entry.reason, "type" in entry.detail) == ([], "invalid", True)
 
 
 def test_a_reviewer_who_saw_the_model_once_is_not_independent(desk):
@@ -69,7 +90,7 @@ def test_nor_is_one_who_saw_it_before_correcting(desk):
     ],
 )
 def test_the_state_is_the_first_that_applies(desk_with, action, sources, state, source, ineligible):
-    desk = desk_with(target=CENSORED)
+    desk = desk_with(target=f"{CENSORED}\n{CATEGORY}")
     desk.decide("d1", action)
     for name in sources.split():
         desk.report("d1", name, f"from {name}")
@@ -89,13 +110,35 @@ def test_not_even_a_board_can_vouch_for_a_label_with_a_gap(desk):
     assert desk.says("d1") == ("unknown", None)
 
 
-def test_within_a_kind_the_source_declared_first_wins(desk_with):
+@pytest.mark.parametrize(("resolve", "value"), [("order", 1), ("max", 2), ("min", 0)])
+def test_sources_of_one_kind_that_disagree_are_disputed_until_resolve_is_set(desk_with, resolve, value):
+    sources = {"audit": 'kind = "exposed"', "calls": 'kind = "exposed"'}
+    desk = desk_with(**sources)
+    desk.decide("d1")
+    for source, said in [("audit", 0), ("helpdesk", 1), ("calls", 2)]:
+        desk.report("d1", source, said)
+    desk.ripen()
+    assert (desk.gaps("d1"), desk.training()) == (["disputed"], [])
+    assert 'resolve = "max", "min" or "order" in [paths.support.targets.needed]' in desk.advice("disputed")
+    desk.change_settings(target=f'resolve = "{resolve}"', **sources)
+    assert (desk.says("d1"), desk.open_reasons()) == (("exposed", value), [])
+
+
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        ({"helpdesk": 1, "audit": 1}, ("exposed", 1)),
+        ({"helpdesk": 1, "audit": 0, "board": 0}, ("adjudicated", 0)),
+        ({"survey": 1, "llm": 0}, ("proxy", 1)),
+    ],
+)
+def test_agreement_a_better_kind_or_a_models_opinion_is_no_dispute(desk_with, said, expected):
     desk = desk_with(audit='kind = "exposed"')
     desk.decide("d1")
-    desk.report("d1", "audit", 0)
-    desk.report("d1", "helpdesk", 1)
+    for source, value in said.items():
+        desk.report("d1", source, value)
     desk.ripen()
-    assert desk.label("d1").source == "helpdesk"
+    assert desk.says("d1") == expected
 
 
 @pytest.mark.parametrize(("other", "source", "basis"), [("calls", "calls", "observed"), ("llm", "reopened", "silence")])
@@ -104,8 +147,7 @@ def test_an_observation_beats_silence_unless_a_model_made_it(desk_with, other, s
     desk.decide("d1")
     desk.report("d1", other)
     desk.ripen()
-    desk.heartbeat()
-    desk.wait(seconds=1)
+    desk.vouch()
     assert (desk.label("d1").source, desk.label("d1").basis) == (source, basis)
 
 
@@ -123,7 +165,7 @@ def test_an_outcome_past_the_window_leaves_the_silence_within_it(desk_with):
     desk.decide("d1")
     desk.ripen()
     desk.report("d1", "reopened", 1)
-    desk.wait(seconds=1)
+    desk.vouch()
     assert (desk.says("d1"), desk.label("d1").basis) == (("proxy", 0), "silence")
 
 

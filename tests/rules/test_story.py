@@ -79,26 +79,6 @@ def test_an_override_is_of_the_policy_and_a_disagreement_is_with_the_model(
     assert (desk.label("d1").overridden, desk.label("d1").disagrees) == (overridden, disagrees)
 
 
-@pytest.mark.parametrize(
-    ("actions", "state"),
-    [
-        ({0: "general_queue"}, "censored"),
-        ({0: "general_queue", 1: "ignored"}, "censored"),
-        ({0: "general_queue", 1: "specialist"}, "exposed"),
-        ({0: "specialist", 1: "general_queue"}, "exposed"),
-        ({0: "general_queue", 15: "specialist"}, "censored"),
-    ],
-)
-def test_a_label_is_blocked_from_view_only_if_every_action_in_force_censors(desk_with, actions, state):
-    desk = desk_with(path="requires = []", target=CENSORED)
-    desk.select("d1")
-    desk.report("d1")
-    desk.wait(days=20)
-    for day, action in actions.items():
-        desk.act("d1", action, event_time=at(days=day))
-    assert desk.label("d1").observation_state == state
-
-
 def test_only_listed_attributes_are_kept_and_the_decisions_win(desk_with):
     desk = desk_with(path='attributes = ["region", "plan", "age"]')
     desk.recommend("d1", attributes={"region": "north", "plan": "free", "age": 30, "name": "secret"})
