@@ -18,7 +18,10 @@ _TOKENS = 300_000
 
 
 def json_remains(data: bytes, depth: int = limits.NESTING) -> Any:
-    """The first map or list in `data`, down to `depth`. A value that cannot be read, or lies deeper, is None."""
+    """The map or list in `data` down to `depth`, or a list of them if several stand back to back.
+
+    A value that cannot be read, or lies deeper, is None.
+    """
     top: list[Any] = []
     stack: list[Any] = [top]
     key, at, steps = None, 0, 0
@@ -29,9 +32,7 @@ def json_remains(data: bytes, depth: int = limits.NESTING) -> Any:
             key = _scalar(text)
             continue
         if closes:
-            if len(stack) <= 2:
-                break
-            stack.pop()
+            del stack[max(len(stack) - 1, 1) :]
         elif opens or parent is not top:
             value = None if opens else _scalar(text or word)
             if opens and len(stack) <= (depth if steps < _TOKENS else 1):
@@ -46,7 +47,7 @@ def json_remains(data: bytes, depth: int = limits.NESTING) -> Any:
         if steps == _TOKENS and len(stack) > 2:
             at, steps = _past_the_end(data, at, steps, len(stack) - 2)
             del stack[2:]
-    return top[0] if top else None
+    return top[0] if len(top) == 1 else top or None
 
 
 def _past_the_end(data: bytes, at: int, steps: int, depth: int = 1) -> tuple[int, int]:

@@ -18,7 +18,7 @@ from sidecar.intake.declared import Declared
 from sidecar.intake.forwarded import native_json
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY, Mapping
 from sidecar.intake.message import FORMAT, Message, Original
-from sidecar.intake.rows import native_draft, native_remains
+from sidecar.intake.rows import minimised, native_draft, native_remains
 from sidecar.intake.systems import SYSTEMS, System
 from sidecar.rules import limits
 from sidecar.rules.messages import Arrival, Refusal
@@ -108,7 +108,7 @@ class Input:
                 item.raw = native_json(item)  # The draft would need this input's zone to be read again.
                 yield item
             elif raw is None or repeated < limits.RECORD_BYTES:
-                item.raw = raw = part.raw() if raw is None else raw
+                item.raw = raw = self._kept(part, body).raw() if raw is None else raw
                 item.detail = f"Input {self.name}: {item.detail}"
                 repeated += len(raw)
                 yield (last := item)
@@ -118,6 +118,13 @@ class Input:
                     yield replace(item, raw=b"", detail=f"Input {self.name}: {item.detail}{salvage.NOT_KEPT}")
         if unlisted:
             last.detail += f" Another {unlisted} of this message's records were refused too."
+
+    def _kept(self, part: Original, body: Any) -> Original:
+        """A mapping may be mended to read any field. Of a native record it is known which are never read."""
+        is_row = part.encoding.endswith("cells")
+        if self._mappings or not isinstance(body, dict) or (kept := minimised(body, is_row, self._declared)) is None:
+            return part
+        return replace(part, value=kept, encoding=part.encoding if is_row else "document")
 
     def _items(self, part: Original, body: Any, origin: Origin, recorded: datetime | None) -> Iterator[Item]:
         """`_read_part` gives a refusal its original."""

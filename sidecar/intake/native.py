@@ -64,11 +64,9 @@ def parse_draft(
     fields: Any, problem: str | None, origin: Origin, recorded: datetime | None, zone: tzinfo | None
 ) -> Arrival | Refusal:
     """Check a record that has been decoded or mapped, and may have a known `problem`. Its original is JSON."""
-    for name, value in fields.items() if isinstance(fields, dict) else ():
-        # JSON would turn such a number into null, and a null value deletes an outcome. A list fails on a redrive too.
-        if isinstance(value, float) and not math.isfinite(value):
-            problem = problem or f"Correct the record: {name} is not a finite number."
-            fields = fields | {name: [str(value)]}
+    if isinstance(fields, dict) and (unfit := not_finite(fields)):
+        problem = problem or f"Correct the record: {next(iter(unfit))} is not a finite number."
+        fields = fields | unfit
     try:
         data = msgspec.json.encode(fields)
     except RecursionError:
@@ -96,6 +94,11 @@ def refusal_of(
         kind = next((kind for field, kind in _TOLD_BY.items() if fields.get(field) is not None), None)
     names = (name_in(fields.get(name)) for name in NAMES)
     return Refusal(recorded or _recorded(fields, kind, zone), origin, raw, reason, detail, kind, *names)
+
+
+def not_finite(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Each such number in a form that a redrive refuses too. JSON would write null, which deletes an outcome."""
+    return {name: [str(one)] for name, one in fields.items() if isinstance(one, float) and not math.isfinite(one)}
 
 
 def outline(fields: Mapping[str, Any]) -> bytes:

@@ -76,8 +76,8 @@ class Reader:
             return [item]
         if isinstance(item, Refusal) and item.reason == "invalid" and (original := original_in(value)):
             return self._finish(self._again(original, item, recorded))
-        if isinstance(item, Refusal) and value.lstrip().startswith(b"["):
-            return self._finish(self._natives(item, json_remains(value, 2), recorded))
+        if isinstance(item, Refusal) and not item.record_type and isinstance(several := json_remains(value, 2), list):
+            return self._finish(self._natives(item, several, recorded))
         return self._finish([item])
 
     def read_decoded(self, body: Any, kind: Decoded, origin: Origin) -> list[Item]:

@@ -1,13 +1,17 @@
 """Native records whose values need reading first: a row of a CSV file, or times in an input's own format."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+from sidecar.formats.faults import Fault
 from sidecar.formats.tables import fold, without_nulls
 from sidecar.intake import cells, salvage
 from sidecar.intake.cells import Spelling
 from sidecar.intake.declared import Declared
 from sidecar.intake.mapping import NO_VALUE, Draft
+from sidecar.intake.native import not_finite
+from sidecar.rules.originals import REMOVED
 from sidecar.settings.inputs import DELETED, MAPS, SHAPES
 
 COLUMNS = ("type", "event_time")
@@ -46,6 +50,26 @@ def native_remains(body: Any, spelling: Spelling, is_row: bool, declared: Declar
         if isinstance(one, dict):
             kept = {key: value for key, value in one.items() if _BY_COLUMN.get(fold(str(key))) in salvage.FIELDS}
             yield native_draft(kept, spelling, is_row, declared)[0]
+
+
+def minimised(body: dict[str, Any], is_row: bool, declared: Declared) -> dict[str, Any] | None:
+    """A native record as it was written, without the values that are never read. None if it is no native record."""
+    kind = (_by_field(body, ())[0] if is_row else body).get("type")
+    if not isinstance(kind, str) or kind not in SHAPES:
+        return None
+    known, listed = {"type", DELETED, *SHAPES[kind].__struct_fields__}, {*map(fold, declared.attributes)}
+    kept = {}
+    for column, value in (body | not_finite(body)).items():
+        head, _, key = column.partition(".") if is_row else (column, "", "")
+        name = _BY_COLUMN.get(fold(head))
+        if name == "attributes" and not key:
+            with suppress(ValueError, Fault):
+                value = cells.json(value)
+            if isinstance(value, dict):
+                value = {one: item if fold(one) in listed else None for one, item in value.items()}
+        unlisted = name == "attributes" and key and fold(key) not in listed
+        kept[column] = None if unlisted else value if name in known else REMOVED
+    return kept
 
 
 def _read_value(fields: dict[str, Any], row: dict[str, Any] | None, spelling: Spelling, known: Declared) -> str | None:

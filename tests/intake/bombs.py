@@ -34,8 +34,8 @@ FLAGS = record_schema(all={"type": "array", "items": record_schema("Flag", on="b
 def main(folder):
     (folder / "node.avsc").write_text(json.dumps(NODE))
     plain = settings_with('[inputs.nodes]\nschema_files = ["node.avsc"]', folder / "sidecar.toml")
-    slates = parse_settings(blocks("inputs.md", "toml")[1] + 'candidates = { body = "all" }')
-    slate = json.loads(blocks("inputs.md", "json")[1])
+    slates = parse_settings(blocks("inputs.md", "toml")[2] + 'candidates = { body = "all" }')
+    slate = json.loads(blocks("inputs.md", "json")[2])
     zeros = gzip.compress(bytes(MIB)) * 1000
     squeezer = zlib.compressobj(wbits=-15)
     deflated = (squeezer.compress(bytes(MIB)) + squeezer.flush(zlib.Z_FULL_FLUSH)) * 1000

@@ -18,8 +18,8 @@ from tests.intake.reading import (
     settings_with,
 )
 
-SCORED, SLATES = map(parse_settings, blocks("inputs.md", "toml"))
-PAYMENT, SLATE = map(json.loads, blocks("inputs.md", "json"))
+SCORED, DISPUTES, SLATES = map(parse_settings, blocks("inputs.md", "toml"))
+PAYMENT, CHANGE, SLATE = map(json.loads, blocks("inputs.md", "json"))
 
 
 def outcomes(options="", top="", **fields):
@@ -54,6 +54,14 @@ def test_a_slate_is_one_decision_for_each_slot():
     ]
     assert read(SLATES, SLATE | {"slate": []}, ["slates"]) == []
     assert "no list there" in refusal(read(SLATES, SLATE | {"slate": None}, ["slates"])).detail
+
+
+def test_a_row_is_updated_and_deleted():
+    [updated], [deleted] = (read(DISPUTES, CHANGE | {"op": op}, ["disputes"]) for op in "ud")
+    assert [(one.record.event_id, one.record.sequence, one.record.value) for one in (updated, deleted)] == [
+        ("88", 5120, 12.5),
+        ("88", 5120, None),
+    ]
 
 
 def test_half_an_id_is_no_id():

@@ -87,6 +87,14 @@ def test_other_faults_of_a_native_record(data):
     assert [names(item) for item in read(SETTINGS, data)] == [NAMED]
 
 
+@pytest.mark.parametrize("between", ["", "\r", ","])
+def test_records_that_share_a_line_are_each_named(between):
+    data = between.join(json.dumps(OUTCOME | {"decision_id": name}) for name in "ab").encode()
+    assert [(item.decision_id, item.reason) for item in read(SETTINGS, data)] == [
+        (name, "undecodable") for name in "ab"
+    ]
+
+
 def test_an_id_is_read_as_it_would_have_been_and_never_in_part():
     assert refusal(read(SETTINGS, OUTCOME | {"decision_id": 7.0, "value": []})).decision_id == "7"
     assert refusal(read(SETTINGS, b'{"type": "outcome", "decision_id": 12'), "undecodable").decision_id is None
