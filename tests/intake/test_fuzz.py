@@ -8,7 +8,6 @@ import tempfile
 from datetime import datetime
 from pathlib import Path
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,8 +16,8 @@ from sidecar.errors import SidecarError
 from sidecar.formats.ledger import LedgerCodec
 from sidecar.intake.reader import Reader
 from sidecar.join.engine import Engine
+from sidecar.join.routing import encoded
 from sidecar.rules import ticks
-from sidecar.rules.messages import Arrival, Refusal
 from sidecar.stores.sqlite import SqliteStore
 from tests.intake import test_files, test_inputs, test_kserve, test_opa, test_sagemaker
 from tests.intake.reading import (
@@ -131,10 +130,9 @@ def join(registry):
         codec = LedgerCodec(settings_with(f'registry.url = "{registry.url}"'))
 
         def run(settings, items):
-            logged = msgspec.msgpack.decode(msgspec.msgpack.encode(items), type=list[Arrival | Refusal])
             with contextlib.closing(SqliteStore(Path(folder) / "never-saved.sqlite", durable=False)) as store:
                 engine = Engine(settings.rulebook(), store)
-                engine.receive(logged)
+                assert engine.receive(*encoded(items)) == len(items)
                 while not engine.advance(ticks.reached(NOW.replace(year=2027)), 1000):
                     pass
                 engine.settle()

@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 
 from sidecar.formats.remains import json_remains
 from sidecar.intake.forwarded import wrap
+from sidecar.replay.run import replay
 from sidecar.rules import limits
+from sidecar.settings import parse_settings
 from tests.intake.reading import (
+    DECISION,
     OUTCOME,
     TIME,
     container,
@@ -176,6 +179,35 @@ def test_a_bad_row_wherever_its_fault_is(tmp_path, note, at):
 def test_a_bad_row_of_a_mapped_file(tmp_path, row):
     found = read_saved(FEED, tmp_path / "a.csv", f"id,at,y\n{row}\n", "mine")
     assert [names(item) for item in found] == [NAMED]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        behind("NaN", OUTCOME),
+        behind(f'"{LONG}"', OUTCOME),
+        json.dumps(OUTCOME | {"event_time": "2962-03-01T00:00:00Z"}).encode(),
+    ],
+    ids=["NaN", "long", "future"],
+)
+def test_silence_is_not_read_in_place_of_a_refused_outcome(tmp_path, line):
+    source = '{ kind = "exposed", silence = 0, silence_means = "the desk reports every case" }'
+    settings = parse_settings(
+        f'[paths.support]\nrequires = []\ntargets.needed = {{ window = "1d", sources.helpdesk = {source} }}'
+    )
+    beat = {
+        "type": "heartbeat",
+        "path": "support",
+        "source": "helpdesk",
+        "since": TIME,
+        "event_time": "2026-03-05T00:00:00Z",
+    }
+    (tmp_path / "feed.jsonl").write_bytes(line)
+    (tmp_path / "rest.jsonl").write_text("\n".join(map(json.dumps, [DECISION, DECISION | {"decision_id": "d2"}, beat])))
+    replay(settings, [(tmp_path / name, None) for name in ("feed.jsonl", "rest.jsonl")], tmp_path / "out")
+    labels = map(json.loads, (tmp_path / "out/labels.jsonl").read_text().splitlines())
+    last = {label["decision_id"]: (label["value"], label["gaps"]) for label in labels}
+    assert last == {"d1": (None, ["unusable_record"]), "d2": (0, [])}
 
 
 @given(st.lists(JSON) | st.dictionaries(st.text(), JSON), st.sampled_from([None, 1]))
