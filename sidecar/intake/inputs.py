@@ -114,7 +114,7 @@ class Input:
                 yield (last := item)
             else:  # Every entry holds the whole message, so past a point the last one stands for the rest.
                 unlisted += 1
-                if salvage.bears_on_a_label(item):
+                if native.bears_on_a_label(item):
                     yield replace(item, raw=b"", detail=f"Input {self.name}: {item.detail}{salvage.NOT_KEPT}")
         if unlisted:
             last.detail += f" Another {unlisted} of this message's records were refused too."

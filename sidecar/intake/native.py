@@ -93,7 +93,15 @@ def refusal_of(
     if kind not in TYPE_NAMES.values():
         kind = next((kind for field, kind in _TOLD_BY.items() if fields.get(field) is not None), None)
     names = (name_in(fields.get(name)) for name in NAMES)
-    return Refusal(recorded or _recorded(fields, kind, zone), origin, raw, reason, detail, kind, *names)
+    refusal = Refusal(recorded or _recorded(fields, kind, zone), origin, raw, reason, detail, kind, *names)
+    if reason == "undecodable" and bears_on_a_label(refusal):  # Enough was decoded to give that label a gap.
+        refusal.reason = "invalid"
+    return refusal
+
+
+def bears_on_a_label(refusal: Refusal) -> bool:
+    named = refusal.decision_id or (refusal.record_type == "outcome" and refusal.case_id)
+    return refusal.record_type in ("outcome", "action") and bool(refusal.path and named)
 
 
 def not_finite(fields: Mapping[str, Any]) -> dict[str, Any]:

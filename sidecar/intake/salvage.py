@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.intake.declared import Declared
-from sidecar.intake.native import NAMES, refusal_of
+from sidecar.intake.native import NAMES, bears_on_a_label, refusal_of
 from sidecar.rules import limits
 from sidecar.rules.messages import Refusal
 
@@ -21,11 +21,6 @@ FIELDS = frozenset(["type", *NAMES, "event_time", "recorded_time"])
 NOT_KEPT = " Its message is kept with an earlier entry of the same origin."
 _RECORDS = 50_000
 _SHARED = ("record_type", *NAMES)
-
-
-def bears_on_a_label(refusal: Refusal) -> bool:
-    named = refusal.decision_id or (refusal.record_type == "outcome" and refusal.case_id)
-    return refusal.record_type in ("outcome", "action") and bool(refusal.path and named)
 
 
 def refusals(

@@ -67,7 +67,7 @@ def test_mapped_topics_and_avro_in_give_avro_out(kafka, redis_server, prefix, tm
                 decision = {"path": "support", "decision_id": f"d-1:{row}", "event_time": now, "selected": "general"}
                 live.send(single_object(shipped("decision"), decision), "decisions")
             close("d-1:0", "escalated")
-            close("d-1:0", "merged")
+            close("d-2", "merged")
             live.flush()
             worker = live.start_worker()
             live.catch_up(beyond=datetime.fromtimestamp(time.time() + 3, UTC))

@@ -36,10 +36,10 @@ FAULTS = {
     "long": (f'"{LONG * 2}"', "too_large"),
     "many values": ("[" + "0," * 1_100_000 + "0]", "too_large"),
     "deep": ('[{"a":' * 50_000 + '"]}"' + "}]" * 50_000, "too_large"),
-    "NaN": ("NaN", "undecodable"),
-    "infinity": ('{"decision_id": -Infinity}', "undecodable"),
-    "Python": ("True", "undecodable"),
-    "nothing": ("", "undecodable"),
+    "NaN": ("NaN", "invalid"),
+    "infinity": ('{"decision_id": -Infinity}', "invalid"),
+    "Python": ("True", "invalid"),
+    "nothing": ("", "invalid"),
 }
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text(),
@@ -93,9 +93,7 @@ def test_other_faults_of_a_native_record(data):
 @pytest.mark.parametrize("between", ["", "\r", ","])
 def test_records_that_share_a_line_are_each_named(between):
     data = between.join(json.dumps(OUTCOME | {"decision_id": name}) for name in "ab").encode()
-    assert [(item.decision_id, item.reason) for item in read(SETTINGS, data)] == [
-        (name, "undecodable") for name in "ab"
-    ]
+    assert [(item.decision_id, item.reason) for item in read(SETTINGS, data)] == [(name, "invalid") for name in "ab"]
 
 
 def test_an_id_is_read_as_it_would_have_been_and_never_in_part():
@@ -112,7 +110,7 @@ def test_a_case_given_as_a_float_gets_the_pseudonym_of_its_integer():
 
 def test_avro_that_is_too_large_or_cut_short(tmp_path):
     document = OUTCOME | {"event_time": datetime.fromisoformat(TIME)}
-    assert names(refusal(read(SETTINGS, single_object(shipped("outcome"), document)[:-2]), "undecodable")) == NAMED
+    assert names(refusal(read(SETTINGS, single_object(shipped("outcome"), document)[:-2]), "invalid")) == NAMED
     schema = record_schema(note="string", **dict.fromkeys(OUTCOME, "string"))
     (tmp_path / "mine.avsc").write_text(json.dumps(schema))
     settings = settings_with('[inputs.mine]\nschema_files = ["mine.avsc"]', tmp_path / "sidecar.toml")
@@ -137,7 +135,7 @@ def test_an_envelope_of_the_first_release_is_still_read():
 def test_garbage_still_names_the_constants_of_its_input():
     assert names(refusal(read(FEED, b"\xff", ["mine"]), "undecodable")) == (*NAMED[:2], None, *NAMED[3:])
     keyed = outcomes(decision_id='{ key = "@" }')
-    assert names(refusal(read(keyed, None, ["mine"], key=b"d1"), "undecodable")) == NAMED
+    assert names(refusal(read(keyed, None, ["mine"], key=b"d1"), "invalid")) == NAMED
 
 
 def test_a_batch_that_is_refused_whole_names_each_of_its_outcomes_but_those_filtered_out():
