@@ -11,13 +11,17 @@ import json
 import subprocess
 import sys
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
+
+CLOCK_SKEW = timedelta(minutes=1)
+"""At least the path's `clock_skew`."""
 
 
 def ask_the_gate(config: str, options: list[str]) -> dict:
@@ -82,6 +86,27 @@ def training_set(messages: Iterator[Message], cohort: dict) -> list[dict]:
     return [labels[key] for key in sorted(labels)]
 
 
+def still_allowed(labels: list[dict], journal: Iterator[Message]) -> list[dict]:
+    """A case's forgotten labels get no tombstone when it withdraws consent or is erased, so the journal must be asked.
+
+    A withdrawal takes all the case's earlier decisions here, even where `attribution` would give it only the last.
+    """
+    notes = defaultdict(list)
+    for message in journal:
+        note = json.loads(message.value() or "{}")
+        if note.get("type") in ("withdrawal", "erasure") and note["decision_id"] is None:
+            notes[note["path"], note["case_id"]].append(note)
+
+    def reaches(note: dict, label: dict) -> bool:
+        time = datetime.fromisoformat
+        return note["type"] == "erasure" or (
+            note["target"] in (None, label["target"])
+            and time(label["decision_time"]) <= time(note["event_time"]) + CLOCK_SKEW
+        )
+
+    return [one for one in labels if not any(reaches(note, one) for note in notes[one["path"], one["case_id"]])]
+
+
 def fit(labels: list[dict]) -> dict:
     """The inputs are the features as logged at the time. Scores and actions are our own output, so stay out."""
     labels = [label for label in labels if (label["recommendation"] or {}).get("features")]
@@ -108,7 +133,9 @@ def main() -> None:
     arguments, gate_options = parser.parse_known_args()
 
     cohort = ask_the_gate(arguments.config, gate_options)
-    model = fit(training_set(read_to_the_end(arguments.bootstrap, arguments.topic), cohort))
+    labels = training_set(read_to_the_end(arguments.bootstrap, arguments.topic), cohort)
+    journal = arguments.topic.removesuffix("training") + "journal"
+    model = fit(still_allowed(labels, read_to_the_end(arguments.bootstrap, journal)))
     arguments.out.write_text(json.dumps(model | {"cohort": cohort}, indent=2) + "\n")
     print(f"Trained on {model['labels']:,} labels.")
 

@@ -3,6 +3,7 @@
 from datetime import UTC
 
 from sidecar.analysis.cohort import Cohort
+from sidecar.analysis.loading import WRONG_TYPE
 from sidecar.analysis.measures import absent_attributes
 from sidecar.analysis.statistics import Ratio
 from sidecar.analysis.text import many
@@ -33,7 +34,7 @@ def action_path_incomplete(cohort: Cohort) -> Finding:
     detail += f" min_traceable is {least:g}."
     if gaps:
         detail += " Gaps: " + some([f"{row['gap']} {row['n']:,}" for row in gaps]) + "."
-    return Finding("block", detail + " Run `sidecar quarantine list`, and send what is missing.", figures)
+    return Finding("block", detail + " Run `sidecar quarantine list`, which says what settles each.", figures)
 
 
 def label_window_open(cohort: Cohort) -> Finding:
@@ -127,3 +128,33 @@ def selective_observation(cohort: Cohort) -> Finding:
         "Those that were reported may be unlike the rest: find why outcomes are missing, or review a random sample."
     )
     return Finding("block", f"{detail} min_observed is {least:g}. {advice}", {"observed": observed})
+
+
+def revision_pending(cohort: Cohort) -> Finding:
+    if not cohort.ledger.unrevised_decisions:
+        return Finding("pass", "No label waits to be revised under changed rules.")
+    if not cohort.unrevised:
+        return Finding("not_applicable", "Labels are being revised, and this --as-of reads them as they stood then.")
+    detail = (
+        f"The rules have changed, and the labels of {many(cohort.unrevised, 'decision')} in this ledger still follow "
+        "the old ones. Wait until `sidecar status` shows none left."
+    )
+    return Finding("block", detail, {"unrevised_decisions": cohort.unrevised})
+
+
+def wrong_value_type(cohort: Cohort) -> Finding:
+    if not cohort.wrong_type:
+        return Finding("pass", f"Every value fits the target's type, {cohort.target.type}.")
+    values = cohort.rows(
+        """SELECT coalesce(to_json(left(value_text, 80)), to_json(value))::VARCHAR AS value, count(*) AS labels,
+               count(*) OVER () AS total
+           FROM cohort WHERE list_contains(ineligible, ?) GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5""",
+        [WRONG_TYPE],
+    )
+    found = some([f"{row['value']} on {row['labels']:,}" for row in values], values[0]["total"])
+    detail = (
+        f"{cohort.wrong_type:,} of {many(cohort.size, 'label')} have a value that does not fit the target's type, "
+        f"{cohort.target.type}: {found}. Leaving only those out could skew the rest. Correct the target's type or "
+        "classes, or choose a --from after them."
+    )
+    return Finding("block", detail, {"labels": cohort.wrong_type})

@@ -47,6 +47,7 @@ class Cohort:
         self.database, self.ledger, self.settings, self.scope = database, ledger, settings, scope
         self.path = settings.paths[scope.path]
         self.target = self.path.targets[scope.target]
+        self.rules = self.path.rules(scope.path)
         edges = self.path.score_bands
         inner = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
         self.bands = [f"under {edges[0]:g}", *inner, f"{edges[-1]:g} and over"] if edges else ["any"]
@@ -57,12 +58,24 @@ class Cohort:
         database.execute(f"CREATE VIEW cohort AS SELECT *, {band} AS band FROM labels WHERE {period or 'true'}")
         found = self.one(
             """SELECT count(*) AS size, count(DISTINCT case_id) AS cases, count(value_text) AS texts,
-               count(*) FILTER (value NOT IN (0, 1)) AS amounts FROM cohort"""
+               count(*) FILTER (value NOT IN (0, 1)) AS amounts, count(*) FILTER (list_contains(ineligible, ?)) AS wrong
+               FROM cohort""",
+            [loading.WRONG_TYPE],
         )
         self.size: int = found["size"]
         self.cases: int = found["cases"]
-        self.values = "text" if found["texts"] else "number" if found["amounts"] else "binary"
-        """What kind of values its labels have."""
+        self.wrong_type: int = found["wrong"]
+        """How many labels have a value that does not fit the target's type. None of them is eligible."""
+        self.unrevised = ledger.unrevised_decisions if scope.as_of == ledger.clock else 0
+        """How many of the ledger's decisions a change of rules has yet to reach, when it is read at its clock."""
+        is_text = self.target.type == "category" or found["texts"]
+        self.values = "text" if is_text else "number" if found["amounts"] else "binary"
+        """What kind of values its labels have. Numbers that are all 0 or 1 are binary."""
+
+    def names_of(self, source: str) -> list[str]:
+        """A source's name now, and then its earlier ones, which forgotten labels and the journal still have."""
+        name = self.rules.source_name(source)
+        return [name, *(earlier for earlier, now in self.rules.renamed.items() if now == name)]
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
         result = self.database.execute(sql, parameters)
@@ -167,7 +180,9 @@ def open_cohort(
         database = stack.enter_context(closing(loading.connect(scratch)))
         try:
             try:
-                loading.load_labels(database, ledger, path, target, scope.as_of)
+                rules = settings.paths[path].rules(path)
+                loading.load_labels(database, ledger, rules, target, scope.as_of)
+                loading.mark_wrong_types(database, rules.targets[target])
                 loading.load_others(database, ledger, scope.as_of)
             except (duckdb.InvalidInputException, duckdb.ConversionException, pa.ArrowInvalid) as error:
                 raise SidecarError(f"{ledger.name} holds a damaged record: {str(error)[:200]}") from None

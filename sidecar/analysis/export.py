@@ -1,4 +1,4 @@
-"""Writes a cohort's eligible labels as a training set. The rows depend on the ledger and the as-of alone."""
+"""Writes a cohort's eligible labels as a training set. Only an erasure or a withdrawal changes an as-of's rows."""
 
 import hashlib
 import json
@@ -23,6 +23,7 @@ FORMAT = 1
 DATA, MANIFEST = "labels.parquet", "manifest.json"
 _KIND = "provenance training set"
 _GROUP_ROWS = 20_000
+_VALUE_OF_TYPE = {"number": "value", "binary": "value::BIGINT", "category": "value_text"}
 _WHOLE_RECORDS = {
     "recommendation": {"reasons": "JSON", "features_ref": "VARCHAR"},
     "decision": {"candidates": "JSON", "intensity": "JSON"},
@@ -103,7 +104,8 @@ def _write_rows(cohort: Cohort, file: Path) -> None:
     database.execute("DROP TABLE IF EXISTS exported")
     loading.load_lines(database, "exported", select, loading.lines_at(cohort.ledger, lines))
     parameters = {"path": scope.path, "target": scope.target} | {f"a{i}": name for i, name in enumerate(attributes)}
-    columns = ["$path AS path, $target AS target, * EXCLUDE (attributes)"]
+    value = _VALUE_OF_TYPE[cohort.target.type]
+    columns = [f"$path AS path, $target AS target, * EXCLUDE (attributes) REPLACE ({value} AS value)"]
     columns += [f"attributes[$a{i}] AS a{i}" for i in range(len(attributes))]
     query = f"SELECT {', '.join(columns)} FROM exported ORDER BY decision_time, decision_id"
     reader = database.sql(query, params=parameters).to_arrow_reader(_GROUP_ROWS)
@@ -135,6 +137,7 @@ def _manifest(cohort: Cohort, verdict: Verdict, reason: str | None, data: Path) 
         "kind": _KIND,
         "format": FORMAT,
         **msgspec.to_builtins(cohort.scope),
+        "type": cohort.target.type,
         **kept,
         "rules": list(counts("rules", "eligible")),
         "policy_versions": cohort.rows(

@@ -30,7 +30,7 @@ def gain_not_independent(cohort: Cohort, candidate: str | None, baseline: str | 
         )
     cohort.database.execute(
         f"""CREATE OR REPLACE TEMP TABLE contest AS
-            SELECT decision_id, case_id, model_version = $candidate AS is_candidate, score, recommended,
+            SELECT line, case_id, model_version = $candidate AS is_candidate, score, recommended,
                 list_contains($positive::VARCHAR[], recommended) AS positive
             FROM {SUGGESTIONS} WHERE has_value AND model_version IN ($candidate, $baseline)""",
         {"candidate": candidate, "baseline": baseline, "positive": list(cohort.path.audit.positive_actions)},
@@ -41,7 +41,7 @@ def gain_not_independent(cohort: Cohort, candidate: str | None, baseline: str | 
             "The two cannot be compared: on labels with a value, each needs scores, or recommended actions that are "
             "the text values or are named in audit.positive_actions.",
         )
-    shared = "SELECT decision_id FROM contest GROUP BY decision_id HAVING count(*) = 2"
+    shared = "SELECT line FROM contest GROUP BY line HAVING count(*) = 2"
     paired = cohort.one(f"SELECT EXISTS ({shared}) AS yes")["yes"]
     routine, independent = (_compare(cohort, reading, metric, paired) for reading in ("routine", "independent"))
     figures = {"metric": metric, "paired": paired, "routine": routine, "independent": independent}
@@ -84,10 +84,10 @@ def _compare(cohort: Cohort, reading: str, metric: str, paired: bool) -> dict[st
     usable = f"{_TERMS[metric]} IS NOT NULL" if metric != "AUC" else "score IS NOT NULL AND value IN (0, 1)"
     rows = f"""(
         FROM contest JOIN (
-            SELECT decision_id, as_number({reading}.value) AS value, {text} AS text,
+            SELECT line, as_number({reading}.value) AS value, {text} AS text,
                 1 / coalesce({reading}.sample_probability, 1) AS weight
-            FROM cohort WHERE {reading} IS NOT NULL) USING (decision_id)
-        WHERE {usable} QUALIFY count(*) OVER (PARTITION BY decision_id) = {2 if paired else 1})"""
+            FROM cohort WHERE {reading} IS NOT NULL) USING (line)
+        WHERE {usable} QUALIFY count(*) OVER (PARTITION BY line) = {2 if paired else 1})"""
     weight = "weight"
     if metric == "AUC":
         rows, weight = ranked(rows, ["is_candidate"]), "auc_weight"
@@ -95,7 +95,7 @@ def _compare(cohort: Cohort, reading: str, metric: str, paired: bool) -> dict[st
         SELECT any_value(case_id) AS case_id, any_value({weight}) AS weight,
             any_value({_TERMS[metric]}) FILTER (is_candidate) AS candidate,
             any_value({_TERMS[metric]}) FILTER (NOT is_candidate) AS baseline
-        FROM {rows} GROUP BY decision_id)"""
+        FROM {rows} GROUP BY line)"""
     better, worse = ("baseline", "candidate") if metric == "squared error" else ("candidate", "baseline")
     terms = {"candidate": "candidate", "baseline": "baseline", "gain": f"{better} - {worse}"}
     (found,) = cohort.ratios(means={name: (term, "weight") for name, term in terms.items()}, source=source)

@@ -19,6 +19,8 @@ def _checks(candidate: str | None, baseline: str | None) -> dict[str, Callable[[
         "gain_not_independent": lambda cohort: gain.gain_not_independent(cohort, candidate, baseline),
         "selective_observation": checks.selective_observation,
         "outcome_feed_silent": feeds.outcome_feed_silent,
+        "revision_pending": checks.revision_pending,
+        "wrong_value_type": checks.wrong_value_type,
     }
 
 

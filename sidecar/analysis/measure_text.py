@@ -19,7 +19,7 @@ MEANINGS = {
 }
 STATE_MEANINGS = {
     "immature": "its window is open, or a record or feed is awaited",
-    "unknown": "it cannot be traced",
+    "unknown": "a gap leaves its value in doubt",
     "adjudicated": "settled by a review",
     "independent": "observed without sight of the model's output",
     "censored": "our action hid the outcome",

@@ -122,6 +122,10 @@ def _notes(cohort: Cohort) -> list[str]:
            count(score) AS scores, count(independent) AS independent FROM cohort"""
     )
     notes = []
+    if cohort.wrong_type:
+        notes.append(f"The values of {cohort.wrong_type:,} labels do not fit the target's type, {cohort.target.type}.")
+    if cohort.unrevised:
+        notes.append(f"The rules have changed, and {cohort.unrevised:,} decisions still follow the old ones.")
     if not found["valued"]:
         notes.append("No label has a value, so there is no outcome rate and no model quality.")
     elif cohort.values == "text":

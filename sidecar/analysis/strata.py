@@ -6,17 +6,18 @@ from sidecar.analysis.cohort import Cohort
 from sidecar.analysis.quality import UNKNOWN, qualities
 
 _SAID = """(
-    SELECT decision_id, case_id, mature, has_value, value, model_version, score, recommended, true AS live,
+    SELECT line, decision_id, case_id, mature, has_value, value, model_version, score, recommended, true AS live,
         decision_time AS event_time
     FROM cohort WHERE model_version IS NOT NULL
     UNION ALL
-    SELECT decision_id, case_id, mature, has_value, value, o.model_version, o.score, o.recommended, false, o.event_time
-    FROM (SELECT decision_id, case_id, mature, has_value, value, unnest(other_recommendations) AS o FROM cohort)
+    SELECT line, decision_id, case_id, mature, has_value, value, o.model_version, o.score, o.recommended, false,
+        o.event_time
+    FROM (SELECT line, decision_id, case_id, mature, has_value, value, unnest(other_recommendations) AS o FROM cohort)
     WHERE o.variant IS NULL
 )"""
 SUGGESTIONS = f"""(
     FROM {_SAID} QUALIFY row_number() OVER
-    (PARTITION BY decision_id, model_version ORDER BY live DESC, event_time, score, recommended) = 1
+    (PARTITION BY line, model_version ORDER BY live DESC, event_time, score, recommended) = 1
 )"""
 """What each model version said of each decision: the one that the policy used, or else its first.
 
@@ -25,11 +26,11 @@ A variant is a score for some other input, such as a twin, and is left out.
 # A shadow may have scored only some decisions, so the live model is also judged on just those.
 _CONTENDERS = f"""(
     WITH said AS (
-        SELECT decision_id, case_id, mature, has_value, value, model_version, score, live FROM {SUGGESTIONS}
+        SELECT line, decision_id, case_id, mature, has_value, value, model_version, score, live FROM {SUGGESTIONS}
         WHERE mature AND score IS NOT NULL)
     SELECT *, model_version AS decisions_of FROM said
     UNION ALL
-    SELECT used.*, shadow.model_version FROM said used JOIN said shadow USING (decision_id)
+    SELECT used.*, shadow.model_version FROM said used JOIN said shadow USING (line)
     WHERE used.live AND NOT shadow.live
 )"""
 _STRATUM = {
@@ -80,7 +81,7 @@ def same_action_rate(cohort: Cohort) -> dict[str, Any] | None:
         chosen = f"""(
             SELECT case_id, mature, has_value, value, {group}, {allowed} AS allowed FROM {source}
             QUALIFY allowed AND
-                row_number() OVER (PARTITION BY {group} ORDER BY allowed DESC, score DESC, md5(decision_id))
+                row_number() OVER (PARTITION BY {group} ORDER BY allowed DESC, score DESC, md5(decision_id), line)
                 <= round($rate * count(*) OVER (PARTITION BY {group})))"""
         found = cohort.outcome_rates(_UNOBSERVED, by=by, source=chosen, parameters={"rate": rate, **parameters})
         return [counted(one) for one in found]

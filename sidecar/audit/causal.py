@@ -65,7 +65,7 @@ def _twins(subjects: Subjects, attribute: str) -> list[Gap]:
         source=f"""(SELECT g, c.case_id, c.score, c.recommended,
                 [r FOR r IN other_recommendations IF r.shadow AND r.variant = $variant
                     AND r.model = c.model AND r.model_version = c.model_version][-1] AS twin
-            FROM cohort c JOIN subjects USING (decision_id) WHERE {subjects.compared})""",
+            FROM cohort c JOIN subjects USING (line) WHERE {subjects.compared})""",
         parameters={"variant": f"twin:{attribute}", "positive": list(subjects.settings.positive_actions)},
     )
     return [

@@ -27,13 +27,13 @@ class Features:
     def __init__(self, subjects: Subjects) -> None:
         rows = subjects.cohort.database.execute(
             f"""WITH picked AS (
-                    SELECT g, decision_id, md5(case_id) AS lot FROM subjects
-                    WHERE {subjects.compared} AND decision_id IN (
-                        SELECT decision_id FROM cohort WHERE features::VARCHAR NOT IN ('null', '{{}}'))
-                    QUALIFY row_number() OVER (PARTITION BY case_id ORDER BY md5(decision_id)) = 1
+                    SELECT g, line, md5(case_id) AS lot FROM subjects
+                    WHERE {subjects.compared} AND line IN (
+                        SELECT line FROM cohort WHERE features::VARCHAR NOT IN ('null', '{{}}'))
+                    QUALIFY row_number() OVER (PARTITION BY case_id ORDER BY md5(decision_id), line) = 1
                     ORDER BY lot LIMIT {SAMPLE})
                 SELECT g, score, dense_rank() OVER (ORDER BY model, model_version), features::VARCHAR
-                FROM picked JOIN cohort USING (decision_id)
+                FROM picked JOIN cohort USING (line)
                 QUALIFY sum(strlen(features::VARCHAR)) OVER (ORDER BY lot) <= {_BYTES} ORDER BY lot"""
         ).fetchall()
         self.size = len(rows)

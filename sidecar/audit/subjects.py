@@ -95,8 +95,8 @@ class Subjects:
                         SELECT [attributes[name] FOR name IN $by::VARCHAR[]] AS key,
                             attributes[$given::VARCHAR] AS stratum, {choice} AS choice,
                             list_contains($positive::VARCHAR[], {choice}) AS positive,
-                            {TRUTH[question.evidence]} AS truth, decision_id, case_id, observation_state, mature,
-                            score, band, threshold, model, model_version
+                            {TRUTH[question.evidence]} AS truth, line, decision_id, case_id, observation_state,
+                            mature, score, band, threshold, model, model_version
                         FROM cohort))""",
             {"by": list(question.by), "given": question.given, "positive": list(self.settings.positive_actions)},
         )

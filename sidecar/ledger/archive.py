@@ -42,6 +42,8 @@ class ArchiveManifest(Struct):
     streams: dict[str, Copied] = {}
     erasures: int = 0
     """How many erasures the journal held when parts were last purged."""
+    purge_version: int = 0
+    unrevised_decisions: int = 0
 
 
 def read_manifest(folder: Path) -> ArchiveManifest:
@@ -68,6 +70,7 @@ class ArchiveLedger(Ledger):
         self.name, self._folder = str(folder), folder
         self._manifest = read_manifest(folder)
         self.clock = self._manifest.clock
+        self.unrevised_decisions = self._manifest.unrevised_decisions
         self._sizes: dict[tuple[str, int], int] = {}
 
     def lines(self, stream: str) -> Iterator[bytes]:

@@ -13,19 +13,24 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import Struct
 
 from sidecar.errors import SidecarError, require_format
 from sidecar.ledger.archive import ArchiveLedger, ArchiveManifest, Copied, Part, read_manifest, read_part
-from sidecar.ledger.base import ARCHIVE_MANIFEST, Head
+from sidecar.ledger.base import ARCHIVE_MANIFEST
+from sidecar.ledger.erasures import Erasures
+from sidecar.ledger.heads import Head
 from sidecar.ledger.parquet_rows import SCHEMAS, row_of
 from sidecar.ledger.topics import TopicLedger
 from sidecar.rules.ledger import FORMAT, JOURNAL, LABELS, QUARANTINE, TRAINING, to_json
 
 _BATCH_BYTES = 64 << 20
 _LOCK = "_lock"
+_PURGE_VERSION = 1
+"""Raise it when erasures come to cover more, so that every part is looked at again."""
 
 
 class Archived(Struct):
@@ -40,6 +45,7 @@ def archive(source: TopicLedger, folder: Path) -> Archived:
             added = {stream: _copy(source, stream, folder, manifest) for stream in SCHEMAS}
             # The clock moves only once every topic has been copied up to it.
             manifest.clock = max(filter(None, (manifest.clock, source.clock)), default=None)
+            manifest.unrevised_decisions = source.unrevised_decisions
             _commit(folder, manifest)
             return Archived(manifest.clock, added, _purge(folder, manifest))
     except OSError as error:
@@ -103,21 +109,31 @@ def _purge(folder: Path, manifest: ArchiveManifest) -> int:
     with ArchiveLedger(folder) as ledger:
         count = sum(head.type == "erasure" for _, head, _ in ledger.heads(JOURNAL))
         erasures = ledger.erasures
+    up_to_date = count == manifest.erasures and manifest.purge_version == _PURGE_VERSION
     purged = 0
     # Labels go last, since they alone say which decisions an erased case had.
-    for stream in (QUARANTINE, TRAINING, LABELS):
+    for stream in (JOURNAL, QUARANTINE, TRAINING, LABELS):
         copied = manifest.streams[stream]
-        for part in copied.parts[copied.purged if count == manifest.erasures else 0 :] if erasures else []:
-            file = part.file(folder, stream)
-            ids = read_part(file, ["path", "decision_id", "case_id"]).to_pydict()
-            keep = [not erasures.hide(*one) for one in zip(*ids.values(), strict=True)]
-            if not all(keep):
-                _write(file, read_part(file).filter(keep))
-                purged += keep.count(False)
+        for part in copied.parts[copied.purged if up_to_date else 0 :] if erasures else []:
+            purged += _purge_part(part.file(folder, stream), stream, erasures)
         copied.purged = len(copied.parts)
-    manifest.erasures = count
+    manifest.erasures, manifest.purge_version = count, _PURGE_VERSION
     _commit(folder, manifest)
     return purged
+
+
+def _purge_part(file: Path, stream: str, erasures: Erasures) -> int:
+    """Return how many records were removed, or lost their original."""
+    table = read_part(file)
+    keep, changed = [], []
+    for sequence, line in zip(table["sequence"].to_pylist(), table["json"].cast(pa.binary()).to_pylist(), strict=True):
+        left = erasures.left_of(stream, msgspec.json.decode(line, type=Head), line)
+        keep.append(left == line)
+        if left is not None and left != line:
+            changed.append(row_of(stream, msgspec.json.decode(left)) | {"sequence": sequence, "json": left})
+    if not all(keep):
+        _write(file, pa.concat_tables([table.filter(keep), pa.Table.from_pylist(changed, table.schema)]))
+    return keep.count(False)
 
 
 def _write(file: Path, table: pa.Table) -> None:

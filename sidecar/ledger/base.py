@@ -3,58 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
 
 from sidecar.errors import SidecarError, require_format
-from sidecar.rules.ledger import FORMAT, JOURNAL, LABELS
+from sidecar.ledger.erasures import Erasures, read_erasures
+from sidecar.ledger.heads import Head, LabelHead
+from sidecar.rules.ledger import FORMAT, LABELS
 
 ARCHIVE_MANIFEST = "_archive.json"
 """Spark, Trino and Arrow pass over names that start with an underscore or a dot."""
-Time = Annotated[datetime, Meta(tz=True)]
-
-
-class Head(Struct, gc=False):
-    """The few fields by which a record of any stream is chosen. Reading them skips over the rest."""
-
-    path: str | None = None
-    decision_id: str | None = None
-    case_id: str | None = None
-    target: str | None = None
-    revision: int = 0
-    recorded_time: Time | None = None
-    type: str | None = None
-    format: int = FORMAT
-
-
-class LabelHead(Head, kw_only=True):
-    path: str
-    decision_id: str
-    target: str
-    revision: Annotated[int, Meta(ge=0, le=2**62)]
-    recorded_time: Time
-
-
 T = TypeVar("T")
-
-
-@dataclass
-class Erasures:
-    """Each is a path and an id."""
-
-    decisions: set[tuple[str | None, str | None]] = field(default_factory=set)
-    cases: set[tuple[str | None, str | None]] = field(default_factory=set)
-
-    def hide(self, path: str | None, decision_id: str | None, case_id: str | None) -> bool:
-        return (path, decision_id) in self.decisions or (path, case_id) in self.cases
-
-    def __len__(self) -> int:
-        return len(self.decisions) + len(self.cases)
 
 
 def rfc3339(time: datetime) -> str:
@@ -66,6 +28,10 @@ class Ledger(ExitStack, ABC):
     """Where it is, for messages."""
     clock: datetime | None
     """It is complete up to here. None when it has read nothing."""
+    unrevised_decisions = 0
+    """How many decisions, at the clock, a change of rules has yet to reach."""
+    purge_due = False
+    """Its writer has yet to take something erased out of the files."""
 
     @abstractmethod
     def lines(self, stream: str) -> Iterator[bytes]:
@@ -90,12 +56,14 @@ class Ledger(ExitStack, ABC):
         """What was recorded at or before `as_of`, each with its place in `lines`. Later erasures apply too."""
         if (limit := self.as_of(as_of)) is None:
             return
-        erasures = self.erasures if stream != JOURNAL and self.erasures else None
+        erasures = self.erasures or None
         for number, head, line in self.heads(stream):
             if head.recorded_time and head.recorded_time > limit and head.type != "erasure":
                 continue
-            if erasures is None or not erasures.hide(head.path, head.decision_id, head.case_id):
+            if (left := line if erasures is None else erasures.left_of(stream, head, line)) is line:
                 yield number, head, line
+            elif left is not None:
+                yield number, self.decode(stream, left, Head), left
 
     def heads(self, stream: str) -> Iterator[tuple[int, Head, bytes]]:
         """Every line with its head, whatever its time and whether or not it is erased."""
@@ -119,16 +87,4 @@ class Ledger(ExitStack, ABC):
 
     @cached_property
     def erasures(self) -> Erasures:
-        found = Erasures()
-        for _, head, _ in self.heads(JOURNAL):
-            if head.type == "erasure" and head.decision_id is not None:
-                found.decisions.add((head.path, head.decision_id))
-            elif head.type == "erasure" and head.case_id is not None:
-                found.cases.add((head.path, head.case_id))
-        if found.cases:  # Not every record of a decision names its case, and the journal lacks forgotten decisions.
-            members: set[tuple[str | None, str | None]] = set()
-            for _, head, _ in self.heads(LABELS):
-                change = members.add if (head.path, head.case_id) in found.cases else members.discard
-                change((head.path, head.decision_id))
-            found.decisions |= members
-        return found
+        return read_erasures(self)

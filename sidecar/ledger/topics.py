@@ -30,7 +30,9 @@ class TopicLedger(Ledger):
         self._copies: dict[str, tuple[int, int]] = {}
         # The clock comes first: whatever is read after it holds every record up to that time.
         with TopicReader(kafka, self._admin) as reader:
-            self.clock = ledger_clock(read_reports(reader, kafka))
+            reports = read_reports(reader, kafka)
+        self.clock = ledger_clock(reports)
+        self.unrevised_decisions = sum(report.unrevised_decisions for report in reports)
 
     def lines(self, stream: str) -> Iterator[bytes]:
         if stream not in self._copies:

@@ -19,6 +19,7 @@ from sidecar.intake.files import read_file
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encoded, key_of
 from sidecar.metrics import Metrics, PartitionView
+from sidecar.replay.erasing import purge
 from sidecar.replay.ordering import Item, Sorter, timed
 from sidecar.replay.summary import Summary
 from sidecar.rules import ticks
@@ -144,10 +145,14 @@ class _Run(ExitStack):
         if clock:
             self._advance(ticks.reached(clock))
         self._save()
+        for file in self._files.values():
+            file.close()
+        context = self.engine.context
+        purge(self._folder, context.rules, context.levels)
         self.metrics.partitions[0] = PartitionView.of(self.engine)
         (self._folder / _METRICS).write_bytes(generate_latest(self.metrics.registry))
-        sizes = {stream: file.tell() for stream, file in self._files.items()}
-        write_manifest(self._folder, Manifest(FORMAT, clock, self.engine.context.rules.digest, sizes, inputs))
+        sizes = {stream: (self._folder / f"{stream}.jsonl").stat().st_size for stream in STREAMS}
+        write_manifest(self._folder, Manifest(FORMAT, clock, context.rules.digest, sizes, inputs))
 
     def _receive(self, items: list[Item]) -> None:
         keys, messages = encoded(items)

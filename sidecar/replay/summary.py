@@ -23,7 +23,8 @@ class Summary:
         results = self._totals(self.counts, "records", 2)
         lines = [
             f"Read {results.total():,} records: {results['accepted']:,} accepted, "
-            f"{results['duplicate']:,} duplicates, {results['quarantined']:,} refused."
+            f"{results['duplicate']:,} duplicates, {results['quarantined']:,} refused"
+            + (f", {results['erased']:,} discarded as erased." if results["erased"] else ".")
         ]
         if self.left_out:
             lines.append(f"Left out {self.left_out:,} that were recorded after --as-of.")

@@ -54,7 +54,7 @@ def loop(cohort: Cohort, measures: dict[str, Any]) -> Diagram:
         diagram.boxes.append(Box(2 + 232 * at, 2, 200, 104, title, tuple(lines), f"{count:,}"))
         if at:
             diagram.arrows.append((f"M{232 * at - 30} 54 h30", False))
-    reasons = {"immature": "immature", "censored": "censored", "unknown": "untraceable", "unobserved": "unobserved"}
+    reasons = {"immature": "immature", "censored": "censored", "unknown": "with a gap", "unobserved": "unobserved"}
     lost = tuple(f"{states[state]:,} {word}" for state, word in reasons.items())
     diagram.boxes += [
         Box(

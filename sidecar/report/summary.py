@@ -7,13 +7,15 @@ from sidecar.audit.subjects import name_of
 from sidecar.audit.tables import VERDICTS, Table, measure_name, short
 
 PLAINLY = {
-    "action_path_incomplete": "Too many records cannot be traced.",
+    "action_path_incomplete": "Too many labels have a gap, or too many outcomes reached no label.",
     "label_window_open": "Some outcomes have not had time to arrive.",
     "policy_not_reconstructable": "A policy that was used is not on record.",
     "subgroup_without_exposure": "Nothing was learned about a group under some action.",
     "gain_not_independent": "The new model's gain is not confirmed independently.",
     "selective_observation": "Too few outcomes were observed.",
     "outcome_feed_silent": "A feed of outcomes went quiet.",
+    "revision_pending": "The rules have changed, and some labels still follow the old ones.",
+    "wrong_value_type": "Some values are not of the target's type.",
 }
 """What it means when a check of the gate blocks."""
 

@@ -1,5 +1,6 @@
 """A ledger as a folder: one JSON Lines file for each stream, and `ledger.json`, which says how far they go."""
 
+import os
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -24,6 +25,15 @@ class Manifest(Struct):
     """What a replay read: each file, relative to the folder, with the name of its input."""
     unrevised_decisions: int = 0
     """Those that a change of rules has yet to reach."""
+    generation: int = 0
+    """How often erasures have replaced files. `sizes` are those of this generation: see `draft_of`."""
+    purge_due: bool = False
+    """The journal has an erasure or a withdrawal that the files do not yet reflect."""
+
+
+def draft_of(folder: Path, stream: str, generation: int) -> Path:
+    """Where a generation's file is written. Until it has been renamed, it stands in for `STREAM.jsonl`."""
+    return folder / f".{stream}.jsonl.{generation}"
 
 
 def lines_of(outputs: Iterable[Output]) -> dict[str, bytes]:
@@ -38,9 +48,13 @@ def lines_of(outputs: Iterable[Output]) -> dict[str, bytes]:
     return {stream: b"\n".join([*values, b""]) for stream, values in lines.items()}
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
+def write_manifest(folder: Path, manifest: Manifest, *, sync: bool = False) -> None:
     draft = folder / f".{MANIFEST}.new"
-    draft.write_bytes(to_json(manifest) + b"\n")
+    with draft.open("wb") as file:
+        file.write(to_json(manifest) + b"\n")
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
     draft.replace(folder / MANIFEST)
 
 

@@ -1,9 +1,12 @@
 """A small support desk: write its records, replay them, and ask questions of the ledger."""
 
 import json
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import msgspec
+import polars as pl
 from click.testing import CliRunner
 
 from sidecar.analysis.cohort import open_cohort
@@ -35,6 +38,9 @@ survey = { kind = "proxy" }
 blind = { kind = "independent", windowed = false }
 board = { kind = "adjudicated" }
 """
+CATEGORY = SETTINGS.replace('window = "10d"', 'window = "10d"\ntype = "category"')
+REVEALING = SETTINGS.replace("censored_by", 'revealed_by = ["specialist", "triage"]\ncensored_by')
+FORGETFUL = SETTINGS.replace('"forever"', '"1d"')
 SILENT = SETTINGS + 'feed = { kind = "exposed", silence = 0, silence_means = "it reports every one" }\n'
 
 
@@ -75,10 +81,12 @@ class Desk:
         ids = {} if name is None else {"decision_id": str(name)}
         self.send("outcome", at, **{"target": "needed", "source": source, "value": value} | ids | fields)
 
-    def replay(self, until=30):
+    def replay(self, until=30, purge=True):
+        """Without `purge` the files keep all that the engine wrote, as topics do."""
         events = self.folder / "events.jsonl"
         events.write_text("".join(json.dumps(record) + "\n" for record in self.records))
-        replay(self.settings, [(events, None)], self.ledger, day(until))
+        with nullcontext() if purge else mock.patch("sidecar.replay.run.purge"):
+            replay(self.settings, [(events, None)], self.ledger, day(until))
         return self
 
     def cohort(self, **selection):
@@ -96,6 +104,13 @@ class Desk:
     def run(self, command, *options):
         arguments = [command, "--config", self.config, "--ledger", self.ledger, *options]
         return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+
+
+def exported(desk, name, *options):
+    result = desk.run("export", "--out", desk.folder / name, *options)
+    assert result.exit_code == 0, result.output
+    manifest = json.loads((desk.folder / name / "manifest.json").read_text())
+    return pl.read_parquet(desk.folder / name / "labels.parquet"), manifest
 
 
 def counts(ratio):

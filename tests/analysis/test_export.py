@@ -6,17 +6,11 @@ import polars as pl
 import pytest
 
 from sidecar.errors import SidecarError
-from tests.analysis.desk import day
-
-
-def exported(desk, name, *options):
-    result = desk.run("export", "--out", desk.folder / name, *options)
-    assert result.exit_code == 0, result.output
-    manifest = json.loads((desk.folder / name / "manifest.json").read_text())
-    return pl.read_parquet(desk.folder / name / "labels.parquet"), manifest
+from tests.analysis.desk import CATEGORY, REVEALING, SETTINGS, day, exported
 
 
 def test_suggestion_decision_action_and_outcome_have_their_own_columns(desk):
+    desk.configure(REVEALING)
     desk.decide("007", 1, selected="general", propensity=0.25, region="north")
     desk.recommend("007", "v1", score=0.5, recommended="triage", features={"words": 3}, reasons=["long"])
     desk.send("action", decision_id="007", action="specialist", actor="kim", reason="vip", details={"a": 1})
@@ -62,15 +56,16 @@ def test_an_export_is_reproduced_after_corrections_and_only_an_erasure_removes_a
 
 
 def test_a_blocked_export_writes_nothing_until_each_check_is_waived(desk):
+    desk.configure(CATEGORY)
     desk.decide("old", "spam")
     desk.decide("unobserved")
-    desk.decide("young", 1, at=25)
+    desk.decide("young", "ham", at=25)
     out, waive = desk.folder / "out", ["--waive", "label_window_open", "--reason", "a trial"]
     for options in ([], waive):
         refused = desk.replay().run("export", "--out", out, *options)
         assert refused.exit_code == 1 and "--waive selective_observation" in refused.output and not out.exists()
     frame, manifest = exported(desk, "out", *waive, "--waive", "selective_observation")
-    assert frame.select("value", "value_text").rows() == [(None, "spam")]
+    assert frame.select("value", "value_text").rows() == [("spam", "spam")]
     assert manifest["gate"]["verdict"] == "block"
     assert manifest["waivers"] == [{"check": name, "reason": "a trial"} for name in (waive[1], "selective_observation")]
 
@@ -95,3 +90,36 @@ def test_a_bad_request_is_refused_and_other_files_are_kept(desk, options, messag
     with pytest.raises(SidecarError, match=message):
         desk.replay().run("export", "--out", desk.folder, *options)
     assert (desk.folder / "manifest.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "column"), [("category", "1", pl.String), ("binary", 1, pl.Int64), ("number", 1.5, pl.Float64)]
+)
+def test_the_value_column_has_the_targets_type(desk, kind, value, column):
+    desk.configure(CATEGORY.replace("category", kind))
+    desk.decide("a", value)
+    frame, manifest = exported(desk.replay(), "out")
+    assert (frame["value"].to_list(), frame.schema["value"], manifest["type"]) == ([value], column, kind)
+    assert desk.measure()["outcome_rate"]["value"] == (None if kind == "category" else value)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "odd", "fit"),
+    [
+        (CATEGORY, SETTINGS, "1", []),
+        (SETTINGS, CATEGORY.replace("category", "binary"), 2, [0]),
+        (SETTINGS, CATEGORY, 1, []),
+        (CATEGORY, CATEGORY.replace('"category"', '"category"\nclasses = ["0"]'), "spam", ["0"]),
+    ],
+    ids=["text", "amount", "number", "class"],
+)
+def test_a_value_from_before_a_change_of_type_is_never_exported(desk, before, now, odd, fit):
+    desk.configure(before)
+    desk.decide("odd", odd)
+    desk.decide("zero", type(odd)(0))
+    desk.replay().configure(now)
+    refused = desk.run("export", "--out", desk.folder / "out")
+    assert refused.exit_code == 1 and "--waive wrong_value_type" in refused.output
+    assert "do not fit the target's type" in desk.measure()["notes"][0]
+    frame, manifest = exported(desk, "out", "--waive", "wrong_value_type", "--reason", "few")
+    assert (frame["value"].to_list(), manifest["left_out"]) == (fit, {"wrong_type": 2 - len(fit)})

@@ -4,6 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from sidecar.errors import SidecarError
+from tests.analysis.desk import CATEGORY, SETTINGS
 
 
 def contest(desk, blind=120, case=lambda name: name, says=lambda chance: {"score": chance}, value=int, **outcome):
@@ -54,6 +55,7 @@ def test_scores_that_are_not_probabilities_are_compared_by_rank(desk):
 
 @pytest.mark.parametrize("value", [int, lambda yes: "specialist" if yes else "general"])
 def test_with_no_scores_the_recommended_actions_are_compared(desk, value):
+    desk.configure(SETTINGS if value is int else CATEGORY)
     contest(desk, says=lambda chance: {"recommended": "specialist" if chance > 0.5 else "general"}, value=value)
     better = judged(desk, "better")
     assert (better.verdict, better.figures["metric"], judged(desk, "echo").verdict) == ("pass", "accuracy", "block")

@@ -15,7 +15,7 @@ def test_a_sound_cohort_passes_and_an_empty_one_blocks(desk):
     desk.decide("a", 1)
     passed = desk.replay().run("gate", "--json")
     assert (passed.exit_code, json.loads(passed.output)["verdict"]) == (0, "pass")
-    assert len(json.loads(passed.output)["checks"]) == 7
+    assert len(json.loads(passed.output)["checks"]) == 9
     empty = desk.run("gate", "--from", day(5).isoformat())
     assert empty.exit_code == 1 and "The cohort is empty" in empty.output
 
@@ -89,6 +89,10 @@ def test_most_uncensored_labels_must_have_a_value(desk, observed, verdict):
     assert desk.replay().check("selective_observation").verdict == verdict
 
 
+LENIENT = SILENT.replace("silence = 0", 'silence = 0, max_pause = "30d"')
+"""No label gets the gap, so only the source's own habits can show an outage."""
+
+
 def hourly(*outages):
     return [hour / 24 for hour in range(29 * 24) if not any(a < hour / 24 < b for a, b in outages)]
 
@@ -108,7 +112,7 @@ def hourly(*outages):
     ],
 )
 def test_silence_counts_only_while_the_feed_is_alive(desk, beats, verdict):
-    desk.configure(SILENT)
+    desk.configure(LENIENT)
     desk.decide("quiet", at=5)
     for at in beats:
         desk.send("heartbeat", at, source="feed")
@@ -116,7 +120,7 @@ def test_silence_counts_only_while_the_feed_is_alive(desk, beats, verdict):
 
 
 def test_an_outage_does_not_matter_to_labels_that_were_observed(desk):
-    desk.configure(SILENT)
+    desk.configure(LENIENT)
     desk.decide("observed", 1, at=5)
     desk.decide("quiet", at=12)
     for at in hourly((7, 10)):
@@ -125,7 +129,7 @@ def test_an_outage_does_not_matter_to_labels_that_were_observed(desk):
 
 
 def test_outcomes_for_another_target_show_that_a_feed_is_alive(desk):
-    desk.configure(SILENT + '[paths.support.targets.other]\nwindow = "10d"\nsources.feed.kind = "exposed"')
+    desk.configure(LENIENT + '[paths.support.targets.other]\nwindow = "10d"\nsources.feed.kind = "exposed"')
     desk.decide("quiet", at=5)
     for at in hourly((7, 10)):
         desk.send("heartbeat", at, source="feed")
@@ -133,6 +137,33 @@ def test_outcomes_for_another_target_show_that_a_feed_is_alive(desk):
     for hour in range(7 * 24, 10 * 24):
         desk.outcome("quiet", 1, "feed", at=hour / 24, target="other")
     assert desk.replay().check("outcome_feed_silent", target="needed").verdict == "pass"
+
+
+@pytest.mark.parametrize("settings", [SILENT, LENIENT], ids=["a gap", "an unusual pause"])
+def test_a_hole_is_named_until_the_source_vouches_for_it(desk, settings):
+    desk.configure(settings)
+    desk.decide("quiet", at=5)
+    desk.decide("later", at=8)
+    for at in hourly((7, 10)):
+        desk.send("heartbeat", at, source="feed")
+    check = desk.replay().check("outcome_feed_silent")
+    assert check.verdict == "block" and "from 2026-03-08T00:00:00Z to 2026-03-1" in check.detail
+    assert "sidecar vouch" in check.detail and len(check.figures.get("holes") or check.figures["outages"]) == 1
+    desk.send("heartbeat", 10, source="feed", since=day(7).isoformat(), recorded_time=day(25).isoformat())
+    assert desk.replay().check("outcome_feed_silent").verdict == "pass"
+
+
+def test_a_renamed_source_is_one_source(desk):
+    desk.configure(LENIENT.replace("\nfeed =", "\nold ="))
+    desk.decide("quiet", at=5)
+    for at in hourly((7, 10)):
+        desk.send("heartbeat", at, source="old")
+    for at in hourly((0, 7), (10, 29)):
+        desk.send("heartbeat", at, source="feed")
+    assert desk.replay().check("outcome_feed_silent").verdict == "block"
+    desk.configure(LENIENT.replace("silence = 0", 'silence = 0, formerly = ["old"]'))
+    check = desk.check("outcome_feed_silent")
+    assert check.verdict == "pass" and check.detail.startswith("feed reports about every 1 h")
 
 
 def samples(text):

@@ -8,7 +8,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from sidecar.errors import SidecarError
 from sidecar.replay.run import replay
-from tests.analysis.desk import SETTINGS, counts, day
+from tests.analysis.desk import CATEGORY, REVEALING, SETTINGS, counts, day
 
 
 def test_each_share_has_its_own_denominator(desk):
@@ -130,6 +130,7 @@ def test_acting_on_fewer_cases_is_no_gain_at_the_same_action_rate(desk):
 
 
 def test_overrides_are_listed_by_reason_beside_what_was_followed(desk):
+    desk.configure(REVEALING)
     for name, value, reason in (("a", 1, "vip"), ("b", 0, "vip"), ("c", 1, None)):
         desk.decide(name, value, selected="general")
         desk.send("action", 0.1, decision_id=name, action="specialist", reason=reason)
@@ -172,13 +173,14 @@ def test_the_delta_pairs_routine_and_blind_readings_and_weights_the_sample(desk)
         ([None, None], "No label has a value", None),
         ([1, 1], "one class only", 1),
         (["spam", "ham"], "Values include text", None),
-        (["1", 1], "Values include text", None),
+        (["1", "0"], "Values include text", None),
         ([2.5, 10], "their mean", 6.25),
         ([1e300, -1e300], "their mean", 0),
         ([1, 0], "No label has the attribute region", 0.5),
     ],
 )
 def test_what_cannot_be_measured_is_said_and_not_made_up(desk, values, statement, rate):
+    desk.configure(CATEGORY if "text" in statement else SETTINGS)
     for name, value in enumerate(values):
         desk.decide(name, value, score=0.5)
     desk.replay()

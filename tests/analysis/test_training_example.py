@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from tests.analysis.desk import day
+from tests.analysis.desk import FORGETFUL, day
 from tests.deploy.files import ROOT
 from tests.ledger.published import Published, busy
 
@@ -22,3 +22,17 @@ def test_the_example_asks_the_gate_and_forgets_what_was_retracted(desk, kafka, p
     # Of decisions 0 to 9, the outcome of 0 was withdrawn, and 2 and 3 were erased.
     assert (trained["labels"], trained["positives"]) == (7, 4)
     assert trained["weights"]["words"] > 0
+
+
+def test_the_example_leaves_out_forgotten_labels_that_only_the_journal_takes_back(desk, kafka, prefix):
+    desk.configure(FORGETFUL)
+    for name in range(8):
+        desk.decide(name, name % 2, case_id=f"case-{name // 2}")
+        desk.recommend(name, "v1", features={"words": name % 2})
+    desk.outcome(None, 1, at=20, case_id="case-0", consent=False)
+    desk.send("erasure", 20, case_id="case-1")
+    Published(desk, kafka, prefix).advance(30)
+    command = [sys.executable, ROOT / "examples/training/train.py", "--config", desk.config]
+    command += ["--out", desk.folder / "model.json", "--bootstrap", kafka.bootstrap, "--topic", f"{prefix}.training"]
+    subprocess.run(command, check=True)
+    assert json.loads((desk.folder / "model.json").read_text())["labels"] == 4

@@ -24,6 +24,7 @@ targets.default.sources = {{ bank.kind = "exposed", bureau.kind = "independent",
 positive_actions = ["decline"]
 """
 LOANS = PATH.format(name="loans")
+CATEGORY = LOANS.replace("targets.default.window", 'targets.default.type = "category"\ntargets.default.window')
 
 
 def loan(id, team, action="approve", truth=None, *, path="loans", day=0, source="bureau", town="north", **more):

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, precision_score
 
 from sidecar.audit.matrix import Matrix
 from sidecar.errors import SidecarError
-from tests.audit.office import LOANS, Office, cells, gap, group, loan
+from tests.audit.office import CATEGORY, LOANS, Office, cells, gap, group, loan
 
 STAGES = {"recommendation": "recommended", "decision": "selected", "action": "action"}
 
@@ -83,10 +83,10 @@ def test_a_question_that_cannot_be_answered_says_why(tmp_path, arguments, messag
         Office(tmp_path, [loan(1, "a")]).audit(*arguments)
 
 
-@pytest.mark.parametrize("value", [2.5, "1"])
-def test_values_other_than_0_and_1_are_refused(tmp_path, value):
+@pytest.mark.parametrize(("value", "settings"), [(2.5, LOANS), ("1", CATEGORY)], ids=["amount", "text"])
+def test_values_other_than_0_and_1_are_refused(tmp_path, value, settings):
     with pytest.raises(SidecarError, match="the numbers 0 and 1"):
-        Office(tmp_path, [loan(1, "a", truth=value)]).audit("--by", "team")
+        Office(tmp_path, [loan(1, "a", truth=value)], settings).audit("--by", "team")
 
 
 def test_an_audit_needs_to_know_which_actions_are_positive(tmp_path):

@@ -31,11 +31,12 @@ class Desk:
         self.storage.close()
 
     def send(self, *records, at=None):
-        """They happen now, or `at` an earlier time."""
+        """They happen now, or `at` an earlier time. Bytes are sent as they are."""
         read, items = Reader(self.settings).read, []
         for record in records:
             self._sent += 1
-            body = json.dumps(record | {"event_time": (at or self.now).isoformat()}).encode()
+            time = {"event_time": (at or self.now).isoformat()}
+            body = record if isinstance(record, bytes) else json.dumps(record | time).encode()
             items += read(body, Origin("test", 0, self._sent), self.now)
         self.processor.step([items], self.now)
 

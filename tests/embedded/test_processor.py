@@ -7,9 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from sidecar.analysis.cohort import open_cohort
+from sidecar.analysis.gate import judge
 from sidecar.embedded import storage
 from sidecar.errors import SidecarError
 from sidecar.ledger import open_ledger
+from sidecar.rules.ledger import STREAMS
 from tests.embedded.desk import START, Desk
 from tests.web.sidecars import blocks, decision, outcome
 
@@ -33,7 +36,7 @@ class Crash(BaseException): ...
 
 @pytest.mark.parametrize("step", ["sidecar.stores.sqlite.SqliteStore.save", "sidecar.embedded.storage.write_manifest"])
 def test_a_crash_between_the_steps_of_a_commit_writes_nothing_twice(tmp_path, monkeypatch, step):
-    def crash(*_):
+    def crash(*_, **__):
         raise Crash
 
     with Desk(tmp_path, SETTINGS) as desk, monkeypatch.context() as patch:
@@ -69,6 +72,26 @@ def test_open_decisions_keep_their_window_through_changes_of_settings(tmp_path):
         assert desk.training() == {"new": 1, "old": 1}
 
 
+def test_the_gate_blocks_until_a_change_of_rules_has_reached_every_label(tmp_path, monkeypatch):
+    def blocking(**selection):
+        with open_cohort(desk.settings, **selection) as cohort:
+            return judge(cohort).blocking
+
+    with Desk(tmp_path, SETTINGS) as desk:
+        desk.send(*(one for n in range(3) for one in (decision(f"d{n}"), outcome(decision_id=f"d{n}"))))
+        desk.wait(days=15)
+        assert blocking() == []
+    monkeypatch.setattr("sidecar.embedded.processor._DEADLINES_AT_ONCE", 2)
+    with Desk(tmp_path, SETTINGS.replace("exposed", "proxy"), desk.now) as desk:
+        assert blocking() == ["revision_pending"]
+        desk.wait(seconds=1)
+        assert blocking() == ["revision_pending"] and blocking(as_of=desk.now - timedelta(hours=1)) == []
+        while desk.processor.is_sweeping:
+            desk.wait(seconds=1)
+        desk.wait(seconds=1)
+        assert blocking() == [] and desk.training() == {}
+
+
 def test_a_folder_is_for_one_sidecar_at_a_time(tmp_path):
     with Desk(tmp_path, SETTINGS), pytest.raises(SidecarError, match="another sidecar"):
         Desk(tmp_path, SETTINGS).__enter__()
@@ -76,7 +99,7 @@ def test_a_folder_is_for_one_sidecar_at_a_time(tmp_path):
 
 def _newer_format(folder, _):
     with closing(sqlite3.connect(folder / storage.STATE)) as db, db:
-        db.execute("UPDATE state SET value = ? WHERE key = ?", (b'{"format":2}', b"#checkpoint"))
+        db.execute("UPDATE state SET value = ? WHERE key = ?", (b'{"format":3}', b"#checkpoint"))
 
 
 @pytest.mark.parametrize(
@@ -101,13 +124,38 @@ def test_a_ledger_that_does_not_match_its_state_is_refused_and_left_alone(tmp_pa
     assert (desk.folder / "labels.jsonl").read_bytes() == labels
 
 
-def test_a_folder_of_format_1_still_runs(tmp_path):
-    """In the sample, d1 of case c1 is open. The state is kept as SQL text."""
-    folder = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "ledger")
+def restored(sample, home):
+    """A folder that the first release wrote. Its state is kept as SQL text."""
+    folder = shutil.copytree(Path(__file__).with_name(sample), home / "ledger")
     with closing(sqlite3.connect(folder / storage.STATE)) as db:
         db.executescript((folder / "state.sql").read_text())
+    (folder / "state.sql").unlink()
+    return folder
+
+
+def test_a_folder_of_format_1_is_carried_on(tmp_path):
+    """In the sample, d1 of case c1 is open."""
+    before = (restored("format_1", tmp_path) / "labels.jsonl").read_bytes()
     with Desk(tmp_path, SETTINGS, START + timedelta(days=1)) as desk:
         desk.send(outcome(case_id="c1"))
         desk.wait(days=14)
         assert desk.training() == {"d1": 1}
-        assert [label["revision"] for label in desk.records("labels")] == [1, 2, 3]
+        first, *later = labels = desk.records("labels")
+        assert [label["revision"] for label in labels] == list(range(1, len(labels) + 1))
+        assert len(later) >= 2 and first["rules"] not in {label["rules"] for label in later}
+        assert (desk.folder / "labels.jsonl").read_bytes().startswith(before)
+    with open_cohort(desk.settings) as cohort:
+        assert (cohort.size, judge(cohort).verdict) == (1, "pass")
+
+
+def test_a_folder_of_format_1_loses_what_it_had_erased_at_the_next_start(tmp_path):
+    """The case c1 was erased, with a forgotten decision and an unreadable record. A forgotten label has the text NA."""
+    folder = restored("format_1_erased", tmp_path)
+    assert [stream for stream in STREAMS if b"SECRET" not in (folder / f"{stream}.jsonl").read_bytes()] == ["journal"]
+    with Desk(tmp_path, SETTINGS, START + timedelta(days=51)) as desk:
+        assert not any(b"SECRET" in file.read_bytes() for file in folder.iterdir())
+        desk.send(outcome(case_id="c2"))
+        desk.wait(days=14)
+        assert desk.training() == {"text": "NA", "kept": 1}
+    with open_cohort(desk.settings) as cohort:
+        assert (cohort.size, judge(cohort).blocking) == (2, ["wrong_value_type"])

@@ -10,14 +10,15 @@ from sidecar.rules.ledger import STREAMS, to_json
 from sidecar.stream import topics
 from sidecar.stream.clock import ClockReport
 from sidecar.stream.reading import LIBRDKAFKA
-from tests.analysis.desk import SETTINGS, day
+from tests.analysis.desk import day
 
 
 class Published:
     def __init__(self, desk, kafka, prefix, more=""):
         self.desk, self.sent = desk, dict.fromkeys(STREAMS, 0)
+        paths = desk.config.read_text().partition("[kafka]")[0]
         desk.configure(
-            f'{SETTINGS}\n[kafka]\nbootstrap = "{kafka.bootstrap}"\nprefix = "{prefix}"\npartitions = 2\n{more}'
+            f'{paths}\n[kafka]\nbootstrap = "{kafka.bootstrap}"\nprefix = "{prefix}"\npartitions = 2\n{more}'
         )
         self.kafka = desk.settings.kafka
         self.admin = topics.connect(self.kafka)
@@ -25,9 +26,9 @@ class Published:
         topics.ensure_topics(self.admin, self.kafka, wanted)
         self.producer = Producer(self.kafka.client_config() | {"logger": LIBRDKAFKA, "enable.idempotence": True})
 
-    def advance(self, until):
+    def advance(self, until, unrevised=0):
         """Replay the desk up to this day, and send what is new."""
-        self.desk.replay(until)
+        self.desk.replay(until, purge=False)
         codec = LedgerCodec(self.desk.settings)
         for stream in STREAMS:
             lines = (self.desk.ledger / f"{stream}.jsonl").read_bytes().splitlines()
@@ -40,7 +41,7 @@ class Published:
             self.sent[stream] = len(lines)
         assert self.producer.flush(60) == 0
         for partition in range(2):
-            report = ClockReport(partition, 2, day(until), day(until), "", [], 0, 0)
+            report = ClockReport(partition, 2, day(until), day(until), "", [], 0, 0, unrevised)
             self.producer.produce(self.kafka.topic("clock"), to_json(report), str(partition))
         assert self.producer.flush(60) == 0
         return self

@@ -29,7 +29,9 @@ def held(desk, folder):
     """Each decision's records in order, which is all the order that a ledger promises."""
     with open_ledger(desk.settings, folder) as ledger:
         streams = {name: [record | {"format": 1} for record in ledger.records(name)] for name in STREAMS}
-        return ledger.clock, {n: sorted(one, key=lambda r: r.get("decision_id") or "") for n, one in streams.items()}
+        for records in streams.values():
+            records.sort(key=lambda record: record.get("decision_id") or record.get("quarantine_id") or "")
+        return ledger.clock, streams
 
 
 def in_files(desk, stream):
@@ -62,6 +64,22 @@ def test_an_archive_grows_outlives_the_topics_and_loses_only_what_is_erased(desk
     assert {name for stream in STREAMS[:3] for (name,) in in_files(desk, stream)} == set(
         map(str, {*range(12)} - {2, 3})
     )
+
+
+def test_the_purge_takes_originals_that_hold_an_erased_id_and_keeps_their_entries(desk, kafka, prefix):
+    def originals():
+        files = str(desk.folder / "archive/quarantine/*/*.parquet")
+        rows = duckdb.execute("SELECT json ->> 'record' FROM read_parquet(?) WHERE path IS NULL", [files]).fetchall()
+        return {record for (record,) in rows}
+
+    desk.records += ["about case-1", "about case-10"]
+    topics = Published(busy(desk), kafka, prefix).advance(30)
+    archive(desk)
+    assert originals() == {'"about case-1"', '"about case-10"'}
+    topics.advance(40)
+    archive(desk)
+    assert originals() == {None, '"about case-10"'}
+    assert held(desk, desk.folder / "archive") == held(desk, desk.ledger)
 
 
 def test_an_archive_that_is_interrupted_again_and_again_holds_each_record_once(desk, kafka, prefix, monkeypatch):
@@ -103,6 +121,16 @@ def test_it_refuses_a_gap_a_second_writer_and_other_topics(desk, kafka, prefix):
     Published(desk, kafka, prefix + "-other")
     with pytest.raises(SidecarError, match="an archive of other topics"):
         archive(desk)
+
+
+def test_topics_and_their_archive_say_how_many_decisions_await_new_rules(desk, kafka, prefix):
+    topics = Published(busy(desk), kafka, prefix)
+    for each in (3, 0):
+        topics.advance(30, unrevised=each)
+        archive(desk)
+        for folder in (None, desk.folder / "archive"):
+            with open_cohort(desk.settings, folder) as cohort:
+                assert cohort.unrevised == 2 * each
 
 
 def test_an_archive_of_format_1_is_still_read(desk):

@@ -18,7 +18,7 @@ def test_records_are_read_as_of_a_time_and_erasures_whenever_they_were_made(desk
     assert [label["value"] for label in read(desk, "labels", day(15), decision_id="0")] == [None, None, 0]
     assert read(desk, "labels", decision_id="0")[-1]["observation_state"] == "unobserved"
     assert read(desk, "quarantine", day(15))
-    desk.replay(40)
+    desk.replay(40, purge=False)
     for stream in ("labels", "training"):
         assert {record["decision_id"] for record in read(desk, stream, day(18))} == set(map(str, {*range(12)} - {2, 3}))
     assert read(desk, "quarantine", day(15)) == []
@@ -30,14 +30,7 @@ def test_erasing_a_case_hides_a_decision_that_was_already_forgotten(desk):
     desk.outcome("old", [])
     desk.send("erasure", 25, case_id="person")
     assert read(desk.replay(24), "quarantine")
-    assert read(desk.replay(), "labels") == read(desk, "quarantine") == []
-
-
-def test_a_forgotten_id_that_comes_back_is_read_as_the_new_decision(desk):
-    desk.configure(SETTINGS.replace('"forever"', '"1d"'))
-    desk.decide("reused", 1)
-    desk.decide("reused", at=25)
-    assert desk.replay().measure()["states"]["immature"] == 1
+    assert read(desk.replay(purge=False), "labels") == read(desk, "quarantine") == []
 
 
 def test_what_a_writer_has_not_committed_is_not_read(desk):

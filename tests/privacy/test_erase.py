@@ -10,6 +10,7 @@ from sidecar.ledger import open_ledger
 from sidecar.replay.run import replay
 from sidecar.settings import parse_settings
 from tests.embedded.desk import START, Desk
+from tests.embedded.test_purge import holds_secret
 from tests.live import Deployment
 from tests.privacy.test_pseudonyms import KEY
 from tests.services import wait_for
@@ -113,6 +114,40 @@ def test_a_path_that_has_left_the_settings_can_be_erased_from_and_an_unknown_one
         assert desk.training() == {}
 
 
+def test_an_id_that_another_case_has_had_too_is_erased_for_this_case_alone(tmp_path):
+    with Desk(tmp_path, SETTINGS) as desk:
+        desk.send(decision("d1", case_id="c1", candidates=["SECRET"]), outcome(case_id="c1"))
+        desk.wait(days=50)
+        desk.send(decision("d1", case_id="c2"), outcome(0, case_id="c2"))
+        plan = erase(desk, ["c1"])
+        assert (plan.decisions, plan.shared, plan.unseen) == ([], ["d1"], [])
+        assert desk.training() == {} and not holds_secret(desk.folder)
+        desk.wait(days=15)
+        assert desk.training() == {"d1": 0}
+
+
+def test_entries_from_before_pseudonyms_are_covered_and_the_journal_never_has_the_id(tmp_path):
+    (tmp_path / "privacy.key").write_text(KEY)
+    with Desk(tmp_path, SETTINGS) as desk:
+        desk.send(b"about SECRET", outcome([], case_id="SECRET"), b"KEPT")
+        desk.send(decision("d1", case_id="c2"), outcome([], case_id="SECRET", decision_id="d1"))
+    with Desk(tmp_path, PRIVATE.replace("[privacy]", "[privacy]\naccept_key_change = true")) as desk:
+        assert erase(desk, ["SECRET"]).unseen == []
+        ledger = b"".join(file.read_bytes() for file in desk.folder.glob("*.jsonl"))
+        assert b"SECRET" not in ledger and b"KEPT" in ledger and "d1" in desk.labels()
+
+
+def test_it_is_not_done_until_the_clock_has_passed_it(tmp_path):
+    with Desk(tmp_path, SETTINGS) as desk:
+        desk.send(decision("d1"))
+        desk.wait(hours=1)
+        plan = erase(desk, decisions=["d1"])
+    with open_ledger(desk.settings) as ledger:
+        assert plan.is_done(ledger)
+        ledger.clock -= timedelta(microseconds=1)
+        assert not plan.is_done(ledger)
+
+
 def test_a_replay_honours_an_erasure_in_its_input(tmp_path):
     records = [decision("d1", case_id="c1"), decision("d2", case_id="c2")]
     records.append({"type": "erasure", "path": "support", "case_id": "c1", "event_time": time.time() + 60})
@@ -155,8 +190,13 @@ def test_on_kafka_posted_records_join_and_a_forgotten_case_is_erased(tmp_path, k
         [entry] = live.records("quarantine")
         assert (entry["decision_id"], entry["reason"]) == ("bad", "invalid")
 
-        erasing = Sidecar(tmp_path, text, **live.environment).cli("erase", "--config", "sidecar.toml", "--case", "c0")
+        cli = Sidecar(tmp_path, text, **live.environment).cli
+        live.send({"type": "action", "path": "suport", "decision_id": "d2", "action": "SECRET", "event_time": 2e9})
+        live.catch_up()
+        assert "SECRET" in cli("quarantine", "list", "--config", "sidecar.toml", "--json").stdout
+        erasing = cli("erase", "--config", "sidecar.toml", "--case", "c0")
         assert erasing.returncode == 0, erasing.stderr
+        assert "SECRET" not in cli("quarantine", "list", "--config", "sidecar.toml", "--json").stdout
         assert training() == {"d1", "d3", "d5"}
         call(worker.port, "/v1/records", records()[::2])
         live.catch_up()

@@ -15,7 +15,7 @@ from sidecar.cli import cli
 from sidecar.errors import SidecarError
 from sidecar.report.summary import PLAINLY
 from tests.audit.flow.test_flows import SETTINGS, step
-from tests.audit.office import LOANS, Office, loan
+from tests.audit.office import CATEGORY, LOANS, Office, loan
 
 MARKUP = "<script>alert(1)</script>"
 HOSTILE = [MARKUP, '"><img src=x onerror=f()>', "{{ 7*7 }} $\\frac{$", "_&amp;]]></text>", "\u202e\x00 日本語"]
@@ -135,7 +135,7 @@ def test_thousands_of_values_and_a_group_of_three_give_a_short_page(show, tmp_pa
     ("loans", "settings", "words"),
     [
         ([], LOANS, "The cohort is empty"),
-        ([loan(1, "a", truth="late")], LOANS, "values are the numbers 0 and 1"),
+        ([loan(1, "a", truth="late")], CATEGORY, "values are the numbers 0 and 1"),
         ([loan(1, "a", truth=12.5), loan(2, "a", truth=-3)], LOANS, "values are the numbers 0 and 1"),
         ([loan(1, "a")], LOANS.replace('"team", "town"', ""), "list the attributes to keep"),
         ([loan(1, "a")], LOANS.replace('positive_actions = ["decline"]', ""), "audit.positive_actions"),

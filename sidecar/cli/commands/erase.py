@@ -34,6 +34,8 @@ def command(
     for kind, names in (("case", plan.cases), ("decision", plan.decisions)):
         for name in names:
             click.echo(f"{kind} {name!r}")
+    for name in plan.shared:
+        click.echo(f"decision {name!r}, but not another case's decision with that id")
     if dry_run:
         return click.echo("Nothing was erased: this was a dry run.")
     control.submit(settings, plan.records())
@@ -41,7 +43,14 @@ def command(
         return click.echo("The erasure is stored, and a running sidecar will carry it out.")
     if not erasure.wait_until_done(settings, plan, wait):
         raise SidecarError(
-            f"the erasure is stored, but the ledger does not show it after {wait} s: check that `sidecar run` is up "
+            f"the erasure is stored, but is not complete after {wait} s: check that `sidecar run` is up and caught up, "
             "with the same settings, then run this again to confirm"
         )
+    if plan.shared:
+        with open_ledger(settings) as ledger:
+            if left := plan.left_in_training(ledger):
+                raise SidecarError(
+                    f"the case is erased, but for its label under {', '.join(map(repr, left))} in the training topic: "
+                    "retract that with --decision, which also erases the other case's decision with the same id"
+                )
     click.echo("Erased.")

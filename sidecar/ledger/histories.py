@@ -1,0 +1,91 @@
+"""Tells apart the decisions that have had one id.
+
+A forgotten id can come back as a new decision, whose revisions count from 1 again. So in order of recorded time, a
+revision that is not above the one before it starts a new history: 1, 2, 3, 1, 2 is two labels.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from sidecar.ledger.heads import Head, Name, Time
+from sidecar.rules.ledger import LABELS
+
+if TYPE_CHECKING:
+    from sidecar.ledger.base import Ledger
+
+
+class _Present(Struct): ...
+
+
+class _Revision(Struct, gc=False):
+    target: str
+    revision: int
+    recorded_time: Time
+    case_id: str
+    decision_time: Time
+    decision: _Present | None = None
+
+
+@dataclass
+class History:
+    """The revisions of one label. Its case and decision time are those of the last."""
+
+    path: str | None
+    decision_id: str | None
+    target: str
+    case_id: str
+    decision_time: datetime
+    has_decision_record: bool
+    first_recorded: datetime
+    last_recorded: datetime
+    previous_end: datetime | None
+    next_start: datetime | None = None
+    """When the neighbouring histories of the same id and target end and start, if there are any."""
+
+    def includes(self, head: Head) -> bool:
+        """Whether this label or training row, which has the same path and id, is one of its revisions."""
+        time = head.recorded_time
+        return head.target == self.target and time is not None and self.first_recorded <= time <= self.last_recorded
+
+    def may_own(self, time: datetime) -> bool:
+        """Whether a record that gave only the id, recorded then, could be about this decision."""
+        return (self.previous_end or time) <= time <= (self.next_start or time)
+
+
+Histories = dict[Name, list[History]]
+
+
+def find_histories(ledger: "Ledger", decisions: Collection[Name], cases: Collection[Name]) -> Histories:
+    """Every history, erased or not, under these decision ids and under any id that has been in these cases."""
+    wanted = set(decisions)
+    for _, head, _ in ledger.heads(LABELS) if cases else ():
+        if (head.path, head.case_id) in cases:
+            wanted.add((head.path, head.decision_id))
+    revisions: defaultdict[Name, list[_Revision]] = defaultdict(list)
+    for _, head, line in ledger.heads(LABELS) if wanted else ():
+        if (name := (head.path, head.decision_id)) in wanted:
+            revisions[name].append(ledger.decode(LABELS, line, _Revision))
+    return {name: _split(name, found) for name, found in revisions.items()}
+
+
+def _split(name: Name, revisions: list[_Revision]) -> list[History]:
+    runs: list[list[_Revision]] = []
+    for one in sorted(revisions, key=lambda one: (one.target, one.recorded_time, one.revision)):
+        if not runs or one.target != runs[-1][-1].target or one.revision <= runs[-1][-1].revision:
+            runs.append([])
+        runs[-1].append(one)
+    histories: list[History] = []
+    for run in runs:
+        last, start = run[-1], run[0].recorded_time
+        previous = histories[-1] if histories and histories[-1].target == last.target else None
+        if previous:
+            previous.next_start = start
+        facts = (last.target, last.case_id, last.decision_time, last.decision is not None)
+        previous_end = previous.last_recorded if previous else None
+        histories.append(History(name[0], name[1], *facts, start, last.recorded_time, previous_end))
+    return histories

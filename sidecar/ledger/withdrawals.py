@@ -1,0 +1,69 @@
+"""Which labels the journal's withdrawals of consent reach, whenever they were recorded."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import timedelta
+
+from msgspec import Struct
+
+from sidecar.ledger.base import Ledger
+from sidecar.ledger.heads import Name, Time
+from sidecar.ledger.histories import Histories, History, find_histories
+from sidecar.rules.ledger import JOURNAL
+from sidecar.rules.rulebook import Path
+
+
+class _Withdrawal(Struct):
+    path: str
+    event_time: Time
+    recorded_time: Time
+    decision_id: str | None = None
+    case_id: str | None = None
+    target: str | None = None
+
+
+def read_withdrawn(ledger: Ledger, paths: Mapping[str, Path]) -> Histories:
+    """The withdrawn labels of these paths, by decision id."""
+    withdrawals = [
+        ledger.decode(JOURNAL, line, _Withdrawal)
+        for _, head, line in ledger.heads(JOURNAL)
+        if head.type == "withdrawal" and head.path in paths
+    ]
+    by_id = find_histories(
+        ledger,
+        {(one.path, one.decision_id) for one in withdrawals if one.decision_id is not None},
+        {(one.path, one.case_id) for one in withdrawals if one.decision_id is None},
+    )
+    by_case: defaultdict[Name, list[History]] = defaultdict(list)
+    for histories in by_id.values():
+        for history in histories:
+            by_case[history.path, history.case_id].append(history)
+    withdrawn: Histories = {}
+    for one in withdrawals:
+        path = paths[one.path]
+        if one.decision_id is not None:
+            reached = _by_decision(one, by_id.get((one.path, one.decision_id), []), path.clock_skew)
+        else:
+            reached = _by_case(one, by_case[one.path, one.case_id], path)
+        for history in reached:
+            known = withdrawn.setdefault((history.path, history.decision_id), [])
+            if one.target in (None, history.target) and history not in known:
+                known.append(history)
+    return withdrawn
+
+
+def _by_decision(withdrawal: _Withdrawal, histories: list[History], skew: timedelta) -> list[History]:
+    if earlier := [one for one in histories if one.decision_time <= withdrawal.event_time + skew]:
+        return earlier
+    # A recommendation is dated before its own decision.
+    return [
+        one for one in histories if one.previous_end is None and one.decision_time <= withdrawal.recorded_time + skew
+    ]
+
+
+def _by_case(withdrawal: _Withdrawal, histories: list[History], path: Path) -> list[History]:
+    earlier = [one for one in histories if one.decision_time <= withdrawal.event_time + path.clock_skew]
+    if path.attribution == "all" or not earlier:
+        return earlier
+    last = max((one.decision_time, one.decision_id or "") for one in earlier)
+    return [one for one in earlier if (one.decision_time, one.decision_id) == last]
