@@ -3,6 +3,7 @@
 A source takes a fixed amount of memory however much it loses, because its spans are merged into one.
 """
 
+import uuid
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -85,8 +86,9 @@ class Losses:
         return [("heartbeat", encode(part)) for part in parts]
 
     def _outage(self, source: str, span: Span) -> bytes:
+        """Its id is fresh, or a second loss of the same outcome would pass for a copy of an outage now mended."""
         fields = {"type": "outage", "path": self._path, "source": source, "reason": _REASON}
-        return encode(fields | {"since": span.since, "event_time": span.until})
+        return encode(fields | {"since": span.since, "event_time": span.until, "event_id": uuid.uuid4()})
 
 
 def _sources_in(batch: list[Entry]) -> Iterator[str]:

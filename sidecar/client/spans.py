@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from sidecar.client.encoding import as_sent
-from sidecar.intake.times import parse_time
+from sidecar.intake.times import parse_day, parse_time
 
 BEGINNING = datetime(1990, 1, 1, tzinfo=UTC)
 """Where an outage starts when its start cannot be known."""
@@ -32,6 +32,8 @@ def bounds(time: object) -> Span | None:
     if isinstance(time, bool) or not isinstance(time, (str, int, float)):
         return None
     with suppress(ValueError):
+        if day := parse_day(time, None):
+            return Span(*day)
         exact = parse_time(time, None)
         return Span(exact, exact)
     with suppress(ValueError):

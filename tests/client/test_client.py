@@ -41,7 +41,7 @@ def python(code):
 
 @pytest.mark.parametrize("kind", TYPES)
 def test_each_call_takes_every_field_of_its_record(kind):
-    fields = set(getattr(shapes, kind.title()).__struct_fields__) - {"path", "recorded_time"}
+    fields = set(getattr(shapes, kind.title()).__struct_fields__) - {"path", "recorded_time", "day_start"}
     assert set(inspect.signature(getattr(Client, kind)).parameters) - {"self"} == fields
 
 

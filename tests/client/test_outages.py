@@ -94,6 +94,7 @@ def test_a_strict_client_declares_what_it_raises_for(sink):
         ({"event_time": NOON, "event_id": "e1"}, NOON, NOON),
         ({"event_time": "2025-03-01T12:00:00"}, NOON - 14 * HOUR, NOON + 36 * HOUR),
         ({"event_time": date(2025, 3, 1)}, NOON - 26 * HOUR, NOON + 24 * HOUR),
+        ({"event_time": "2025-03-01Z"}, NOON - 12 * HOUR, NOON + 12 * HOUR - timedelta(microseconds=1)),
         ({"event_time": "last Tuesday"}, None, "now"),
         ({"event_time": object()}, None, "now"),
         ({"event_time": float("nan")}, None, "now"),
@@ -176,6 +177,13 @@ def test_a_heartbeat_vouches_for_everything_but_the_lost_time(sink, client, sinc
     assert client.flush()
     assert sink.spans(Heartbeat) == [*sent, (NOON - HOUR, NOON + HOUR)]
     assert client.stats.sent == 2
+
+
+def test_a_second_loss_of_one_outcome_is_no_copy_of_the_first(sink, client):
+    for _ in range(2):
+        client.outcome("d1", **UNWRITABLE, event_time=NOON)
+        assert client.flush()
+    assert len({item.record.event_id for item in sink.items}) == 2
 
 
 def test_a_heartbeat_that_the_outage_overtakes_is_clipped_too(sink, client):
