@@ -10,7 +10,7 @@ from sidecar.ledger import Ledger
 from sidecar.rules.entities import DecisionState
 from sidecar.rules.ledger import JOURNAL, LABELS, PARTS, QUARANTINE, Label, QuarantineEntry
 from sidecar.rules.rulebook import Path
-from sidecar.triage import reasons, text
+from sidecar.triage import histories, reasons, text
 from sidecar.triage.subject import Sidecar
 from sidecar.triage.timeline import Event, Fields, records_in, records_on, shown, timeline
 
@@ -30,6 +30,8 @@ class Explanation(Struct):
     waits_for: list[str]
     quarantine: list[QuarantineEntry]
     """The open entries of the decision, and of the outcomes that name only its case."""
+    earlier_as_of: datetime | None = None
+    """If another decision had this id before: the time as of which its story is complete."""
 
 
 def explain(
@@ -41,69 +43,99 @@ def explain(
             for _, head, line in ledger.scan(LABELS, as_of)
             if head.decision_id == decision_id and path in (None, head.path)
         ]
-        entries = _entries(ledger, as_of, decision_id, path, revisions[-1] if revisions else None)
-        states: dict[str, DecisionState] = {}
-        if not revisions and as_of is None and sidecar.has_state:
-            names = [(name, decision_id) for name in ([path] if path else sidecar.settings.paths)]
-            states = {
-                name: state
-                for (name, _), state in sidecar.states(names).items()
-                if not state.erased and not ledger.erasures.hide(name, decision_id, state.told and state.told[0])
-            }
+        states = _states(sidecar, ledger, decision_id, path, revisions) if as_of is None else {}
+        entries = _entries(ledger, as_of, decision_id, path)
         paths = {label.path for label in revisions} or set(states) or {entry.path or "" for entry in entries}
         if not paths:
             raise _not_found(sidecar, ledger, decision_id, path, as_of)
         if len(paths) > 1:
             raise SidecarError(f"the paths {', '.join(sorted(paths))} all have this decision id: choose with --path")
         (path,) = paths
-        rules = sidecar.settings.rulebook().paths.get(path)
-        story = Explanation(path, decision_id, None, ledger.as_of(as_of), [], [], [], [])
+        rules, state = sidecar.settings.rulebook().paths.get(path), states.get(path)
+        revisions, earlier = histories.latest(revisions, reasons.first_seen(records_in(state) if state else []))
+        story = Explanation(path, decision_id, None, ledger.as_of(as_of), [], [], [], [], earlier)
+        if revisions:
+            entries += _entries_of_case(ledger, as_of, max(revisions, key=lambda label: label.recorded_time))
+        entries = [entry for entry in entries if earlier is None or entry.recorded_time > earlier]
         records: list[Fields] = []
         if revisions:
-            revisions = _of_target(revisions, target)
-            records = _from_labels(story, ledger, rules, revisions)
-        elif state := states.get(path):
+            gap_entries = {e.reason: e for e in entries if e.subject == "gap" and e.path == path}
+            records = _from_labels(story, ledger, rules, revisions, target, gap_entries)
+        elif state:
             records = _from_state(story, rules, state)
     entries = [entry for entry in entries if target is None or entry.target in (None, target)]
-    story.timeline = timeline(records, revisions, entries)
+    story.timeline = timeline(records, [label for label in revisions if target in (None, label.target)], entries)
     story.quarantine = [e for e in {entry.quarantine_id: entry for entry in entries}.values() if e.status == "open"]
     return story
 
 
-def _entries(
-    ledger: Ledger, as_of: datetime | None, decision_id: str, path: str | None, label: Label | None
-) -> list[QuarantineEntry]:
+def _states(
+    sidecar: Sidecar, ledger: Ledger, decision_id: str, path: str | None, revisions: list[Label]
+) -> dict[str, DecisionState]:
+    """By path. The state has the story of a decision with no revision yet, which may be reusing a forgotten id."""
+    last = {label.target: label for label in revisions}.values()
+    if not sidecar.has_state or any(label.observation_state == "immature" for label in last):
+        return {}
+    try:
+        states = sidecar.states((name, decision_id) for name in ([path] if path else sidecar.settings.paths))
+    except SidecarError:
+        if revisions:  # The ledger alone has a story to tell.
+            return {}
+        raise
+    return {
+        name: state
+        for (name, _), state in states.items()
+        if not state.erased and not ledger.erasures.hide(name, decision_id, state.told and state.told[0])
+    }
+
+
+def _entries(ledger: Ledger, as_of: datetime | None, decision_id: str, path: str | None) -> list[QuarantineEntry]:
     """Those under an undeclared path are included, since a misspelt path may be what went wrong."""
     return [
         ledger.decode(QUARANTINE, line, QuarantineEntry)
         for _, head, line in ledger.scan(QUARANTINE, as_of)
-        if (head.decision_id == decision_id and path in (None, head.path))
-        or (label and (head.path, head.decision_id, head.case_id) == (label.path, None, label.case_id))
+        if head.decision_id == decision_id and path in (None, head.path)
     ]
 
 
-def _of_target(revisions: list[Label], target: str | None) -> list[Label]:
-    targets = sorted({label.target for label in revisions})
+def _entries_of_case(ledger: Ledger, as_of: datetime | None, label: Label) -> list[QuarantineEntry]:
+    return [
+        ledger.decode(QUARANTINE, line, QuarantineEntry)
+        for _, head, line in ledger.scan(QUARANTINE, as_of)
+        if (head.path, head.decision_id, head.case_id) == (label.path, None, label.case_id)
+    ]
+
+
+def _of_target(labels: list[Label], target: str | None) -> list[Label]:
+    targets = [label.target for label in labels]
     if target is not None and target not in targets:
         raise SidecarError(f"the decision has no label for {target!r}: its targets are {', '.join(targets)}")
-    return [label for label in revisions if target in (None, label.target)]
+    return [label for label in labels if target in (None, label.target)]
 
 
-def _from_labels(story: Explanation, ledger: Ledger, rules: Path | None, revisions: list[Label]) -> list[Fields]:
-    labels = sorted({label.target: label for label in revisions}.values(), key=lambda label: label.target)
+def _from_labels(
+    story: Explanation,
+    ledger: Ledger,
+    rules: Path | None,
+    revisions: list[Label],
+    target: str | None,
+    gap_entries: dict[str, QuarantineEntry],
+) -> list[Fields]:
+    last = {label.target: label for label in revisions}
+    labels = _of_target([last[name] for name in sorted(last)], target)
     records = records_on(labels)
     story.case_id = labels[0].case_id
     for label in labels:
-        story.labels.append(Explained(reasons.why(label), label))
-        if rules is None or label.rules != rules.digest:
-            story.labels[-1].why.append("This revision was written under other settings than those given.")
+        why = reasons.why(rules, label, gap_entries) + reasons.other_settings(rules, label)
+        story.labels.append(Explained(why, label))
     immature = [label for label in labels if label.observation_state == "immature"]
     if rules and immature and story.as_of and (seen := reasons.first_seen(records)):
         story.waits_for = reasons.waits_for_parts(rules, reasons.awaited_on(rules, immature[0]), seen)
         heartbeats: dict[str, datetime] = {}
         for beat in ledger.records(JOURNAL, story.as_of, type="heartbeat", path=story.path):
             time = min(datetime.fromisoformat(beat[field]) for field in ("event_time", "recorded_time"))
-            heartbeats[beat["source"]] = max(time, heartbeats.get(beat["source"], time))
+            source = rules.source_name(beat["source"])
+            heartbeats[source] = max(time, heartbeats.get(source, time))
         for label in immature:
             if label.target in rules.targets:
                 story.waits_for += reasons.waits_to_mature(rules, label, seen, story.as_of, heartbeats)
@@ -142,6 +174,8 @@ def describe(story: Explanation) -> str:
     title = f"Decision {story.decision_id} on path {story.path}"
     title += f", case {story.case_id}" * (story.case_id not in (None, story.decision_id))
     lines = [title + (f", as of {text.moment(story.as_of)}" if story.as_of else ""), ""]
+    if story.earlier_as_of:
+        lines[1:1] = [f"An earlier decision had this id. For its story, give --as-of {text.exact(story.earlier_as_of)}"]
     lines += [f"  {text.moment(event.time)}  {event.kind:<14}  {event.what}" for event in story.timeline]
     for one in story.labels:
         value = "" if one.label.value is None else f", with the value {shown(one.label.value)}"

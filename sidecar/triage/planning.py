@@ -11,8 +11,10 @@ from datetime import datetime
 from sidecar.intake.reader import Reader
 from sidecar.ledger import Ledger
 from sidecar.rules.ledger import LABELS, QuarantineEntry
-from sidecar.rules.records import Heartbeat, Outcome
+from sidecar.rules.messages import Arrival
+from sidecar.rules.records import Heartbeat, Outage, Outcome
 from sidecar.rules.rulebook import Rulebook
+from sidecar.triage import outages
 from sidecar.triage.parcels import Parcel, case_named_by, makes_decision, unpack
 from sidecar.triage.quarantined import add_originals
 from sidecar.triage.subject import Name, Sidecar
@@ -20,6 +22,10 @@ from sidecar.triage.subject import Name, Sidecar
 _GAP = "A gap is no record to send. It heals by itself when what is missing comes."
 _WAITING = "It has no decision to join. For `keep` after it came, it heals by itself when what is missing comes."
 _FORGOTTEN = "A decision that it bears on has been forgotten after keep, with the records that it held."
+_OVER_AN_OUTAGE = (
+    "Sent now, it would mend an outage that was declared after it: use `sidecar vouch` once that is made good."
+)
+_OVER_A_REPORT = "It would vouch for a report of its source that stays in quarantine: redrive or dismiss {} first."
 
 
 def plan(
@@ -39,6 +45,8 @@ def plan(
     known = _Known(sidecar, ledger, {name for group in wanted for parcel in group for name in parcel.names()})
     for group in wanted:
         _judge(group, known)
+    going = _going(parcel for group in wanted for parcel in group)
+    _hold_false_heartbeats(rules, ledger, going, [entry for group in groups for entry in _left_behind(group)])
     parcels = [parcel for group in wanted for parcel in group if not parcel.held or parcel.entry.quarantine_id in ids]
     return parcels + [Parcel(entry).hold(_GAP) for entry in chosen if entry.subject == "gap"]
 
@@ -63,27 +71,70 @@ def _groups(parcels: list[Parcel]) -> Iterator[list[Parcel]]:
 
 
 def _with_earlier_reports(rules: Rulebook, groups: list[list[Parcel]], ids: set[str]) -> list[list[Parcel]]:
-    """The chosen groups. A report vouches for a source's silence before it, so its earlier reports go too."""
+    """The chosen groups. A report vouches for a source's silence before it, so its earlier reports go too.
+
+    So does every outage of their paths, which could only put in doubt what they would otherwise say.
+    """
 
     def reports(group: list[Parcel]) -> Iterator[tuple[Name, datetime]]:
         for one in (arrival for parcel in group if not parcel.held for arrival in parcel.arrivals):
-            if isinstance(record := one.record, (Outcome, Heartbeat)) and any(
-                record.source in target.silent for target in rules.paths[one.path].targets.values()
-            ):
-                yield (one.path, record.source), record.event_time
+            if isinstance(record := one.record, (Outcome, Heartbeat)):
+                path = rules.paths[one.path]
+                if any(path.source_name(record.source) in target.silent for target in path.targets.values()):
+                    yield (one.path, path.source_name(record.source)), record.event_time
+
+    def arrivals(at: int) -> list[Arrival]:
+        return [one for parcel in _going(groups[at]) for one in parcel.arrivals]
 
     taken = {at for at, group in enumerate(groups) if any(parcel.entry.quarantine_id in ids for parcel in group)}
     added, heard = taken, dict[Name, datetime]()
     while added:
         for feed, time in (report for at in added for report in reports(groups[at])):
             heard[feed] = max(time, heard.get(feed, time))
+        paths = {one.path for at in added for one in arrivals(at)}
         added = {
             at
             for at, group in enumerate(groups)
-            if at not in taken and any(feed in heard and time <= heard[feed] for feed, time in reports(group))
+            if at not in taken
+            and (
+                any(feed in heard and time <= heard[feed] for feed, time in reports(group))
+                or any(type(one.record) is Outage and one.path in paths for one in arrivals(at))
+            )
         }
         taken = taken | added
     return [groups[at] for at in sorted(taken)]
+
+
+def _hold_false_heartbeats(
+    rules: Rulebook, ledger: Ledger, going: list[Parcel], left_behind: list[QuarantineEntry]
+) -> None:
+    """A vouch was true when it came. Sent again, it is recorded now, and without the reports that stay behind."""
+    feeds: defaultdict[Name, list[tuple[Parcel, Heartbeat | Outage]]] = defaultdict(list)
+    for parcel in going:
+        for one in parcel.arrivals:
+            if isinstance(one.record, (Heartbeat, Outage)):
+                feeds[one.path, rules.paths[one.path].source_name(one.record.source)].append((parcel, one.record))
+    for (name, source), sent in feeds.items():
+        path = rules.paths[name]
+        standing = outages.standing(outages.declarations(ledger, path, source))
+        declared = [(outages.start_of(one), one.event_time, one.recorded_time) for one in standing]
+        declared += [(one.since, one.event_time, p.entry.recorded_time) for p, one in sent if type(one) is Outage]
+        doubts = (entry for entry in left_behind if outages.may_hide_a_report(rules, path, source, entry))
+        last = max(doubts, key=lambda entry: entry.recorded_time, default=None)
+        for parcel, beat in sent:
+            if type(beat) is Heartbeat and beat.since:
+                came = parcel.entry.recorded_time
+                if any(beat.since <= start and end <= beat.event_time and came <= at for start, end, at in declared):
+                    parcel.hold(_OVER_AN_OUTAGE)
+                elif last and last.recorded_time >= beat.since:
+                    parcel.hold(_OVER_A_REPORT.format(last.quarantine_id))
+
+
+def _left_behind(group: list[Parcel]) -> list[QuarantineEntry]:
+    """The outages that stay, and the outcomes that stay without holding their decision back."""
+    decision_stays = any(parcel.held and parcel.entry.record_type == "decision" for parcel in group)
+    held = (parcel for parcel in group if parcel.held)
+    return [p.entry for p in held if p.entry.record_type == "outage" or (p.missed and not decision_stays)]
 
 
 class _Known:

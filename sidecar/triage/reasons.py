@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from sidecar.rules.ledger import Label
+from sidecar.rules.ledger import Label, QuarantineEntry
 from sidecar.rules.quarantine import GAPS
 from sidecar.rules.rulebook import Path
 from sidecar.triage.text import moment
@@ -11,10 +11,10 @@ from sidecar.triage.timeline import Fields, shown
 
 _STATES = {
     "immature": "It is not mature, so it has no value yet, whatever has been reported.",
-    "unknown": "The decision cannot be traced, so nothing that was reported is used.",
+    "unknown": "It has no value until its gaps are settled, whatever has been reported.",
     "adjudicated": "The value is the ruling of {source}, which comes before every other reading.",
     "independent": "The value is from {source}, which did not see the model's output.",
-    "censored": "The action {action} hides the outcome, and there is no independent or adjudicated reading.",
+    "censored": "{action} hides the outcome, and there is no independent or adjudicated reading.",
     "exposed": "The value is from {source}, which the decision or the model's output may have swayed.",
     "proxy": "The value is from {source}, which only stands in for the target.",
     "unobserved": "No source reported anything that counts, and missing is not negative.",
@@ -33,11 +33,12 @@ _GAPS_OF_PART = {
 }
 
 
-def why(label: Label) -> list[str]:
-    lines = [_STATES[label.observation_state].format(source=label.source, action=label.action)]
+def why(path: Path | None, label: Label, gap_entries: Mapping[str, QuarantineEntry]) -> list[str]:
+    """`gap_entries` holds what was last written of the decision's entry for each gap."""
+    lines = [_STATES[label.observation_state].format(source=label.source, action=_censoring_action(path, label))]
     if label.basis == "silence":
-        lines.append("That source reported nothing in the window, and has been heard from since.")
-    lines += [f"Gap {gap}. {GAPS.get(gap, '')}" for gap in label.gaps]
+        lines.append("That source reported nothing in the window, and is known to have been reporting throughout.")
+    lines += [f"Gap {gap}. {_what_settles(gap, gap_entries.get(gap))}" for gap in label.gaps]
     if unused := [reading for reading in label.readings if reading.source != label.source]:
         readings = (f"{r.source} {shown(r.value)} ({r.kind}{', by silence' * (r.basis == 'silence')})" for r in unused)
         lines.append(f"Readings not used: {', '.join(readings)}.")
@@ -45,6 +46,31 @@ def why(label: Label) -> list[str]:
         lines.append(f"The action {label.action} overrode the policy's {label.decision.selected}.")
     unfit = " and ".join(_INELIGIBLE.get(reason, reason) for reason in label.ineligible)
     return [*lines, f"Not fit for training: {unfit}." if unfit else "Fit for training."]
+
+
+def _what_settles(gap: str, entry: QuarantineEntry | None) -> str:
+    """A decision has one entry for a gap, with a step for each target that has it."""
+    if entry is None:
+        return GAPS.get(gap, "")
+    return entry.detail + " Its entry was dismissed, which settles nothing." * (entry.status != "open")
+
+
+def _censoring_action(path: Path | None, label: Label) -> str:
+    """It need not be the last action: a letter may follow a decline."""
+    target = path.targets.get(label.target) if path else None
+    in_force = [one for one in label.actions if one.event_time <= label.window_end] or label.actions[:1]
+    done = [label.decision and label.decision.selected, *(one.action for one in in_force)]
+    found = [action for action in done if target and action in target.censored_by]
+    return f"The action {found[-1]}" if found else "What was done"
+
+
+def other_settings(path: Path | None, label: Label) -> list[str]:
+    """A label's digest takes in its own window, so it differs from its path's once the window has been changed."""
+    if path and label.rules == path.digest:
+        return []
+    if path is None or path.eras[-1].get(label.target) == label.window_end - label.decision_time:
+        return ["This revision was written under other settings than those given."]
+    return ["It keeps the window that its decision was first seen with, which is not in the settings given."]
 
 
 def first_seen(records: list[Fields]) -> datetime | None:

@@ -4,16 +4,15 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 from msgspec.structs import asdict
 
-from sidecar.control import submit
 from sidecar.errors import SidecarError
 from sidecar.intake.forwarded import native_json
 from sidecar.ledger import Ledger
 from sidecar.rules.ledger import LABELS, Label
 from sidecar.rules.messages import Arrival
-from sidecar.rules.records import TYPE_NAMES, Heartbeat
+from sidecar.rules.records import TYPE_NAMES, Heartbeat, Outage, moment
 from sidecar.triage import text
 from sidecar.triage.parcels import Parcel, case_named_by, makes_decision
 from sidecar.triage.planning import plan
@@ -75,15 +74,24 @@ def redrive(sidecar: Sidecar, choice: Choice, as_of: datetime | None, *, dry_run
 
 
 def _send(sidecar: Sidecar, arrivals: list[Arrival]) -> None:
-    """Outcomes go before the decisions that need them and the heartbeats that vouch for them, oldest first.
+    """Outages go first. Outcomes go before the decisions that need them and the heartbeats that vouch for them.
 
     No label is then derived from half of what was sent, even if this is interrupted.
     """
-    stages: tuple[list[bytes], ...] = ([], [], [])
-    for one in sorted(arrivals, key=lambda one: one.record.event_time):
-        stages[2 if isinstance(one.record, Heartbeat) else makes_decision(one)].append(native_json(one))
+    outages, others, decisions, heartbeats = stages = [list[bytes]() for _ in range(4)]
+    for one in sorted(arrivals, key=_oldest_first):
+        stage = {Outage: outages, Heartbeat: heartbeats}.get(
+            type(one.record), decisions if makes_decision(one) else others
+        )
+        stage.append(native_json(one))
     for stage in filter(None, stages):
-        submit(sidecar.settings, stage)
+        sidecar.submit(stage)
+
+
+def _oldest_first(arrival: Arrival) -> tuple[datetime, int]:
+    """But an update goes before what it replaces, whose value must not stand in between."""
+    time, sequence = moment(arrival.record)
+    return time, -sequence
 
 
 def _resolve(sidecar: Sidecar, going: list[Parcel], before: set[str], result: Redrive) -> None:
@@ -93,10 +101,8 @@ def _resolve(sidecar: Sidecar, going: list[Parcel], before: set[str], result: Re
         still_open = [parcel for parcel in going if parcel.entry.quarantine_id in entries]
         labelled = _labelled(ledger, [parcel for parcel in still_open if parcel.is_orphan])
     done = [entries[p.entry.quarantine_id] for p in still_open if not p.is_orphan or p in labelled]
-    now = datetime.now(UTC)
     if done:
-        bare = (to_builtins(entry) | {"record_encoding": None} for entry in done)
-        submit(sidecar.settings, [{"type": "resolution", "event_time": now, "entry": entry} for entry in bare])
+        sidecar.resolve(done)
     result.resolved = len(going) - len(still_open) + len(done)
     names = {name for parcel in going for name in parcel.names()}
     new = (entry for key, entry in entries.items() if key not in before and names & Parcel(entry).names())
@@ -125,22 +131,21 @@ def _labelled(ledger: Ledger, orphans: list[Parcel]) -> set[Parcel]:
 
 
 def describe(result: Redrive) -> str:
-    def by_reason(counts: dict[str, int]) -> str:
-        return ", ".join(f"{reason} ({count:,})" for reason, count in counts.items())
-
     total = sum(result.sent.values())
     if not total and not result.kept:
         return "No open entry was chosen."
     verb = "Would send" if result.dry_run else "Sent"
-    lines = [f"{verb} {text.counted(total, 'entry', 'entries')} again" + f": {by_reason(result.sent)}" * bool(total)]
+    lines = [f"{verb} {text.counted(total, 'entry', 'entries')} again" + f": {text.tally(result.sent)}" * bool(total)]
     if result.companions:
-        lines.append(f"  {result.companions:,} of them not chosen, but of the same decisions, cases or silent sources")
+        lines.append(
+            f"  {result.companions:,} of them not chosen, but outages or of the same decisions, cases or sources"
+        )
     if total and not result.dry_run:
         lines.append(f"Resolved {result.resolved:,}")
         if result.resolved < total:
             lines.append(f"  {total - result.resolved:,} stay open, since their records are on no label yet")
     if result.newly_quarantined:
-        lines.append(f"Newly in quarantine: {by_reason(result.newly_quarantined)}")
+        lines.append(f"Newly in quarantine: {text.tally(result.newly_quarantined)}")
     for kept in result.kept[:_REASONS_SHOWN]:
         lines += ["", f"Left open: {kept.reason} ({len(kept.quarantine_ids):,}), such as {kept.quarantine_ids[0]}"]
         lines += text.wrapped(kept.why, "  ")

@@ -33,6 +33,8 @@ class Status(Struct):
     inputs: list[Input] = []
     log_lag: int | None = None
     open_decisions: int | None = None
+    unrevised_decisions: int | None = None
+    """How many the sweep has yet to revise after a change of rules. None for a ledger that has no state."""
 
 
 def status(sidecar: Sidecar) -> Status:
@@ -40,8 +42,10 @@ def status(sidecar: Sidecar) -> Status:
     if sidecar.folder is None:
         return of_reports(f"topics {sidecar.settings.kafka.topic('*')}", sidecar.reports(), digest, now)
     with sidecar.ledger() as ledger:
-        same = read_manifest(sidecar.folder).rules == digest if (sidecar.folder / MANIFEST).exists() else None
-        found = Status(ledger.name, ledger.clock, None, None, same)
+        manifest = read_manifest(sidecar.folder) if (sidecar.folder / MANIFEST).exists() else None
+        found = Status(ledger.name, ledger.clock, None, None, manifest.rules == digest if manifest else None)
+    if sidecar.has_state and manifest:
+        found.unrevised_decisions = manifest.unrevised_decisions
     if sidecar.has_state and found.clock:
         found.delay_seconds = (now - found.clock).total_seconds()
         if now - found.clock > _CURRENT:
@@ -67,6 +71,7 @@ def of_reports(name: str, reports: list[ClockReport], digest: str, now: datetime
         ],
         log_lag=sum(report.log_lag for report in reports),
         open_decisions=sum(report.open_decisions for report in reports),
+        unrevised_decisions=sum(report.unrevised_decisions for report in reports) if reports else None,
     )
 
 
@@ -106,6 +111,10 @@ def describe(found: Status) -> str:
         rows["Held back by"] = found.held_back_by or "nothing"
     if found.same_rules is not None:
         rows["Rules"] = "those of these settings" if found.same_rules else "not those of these settings"
+    if left := found.unrevised_decisions:
+        rows["Sweep"] = f"{text.counted(left, 'decision')} still to revise under the new rules"
+    elif left == 0:
+        rows["Sweep"] = "nothing left to revise"
     if found.open_decisions is not None:
         rows["Open decisions"], rows["Log lag"] = f"{found.open_decisions:,}", f"{found.log_lag:,}"
     lines = [f"{name:<16}{value}" for name, value in rows.items()]

@@ -2,16 +2,21 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from msgspec import to_builtins
+
+from sidecar import control
 from sidecar.embedded.storage import STATE
 from sidecar.errors import SidecarError
 from sidecar.join.store import unpack
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.rules.entities import DecisionState, decision_key
+from sidecar.rules.ledger import QuarantineEntry
 from sidecar.settings import Settings
 from sidecar.stores.folder import read_manifest
 from sidecar.stream.clock import ClockReport, ledger_clock, read_reports
@@ -35,6 +40,16 @@ class Sidecar:
         """None when the ledger is on Kafka."""
         self.has_state = folder is None or (folder / STATE).exists()
 
+    @classmethod
+    def running(cls, settings: Settings) -> "Sidecar":
+        """The one that these settings run, for a command that has no use for any other ledger."""
+        if not settings.kafka.bootstrap and not (settings.embedded.folder / STATE).exists():
+            raise SidecarError(
+                f"no Kafka is configured, and no embedded sidecar has run in {settings.embedded.folder}: start "
+                "`sidecar run` with these settings. For a replay, add the record to its files"
+            )
+        return cls(settings, None)
+
     def ledger(self) -> Ledger:
         return open_ledger(self.settings, self.folder)
 
@@ -55,16 +70,28 @@ class Sidecar:
             raise SidecarError(f"cannot read the state in {file}: {error}") from None
         return {name: unpack(decision_key(*name), row[0]) for name, row in rows.items() if row}
 
-    def require_these_settings(self) -> None:
-        """What is sent must reach this ledger, and meet the rules that it was checked against."""
-        if self.folder is None:
-            running = {report.rules for report in self.reports()}
-        elif self.settings.kafka.bootstrap or self.folder.resolve() != self.settings.embedded.folder.resolve():
+    def require_this_ledger(self) -> None:
+        """What is sent must reach the ledger that was read."""
+        if self.folder and (
+            self.settings.kafka.bootstrap or self.folder.resolve() != self.settings.embedded.folder.resolve()
+        ):
             raise SidecarError(f"{self.folder} is not the ledger of these settings: give its own, without --ledger")
-        else:
-            running = {read_manifest(self.folder).rules}
+
+    def require_these_settings(self) -> None:
+        """What is sent must also meet the rules that it was checked against."""
+        self.require_this_ledger()
+        running = {read_manifest(self.folder).rules} if self.folder else {report.rules for report in self.reports()}
         if running != {self.settings.rulebook().digest}:
             raise SidecarError("the sidecar is not running these settings: restart it with them, then try again")
+
+    def resolve(self, entries: Iterable[QuarantineEntry], reason: str | None = None) -> None:
+        """Have these entries closed. With a `reason`, that is a dismissal."""
+        resolution = {"type": "resolution", "event_time": datetime.now(UTC), "reason": reason}
+        bare = (to_builtins(entry) | {"record": None, "record_encoding": None} for entry in entries)
+        self.submit([resolution | {"entry": entry} for entry in bare])
+
+    def submit(self, records: Sequence[dict[str, Any] | bytes]) -> None:
+        control.submit(self.settings, records)
 
     def catches_up(self, seconds: float) -> bool:
         """Wait until the ledger holds everything recorded so far."""

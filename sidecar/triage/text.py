@@ -1,7 +1,8 @@
 """Lines for a terminal. Users' text cannot move the cursor, colour the screen or start a line."""
 
+import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from sidecar.rules.ledger import OriginOut
 
 _WIDTH = 110
+_COMMAND = re.compile(r"(?<=run: )(sidecar .*?)\.(?: |$)")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -25,7 +27,10 @@ def as_json(result: object) -> str:
 
 
 def wrapped(text: str, indent: str) -> list[str]:
-    return textwrap.wrap(text, _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
+    """A command that the text says to run gets a line of its own, however long, so that it can be copied."""
+    wrap = textwrap.TextWrapper(_WIDTH, indent, indent, break_on_hyphens=False).wrap
+    parts = enumerate(_COMMAND.split(text))
+    return [line for number, part in parts for line in ([f"{indent}  {part}"] if number % 2 else wrap(part))]
 
 
 def shortened(text: str, length: int) -> str:
@@ -36,6 +41,11 @@ def moment(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
+def exact(time: datetime) -> str:
+    """With its microseconds, for a time that may be typed into a command."""
+    return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
 def span(length: timedelta) -> str:
     seconds = max(0.0, length.total_seconds())
     return next((f"{seconds / size:.1f} {unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds:.1f} s")
@@ -43,6 +53,10 @@ def span(length: timedelta) -> str:
 
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.items())
 
 
 def place(origin: OriginOut) -> str:

@@ -47,7 +47,7 @@ def records_in(state: DecisionState) -> list[Fields]:
 
 def timeline(records: list[Fields], revisions: list[Label], entries: list[QuarantineEntry]) -> list[Event]:
     events = [Event(record["event_time"], record["type"], _record(record)) for record in records]
-    events += [Event(entry.recorded_time, "quarantine", _entry(entry)) for entry in entries]
+    events += _quarantine_changes(entries)
     events += _changes(revisions)
     return sorted(events, key=lambda event: (event.time, _PRECEDENCE.index(event.kind)))
 
@@ -70,15 +70,29 @@ def _record(record: Fields) -> str:
     elif record["type"] == "action":
         parts = [given("{}", "action"), given("by {}", "actor"), given("reason {}", "reason")]
     else:
-        says = "withdraws its report" if record["value"] is None else f"says {shown(record['value'])}"
+        removes = "deletes its report" if record["corrects"] is None else "withdraws its report"
+        says = removes if record["value"] is None else f"says {shown(record['value'])}"
         parts = [f"{record['target']}: {record['source']} {says}", given("corrects {}", "corrects")]
+        if day := record["day_start"]:
+            parts += [f"dated only by the day that starts at {text.moment(day)}"]
         parts += ["saw the model's output" * record["saw_model_output"]]
         parts += ["for the whole case" * (record.get("decision_id", "") is None)]
         parts += ["not counted" * (record.get("counted") is False)]
+    if record.get("sequence") is not None:
+        parts += [given("event {}", "event_id"), given("sequence {}", "sequence")]
     delay = record["recorded_time"] - record["event_time"]
     parts += ["no consent" * (record["consent"] is False)]
     parts += [f"recorded {text.span(delay)} later" * (delay.total_seconds() >= 60)]
     return ", ".join(text.shortened(part, 100) for part in parts if part)
+
+
+def _quarantine_changes(entries: list[QuarantineEntry]) -> Iterator[Event]:
+    """An entry is also written again when only its advice has changed."""
+    said: dict[str, str] = {}
+    for entry in entries:
+        if said.get(entry.quarantine_id) != (says := _entry(entry)):
+            said[entry.quarantine_id] = says
+            yield Event(entry.recorded_time, "quarantine", says)
 
 
 def _entry(entry: QuarantineEntry) -> str:

@@ -2,6 +2,7 @@ import pytest
 
 from tests.replay.files import SETTINGS, run
 from tests.triage.commands import Commands
+from tests.triage.running import Running
 
 
 @pytest.fixture
@@ -14,3 +15,10 @@ def replayed(tmp_path):
         return Commands(tmp_path / "sidecar.toml", "--ledger", tmp_path / "ledger")
 
     return make
+
+
+@pytest.fixture
+def running(tmp_path):
+    """Starts an embedded sidecar with the settings given, and gives the commands on it."""
+    with Running(tmp_path) as sidecar:
+        yield sidecar.start

@@ -5,6 +5,7 @@ from tests.replay.files import decision, outcome
 from tests.rules.desk import SILENT, at, settings_text
 
 CHURN = '[paths.support.targets.churn]\nwindow = "1d"\nsources.crm.kind = "exposed"'
+LETTER = decision("d1", at(hours=1), type="action", action="send_letter")
 
 
 def test_a_story_from_recommendation_to_correction(replayed):
@@ -13,7 +14,7 @@ def test_a_story_from_recommendation_to_correction(replayed):
         decision("d1", selected="general_queue", policy_id="routing", policy_version="2"),
         decision("d1", at(hours=1), type="action", action="specialist", actor="ana", reason="vip"),
         outcome("d1", at(days=2), event_id="o", recorded_time=at(days=5)),
-        outcome(None, at(days=15), case_id="c", source="survey", value="unhappy"),
+        outcome(None, at(days=15), case_id="c", source="survey", value=2),
         outcome("d1", at(days=16), value=0, corrects="o"),
         settings=settings_text('requires = ["action"]'),
     )
@@ -28,7 +29,7 @@ def test_a_story_from_recommendation_to_correction(replayed):
         "2025-03-01T01:00:00Z label needed, revision 2: immature",
         "2025-03-03T00:00:00Z outcome needed: helpdesk says 1, recorded 3.0 d later",
         "2025-03-15T01:00:00Z label needed, revision 4: exposed, value 1, fit for training",
-        '2025-03-16T00:00:00Z outcome needed: survey says "unhappy", for the whole case, not counted',
+        "2025-03-16T00:00:00Z outcome needed: survey says 2, for the whole case, not counted",
         "2025-03-17T00:00:00Z outcome needed: helpdesk says 0, corrects o",
         "2025-03-17T00:00:00Z label needed, revision 6: exposed, value 0, fit for training",
         "needed is exposed, with the value 0",
@@ -46,7 +47,7 @@ def test_a_story_from_recommendation_to_correction(replayed):
         ([outcome("d1", source="blind_qa"), outcome("d1", value=0)], "independent", "not used: helpdesk 0 (exposed)"),
         ([outcome("d1", source="llm")], "proxy", "not in train_on and its value was made by a model"),
         ([decision("d1", type="action", action="ignored")], "censored", "action ignored hides"),
-        ([outcome("d1", source="typo")], "unknown", "declare the source"),
+        ([outcome("d1", source="typo")], "unknown", 'formerly = ["typo"]'),
         ([], "unobserved", "missing is not negative"),
     ],
 )
@@ -121,9 +122,70 @@ def test_it_says_when_the_settings_are_not_those_of_the_label(replayed):
     assert "under other settings" in sidecar.text("explain", "d1")
 
 
+@pytest.mark.parametrize(
+    ("records", "gap", "step"),
+    [
+        ([decision("d1", type="action", action="decline"), LETTER], "unknown_action", "revealed_by"),
+        ([outcome("d1"), outcome("d1", source="crm", value=0)], "disputed", "in [paths.support.targets.needed]"),
+        ([outcome("d1"), outcome("d1", value=0)], "ambiguous", "[paths.support.targets.needed.sources.helpdesk]"),
+        ([outcome("d1", value="NA")], "unusable_record", "sidecar quarantine dismiss --id "),
+    ],
+)
+def test_a_gap_comes_with_the_step_that_settles_it(replayed, records, gap, step):
+    settings = settings_text("requires = []", 'censored_by = ["decline"]', crm='kind = "exposed"')
+    (one,) = replayed(decision("d1"), *records, settings=settings, as_of=at(days=20)).json("explain", "d1")["labels"]
+    assert one["why"][1].startswith(f"Gap {gap}. ") and step in one["why"][1]
+
+
+def test_each_target_with_a_gap_has_its_step(replayed):
+    strays = outcome("d1", source="typo"), outcome("d1", target="churn", source="crn")
+    sidecar = replayed(decision("d1"), *strays, settings=settings_text("requires = []", more=CHURN), as_of=at(days=20))
+    churn, needed = (one["why"][1] for one in sidecar.json("explain", "d1")["labels"])
+    assert "churn.sources.crn" in churn and "needed.sources.typo" in needed
+
+
+def test_the_action_that_censors_need_not_be_the_last(replayed):
+    settings = settings_text("requires = []", 'censored_by = ["decline"]\nrevealed_by = ["approve"]')
+    sidecar = replayed(decision("d1", selected="decline"), LETTER, settings=settings, as_of=at(days=20))
+    assert "The action decline hides the outcome" in sidecar.text("explain", "d1")
+
+
+def test_sequences_deletes_and_days_are_shown(replayed):
+    sidecar = replayed(
+        decision("d1"),
+        decision("d1", type="action", action="call", sequence=0),
+        outcome("d1", event_id="row", sequence=1),
+        outcome("d1", event_id="row", sequence=2, value=None),
+        outcome("d1", "2025-03-04", source="survey"),
+        settings='timezone = "Asia/Tokyo"\n' + settings_text("requires = []"),
+    )
+    assert [event["what"] for event in sidecar.json("explain", "d1")["timeline"] if event["kind"] != "label"][1:] == [
+        "call, sequence 0",
+        "needed: helpdesk deletes its report, not counted, event row, sequence 2",
+        "needed: survey says 1, dated only by the day that starts at 2025-03-03T15:00:00Z",
+    ]
+
+
+def test_the_histories_of_a_reused_id_are_kept_apart(replayed):
+    first = [decision("d1", selected="first"), outcome("d1"), outcome("d1", source="typo")]
+    second = [decision("d1", at(days=100), selected="second"), outcome("d1", at(days=101), value=0)]
+    sidecar = replayed(*first, *second, settings=settings_text("requires = []", more=CHURN), as_of=at(days=120))
+    story = sidecar.json("explain", "d1")
+    assert min(event["time"] for event in story["timeline"]) == "2025-06-09T00:00:00Z"
+    assert ([one["label"]["value"] for one in story["labels"]], story["quarantine"]) == ([None, 0], [])
+    assert f"An earlier decision had this id. For its story, give --as-of {story['earlier_as_of']}" in sidecar.text(
+        "explain", "d1"
+    )
+    earlier = sidecar.json("explain", "d1", "--as-of", story["earlier_as_of"])
+    assert (earlier["labels"][1]["label"]["gaps"], earlier["earlier_as_of"]) == (["unknown_source"], None)
+
+
 def test_users_text_stays_text(replayed):
     name = "{0}\x1b[2J\nFit for training."
-    sidecar = replayed(decision(name, selected=name), outcome(name, value=name), outcome(name, path=name))
+    records = decision(name, selected=name), outcome(name, value=name), outcome(name, path=name)
+    sidecar = replayed(
+        *records, outcome(name, source=name, value="a"), settings=settings_text("requires = []", 'type = "category"')
+    )
     for text in (sidecar.text("explain", name), sidecar.text("quarantine", "list")):
         assert "{0}\\x1b[2J\\nFit" in text
         assert "\x1b" not in text and "\nFit" not in text

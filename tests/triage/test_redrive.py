@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from sidecar import control
 from sidecar.embedded.processor import Processor
 from sidecar.embedded.storage import Storage
 from sidecar.errors import SidecarError
@@ -12,7 +13,7 @@ from sidecar.intake.reader import Reader
 from sidecar.rules.ledger import to_json
 from sidecar.rules.records import Origin
 from sidecar.settings import load_settings
-from sidecar.triage import redrive, subject
+from sidecar.triage import subject
 from tests.replay import files
 from tests.rules.desk import SILENT, settings_text
 from tests.triage.commands import Commands
@@ -93,7 +94,7 @@ class Story(Commands):
 @pytest.fixture
 def story(tmp_path, monkeypatch):
     story = Story(tmp_path)
-    monkeypatch.setattr(redrive, "submit", story.submit)
+    monkeypatch.setattr(control, "submit", story.submit)
     monkeypatch.setattr(subject.time, "sleep", lambda _: story.arrive_at_today())
     story.restart(settings(name="other"))
     yield story
@@ -131,7 +132,7 @@ def test_entries_stay_open_if_the_sidecar_does_not_read_the_records(story, monke
     story.day(99)
     story.send(story.decision("d1"))
     story.restart(settings())
-    monkeypatch.setattr(redrive, "submit", lambda _, records: story.sent.extend(records))
+    monkeypatch.setattr(control, "submit", lambda _, records: story.sent.extend(records))
     with pytest.raises(SidecarError, match="entries stay open"):
         story.redrive("--wait", 0)
     assert (len(story.sent), story.open_reasons()) == (1, {"unknown_path": 1})
@@ -143,7 +144,7 @@ def test_a_decision_takes_its_outcomes_along_so_that_silence_never_stands_in_for
     story.send(story.decision("d2"))
     story.restart(settings(target='grace = "0s"', reopened=SILENT))
     story.day(99)
-    story.send(story.decision(None, type="heartbeat", source="reopened"))
+    story.send(story.decision(None, type="heartbeat", source="reopened", since=story.start))
     result = story.redrive("--id", story.id_of("decision"))
     assert (result["resolved"], result["companions"], story.open_reasons()) == (2, 1, {"unknown_path": 1})
     assert story.values("d1") == [1]
@@ -153,7 +154,7 @@ def test_a_heartbeat_takes_along_the_reports_that_it_vouches_for(story):
     story.day(80)
     story.send(story.decision("d1"), story.outcome("d1", source="reopened"))
     story.day(99)
-    story.send(story.decision(None, type="heartbeat", source="reopened"))
+    story.send(story.decision(None, type="heartbeat", source="reopened", since=story.start))
     story.restart(settings(reopened=SILENT))
     story.send(files.decision("d1", story.start + timedelta(days=80)))
     story.redrive("--id", story.id_of("heartbeat"))
@@ -348,3 +349,26 @@ def test_explain_and_status_see_the_embedded_state(story):
     assert waiting["waits_for"][0].startswith("its action, a gap if still missing after")
     assert "a decision record or a live recommendation" in story.text("explain", "early")
     assert "stopped or stuck" in story.text("status")
+
+
+def test_explain_tells_of_a_reused_id_from_its_first_record_on_and_drops_the_old_targets(story):
+    story.restart(settings(more=CHURN))
+    story.send(story.decision("d1", selected="first"))
+    story.day(60)
+    story.restart(settings_text('action_wait = "4h"\nrequires = ["action"]'))
+    story.send(story.decision("d1", selected="second"))
+    waiting = story.json("explain", "d1")
+    assert (waiting["labels"], len(waiting["timeline"])) == ([], 1) and waiting["earlier_as_of"]
+    story.day(61)
+    labelled = story.json("explain", "d1", "--as-of", (story.now - timedelta(hours=1)).isoformat())
+    assert [one["label"]["target"] for one in labelled["labels"]] == ["needed"]
+
+
+def test_explain_does_not_take_a_kept_window_for_other_settings(story):
+    story.restart(settings())
+    story.send(story.decision("old"))
+    story.restart(settings(window="7d"))
+    story.send(story.decision("new"))
+    story.day(1)
+    assert "window that its decision was first seen with" in story.text("explain", "old")
+    assert "given" not in story.text("explain", "new") and "other settings" not in story.text("explain", "old")

@@ -1,9 +1,13 @@
 import pytest
+from msgspec.structs import replace
 
 from sidecar.stream.clock import ClockReport, InputReport
 from sidecar.triage.status import describe, of_reports
 from tests.replay.files import decision
 from tests.rules.desk import at
+from tests.services import wait_for
+from tests.triage.running import day, settings
+from tests.triage.running import report as heartbeat
 
 NOW = at(hours=1)
 
@@ -23,6 +27,7 @@ def test_a_sidecar_that_keeps_up():
         "Clock 2025-03-01T00:59:58Z, 2.0 s behind the time of day",
         "Held back by nothing",
         "Rules those of these settings",
+        "Sweep nothing left to revise",
         "Open decisions 20",
         "Log lag 0",
         "Input partitions read up to lag",
@@ -50,6 +55,19 @@ def test_what_holds_the_clock_back(reports, culprit):
 
 def test_one_partition_on_other_rules_is_noticed():
     assert of_reports("topics", [report(0), report(1, rules="theirs")], "ours", NOW).same_rules is False
+
+
+def test_a_sweep_is_summed_over_the_partitions():
+    reports = [replace(report(number), unrevised_decisions=600) for number in range(2)]
+    assert "1,200 decisions still to revise" in describe(of_reports("topics", reports, "ours", NOW))
+
+
+def test_an_embedded_sidecar_says_when_its_sweep_has_revised_every_label(running):
+    sidecar = running(settings())
+    sidecar.send(*(decision(number, day(0)) for number in range(3000)), heartbeat("heartbeat", 9, since=0))
+    sidecar.start(settings('train_on = ["adjudicated"]'))
+    wait_for(lambda: "nothing left to revise" in sidecar.text("status"), 60, "the sweep")
+    assert {label["eligible"] for label in sidecar.process.labels().values()} == {False}
 
 
 def test_a_replayed_ledger_has_a_clock_and_is_not_late(replayed):

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -6,36 +7,47 @@ import click
 
 from sidecar.cli.ledger_options import F, as_of_option, json_option, ledger_option
 from sidecar.cli.options import config_option
+from sidecar.cli.reasons import reason_option
 from sidecar.rules.quarantine import REASONS
 from sidecar.settings import Settings
 
-_OPTIONS = (
-    config_option,
-    ledger_option,
-    as_of_option,
-    click.option("--path", help="Only entries of this path."),
-    click.option("--target", help="Leave out entries of other targets."),
-    click.option(
-        "--reason", "reasons", multiple=True, type=click.Choice(REASONS), metavar="REASON", help="Repeatable."
-    ),
-    click.option("--id", "ids", multiple=True, metavar="QUARANTINE_ID", help="Repeatable."),
-    json_option,
+
+def _entry_options(by_reason: str) -> Callable[[F], F]:
+    """`by_reason` is the name of the option that chooses entries by their reason."""
+    options = (
+        config_option,
+        ledger_option,
+        as_of_option,
+        click.option("--path", help="Only entries of this path."),
+        click.option("--target", help="Leave out entries of other targets."),
+        click.option(
+            by_reason, "reasons", multiple=True, type=click.Choice(REASONS), metavar="REASON", help="Repeatable."
+        ),
+        click.option("--id", "ids", multiple=True, metavar="QUARANTINE_ID", help="Repeatable."),
+        json_option,
+    )
+
+    def add(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return add
+
+
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+_wait_option = click.option(
+    "--wait", default=120, show_default=True, type=click.IntRange(0), help="Seconds to wait for the sidecar."
 )
-
-
-def _entry_options(function: F) -> F:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
 
 
 @click.group("quarantine")
 def command() -> None:
-    """See what is in quarantine, and send it through again."""
+    """See what is in quarantine, send it through again, or dismiss it."""
 
 
 @command.command("list")
-@_entry_options
+@_entry_options("--reason")
 @click.option("--examples", default=2, show_default=True, type=click.IntRange(0), help="For each reason.")
 def list_entries(
     settings: Settings, ledger: Path | None, as_of: datetime | None, as_json: bool, examples: int, **choice: Any
@@ -50,9 +62,9 @@ def list_entries(
 
 
 @command.command("redrive")
-@_entry_options
-@click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
-@click.option("--wait", default=120, show_default=True, type=click.IntRange(0), help="Seconds to wait for the sidecar.")
+@_entry_options("--reason")
+@_dry_run_option
+@_wait_option
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="For a replayed folder: the new ledger.")
 def redrive_entries(
     settings: Settings,
@@ -80,3 +92,32 @@ def redrive_entries(
             raise click.UsageError("a replayed folder is redriven by replaying its files: give --out DIR or --dry-run")
         replayed = replaying.replay_again(settings, sidecar.folder, None if dry_run else out, Choice(**choice), as_of)
         click.echo(text.as_json(replayed) if as_json else replaying.describe(replayed))
+
+
+@command.command("dismiss")
+@_entry_options("--entry-reason")
+@reason_option
+@_dry_run_option
+@_wait_option
+def dismiss_entries(
+    settings: Settings,
+    ledger: Path | None,
+    as_of: datetime | None,
+    as_json: bool,
+    reason: str,
+    dry_run: bool,
+    wait: int,
+    **choice: Any,
+) -> None:
+    """Resolve open entries without using their records. It cannot be undone.
+
+    Labels that waited for such a record are then made without it. A label whose gap's entry is dismissed keeps the gap.
+    """
+    from sidecar.triage import dismiss, text
+    from sidecar.triage.quarantined import Choice
+    from sidecar.triage.subject import Sidecar
+
+    if not (choice["ids"] or choice["reasons"]):
+        raise click.UsageError("choose the entries with --id or --entry-reason: the other options only narrow that")
+    result = dismiss.dismiss(Sidecar(settings, ledger), Choice(**choice), reason, as_of, dry_run=dry_run, wait_s=wait)
+    click.echo(text.as_json(result) if as_json else dismiss.describe(result))
