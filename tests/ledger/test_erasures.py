@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sidecar import erasure
 from sidecar.ledger import open_ledger
 from sidecar.replay.run import replay
 from sidecar.triage.quarantined import open_entries
@@ -77,6 +78,17 @@ def test_of_two_decisions_with_one_id_only_the_cases_own_goes(desk, purge, erase
     with desk.cohort() as cohort:
         assert cohort.rows("SELECT case_id, value FROM cohort") == [{"case_id": f"case-{20 - erased_at}", "value": 1}]
     assert any("KEPT" in (entry["record"] or "") for entry in entries(desk))
+
+
+def test_the_plan_says_when_only_a_rewrite_can_retract_a_label(desk, purge):
+    desk.configure(FORGETFUL)
+    desk.decide("d1", 1, case_id="t-1")
+    desk.decide("d1", 1, at=25, case_id="t-2")
+    with open_ledger(desk.settings, desk.replay().ledger) as ledger:
+        plan = erasure.plan(desk.settings, ledger, "support", ["t-1"], [])
+    desk.send("erasure", 26, case_id="t-1")
+    with open_ledger(desk.settings, desk.replay(purge=purge).ledger) as ledger:
+        assert plan.is_done(ledger) and plan.left_in_training(ledger) == ([] if purge else ["d1"])
 
 
 def test_a_decision_that_turns_out_to_be_of_an_erased_case_goes_whole(desk, purge):
