@@ -10,15 +10,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks import others, ours
+from benchmarks import others, ours, sweep
 from benchmarks.bench import Bench, Run
 from tests.services import Kafka, Redis
 
-PARTS = ("ours", "quix", "floor", "kafka_streams", "latency", "growth", "replay")
+PARTS = ("ours", "quix", "floor", "kafka_streams", "latency", "growth", "replay", "sweep")
 parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
 parser.add_argument("--decisions", type=int, default=125_000, help="each is four records")
 parser.add_argument("--runs", type=int, default=3)
-parser.add_argument("--open-decisions", type=int, default=1_000_000, help="compared with a tenth as many")
+parser.add_argument("--open-decisions", type=int, default=1_000_000, help="swept, and compared with a tenth as many")
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="quix, floor and latency also run ours")
 args = parser.parse_args()
 results: dict[str, Any] = {"cores": os.cpu_count(), "python": platform.python_version(), "runs": {}}
@@ -64,6 +64,8 @@ def measure(bench: Bench) -> None:
             record(f"replay of {n}", [ours.replay(bench, n)]) for n in (bench.decisions // 5, 2 * bench.decisions)
         )
         results["replay_memory_growth_10x"] = large.more["peak_mb"] / small.more["peak_mb"]
+    if "sweep" in args.only:
+        results["sweep"] = sweep.sweep(bench, args.open_decisions)
 
 
 with tempfile.TemporaryDirectory(prefix="sidecar-bench-") as name:

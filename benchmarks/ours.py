@@ -6,12 +6,13 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
 import msgspec
 import redis
-from confluent_kafka import TopicPartition
+from confluent_kafka import OFFSET_END, TopicPartition
 
 from benchmarks import workload
 from benchmarks.bench import PARTITIONS, Bench, Run, cpu_s, peak_mb
@@ -78,43 +79,55 @@ class _Revision(msgspec.Struct):
 
 
 def latency_ms(bench: Bench, records_per_s: float, seconds: int = 90) -> dict[str, float]:
-    """From handing a decision's last part to the producer, to its first revision reaching a read_committed consumer."""
-    sent: dict[str, float] = {}
-    delays: list[float] = []
-    per_s = records_per_s / workload.RECORDS_PER_DECISION
     with bench.deployment([workload.policy(datetime.now(UTC))]) as live:
         live.start_worker()
         live.catch_up()
-        start = datetime.now(UTC) + timedelta(seconds=2)
-        full_load = start.timestamp() + 55  # Only then do outcomes come at their full rate.
-
-        def send() -> None:
-            for due, topic, key, value in workload.events(int(per_s * seconds), start, per_s):
-                if due > start + timedelta(seconds=seconds + 2):
-                    break
-                if (early := due.timestamp() - time.time()) > 0.005:
-                    time.sleep(early)
-                if topic == "actions" and due.timestamp() > full_load:
-                    sent[key] = due.timestamp()  # If the generator falls behind, that counts against us.
-                live.send(value, topic, key=key)
-            live.flush()
-
-        consumer = new_consumer(live.kafka, "latency")
-        consumer.assign([TopicPartition(live.kafka.topic("labels"), p, 0) for p in range(PARTITIONS)])
-        (sender := threading.Thread(target=send)).start()
-        decode = msgspec.json.Decoder(_Revision).decode
-        while sender.is_alive() or len(delays) < len(sent):
-            assert time.time() < full_load + seconds + 300, "labels never came"
-            messages, now = consumer.consume(2000, 0.02), time.time()
-            for message in messages:
-                if (
-                    not message.error()
-                    and (label := decode(message.value())).revision == 1
-                    and label.decision_id in sent
-                ):
-                    delays.append(1000 * (now - sent[label.decision_id]))
-        consumer.close()
+        end = time.time() + seconds
+        # Only after 55 s do outcomes come at their full rate.
+        delays = first_revision_delays_ms(live, records_per_s, lambda: time.time() > end, warm_up_s=55)
     return {"p50": statistics.median(delays), "p99": statistics.quantiles(delays, n=100)[98], "labels": len(delays)}
+
+
+def first_revision_delays_ms(
+    live: Deployment, records_per_s: float, is_over: Callable[[], bool], warm_up_s: float = 0, seed: int = 0
+) -> list[float]:
+    """From handing a decision's last part to the producer, to its first revision reaching a read_committed consumer.
+
+    It sends the workload until `is_over`, which it asks once a second.
+    """
+    sent: dict[str, float] = {}
+    delays: list[float] = []
+    start, over = datetime.now(UTC) + timedelta(seconds=2), threading.Event()
+
+    def send() -> None:
+        for due, topic, key, value in workload.events(
+            10**9 + seed, start, records_per_s / workload.RECORDS_PER_DECISION
+        ):
+            if over.is_set():
+                break
+            if (early := due.timestamp() - time.time()) > 0.005:
+                time.sleep(early)
+            if topic == "actions" and due.timestamp() > start.timestamp() + warm_up_s:
+                sent[key] = due.timestamp()  # If the generator falls behind, that counts against us.
+            live.send(value, topic, key=key)
+        live.flush()
+
+    consumer = new_consumer(live.kafka, "latency")
+    consumer.assign([TopicPartition(live.kafka.topic("labels"), p, OFFSET_END) for p in range(PARTITIONS)])
+    (sender := threading.Thread(target=send, daemon=True)).start()
+    decode, asked = msgspec.json.Decoder(_Revision).decode, time.time()
+    while sender.is_alive() or len(delays) < len(sent):
+        messages, now = consumer.consume(2000, 0.02), time.time()
+        assert now < asked + 300, "labels never came"
+        if now > asked + 1 and not over.is_set():
+            asked = now
+            if is_over():
+                over.set()
+        for message in messages:
+            if not message.error() and (label := decode(message.value())).revision == 1 and label.decision_id in sent:
+                delays.append(1000 * (now - sent[label.decision_id]))
+    consumer.close()
+    return delays
 
 
 def idle_cores(bench: Bench, seconds: int = 10) -> float:

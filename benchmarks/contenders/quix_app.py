@@ -35,6 +35,9 @@ class Facts:
     def heard(self, path, source):
         return None
 
+    def is_erased(self, path, case_id):
+        return False
+
 
 context = Context(rules, Facts(), prefix)
 end = ticks.reached(datetime.now(UTC))
@@ -71,7 +74,7 @@ def join(value, key, timestamp, headers, state):
         else:
             context.move_clock(end)
         decisions.link(context, path, entity_id, entity)
-        revise(context, path, entity_id, entity)
+        revise(context, path, entity_id, entity, tick)
     state.set_bytes("s", encode(entity))
     results = context.outputs + [("log", key_of(one), encode(one)) for one in context.messages]
     context.outputs, context.messages = [], []

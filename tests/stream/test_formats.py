@@ -14,6 +14,7 @@ from sidecar.errors import SidecarError
 from sidecar.join.engine import Engine
 from sidecar.join.routing import decode_message, key_of
 from sidecar.rules import ticks
+from sidecar.rules.rulebook import RELEASE
 from sidecar.stores.redis import RedisStore
 from sidecar.stream import checkpoint, topics
 from sidecar.stream.chunks import decode_chunk
@@ -74,13 +75,17 @@ def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live,
         assert ledger_clock(read_reports(reader, live.kafka)) > T0
         meta = Meta(live.kafka, reader)
         meta.propose(live.settings)
-        assert len(meta.versions) == 1, "the same settings must keep their fingerprint"
+        meta.propose(live.settings)
+        assert [version.rules.release for version in meta.versions] == [1, RELEASE]
         for partition in range(2):
             store = RedisStore(redis.Redis.from_url(redis_server.url), live.kafka.prefix, "sample", partition)
             restore(store, reader, live.kafka.topic("changelog"), partition, lambda: None)
             at = checkpoint.decode_checkpoint(store.get([checkpoint.KEY])[0], 2)
             engine = Engine(meta.versions[0].rules, store, at.progress, partition=partition, partitions=2)
-            engine.facts.note_report(engine.context.rules.paths["p"], "quiet", end, ticks.reached(end))
+            engine.adopt(meta.versions[-1].rules)
+            engine.sweep(100)
+            assert not engine.is_sweeping
+            engine.facts.feeds.note_report(engine.context.rules.paths["p"], "quiet", end, ticks.reached(end))
             engine.advance(ticks.reached(end))
             labels |= {key: json.loads(value) for stream, key, value in engine.drain().outputs if stream == "training"}
     assert [(one["value"], one["recommendation"]["features"]) for one in labels.values()] == [(7, {"x": 1.5})] * 3
@@ -95,25 +100,25 @@ def test_the_stored_log_opens():
     assert kinds["Arrival"] + kinds["Refusal"] == len(RECORDS) + 1  # The policy goes to both partitions.
 
 
-def test_the_stored_position_opens_and_a_newer_one_is_refused(redis_server, prefix):
+def test_a_copy_of_format_1_is_restored_from_the_changelog_and_a_newer_one_is_refused(redis_server, prefix):
     client, key = redis.Redis.from_url(redis_server.url), f"{prefix}:{{x:0}}:state"
     client.hset(key, b"\0position", sample("redis_position"))
-    assert RedisStore(client, prefix, "x", 0).open().offset > 0
-    client.hset(key, b"\0position", "2 anything")
-    with pytest.raises(SidecarError, match="format version 2"):
+    assert RedisStore(client, prefix, "x", 0).open() is None
+    client.hset(key, b"\0position", "3 anything")
+    with pytest.raises(SidecarError, match="format version 3"):
         RedisStore(client, prefix, "x", 0).open()
 
 
 def test_newer_topics_are_refused(live):
-    live.send(b'{"format": 2}', "meta", key="next")
-    live.send(b'{"format": 2}', "clock", key="0")
+    live.send(b'{"format": 3}', "meta", key="next")
+    live.send(b'{"format": 3}', "clock", key="0")
     live.flush()
     with TopicReader(live.kafka, live.admin) as reader:
         for read in (
             Meta(live.kafka, reader).refresh,
             lambda: read_reports(reader, live.kafka),
-            lambda: decode_chunk(msgspec.msgpack.encode([2, "anything"])),
-            lambda: checkpoint.decode_checkpoint(msgspec.msgpack.encode({"format": 2}), 2),
+            lambda: decode_chunk(msgspec.msgpack.encode([3, "anything"])),
+            lambda: checkpoint.decode_checkpoint(msgspec.msgpack.encode({"format": 3}), 2),
         ):
-            with pytest.raises(SidecarError, match=r"format version 2.*upgrade"):
+            with pytest.raises(SidecarError, match=r"format version 3.*upgrade"):
                 read()

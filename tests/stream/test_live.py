@@ -101,6 +101,51 @@ def test_a_window_closes_on_idle_topics_and_after_keep_nothing_is_left(deploy, r
         assert all(json.loads(line)["level"] != "error" for line in worker.log.read_text().splitlines())
 
 
+def test_a_sweep_outlasts_a_kill_and_the_loss_of_redis_and_revises_each_label_once(deploy, tmp_path, redis_server):
+    (tmp_path / "dying.py").write_text(
+        "import os\n"
+        "from sidecar.cli import main\n"
+        "from sidecar.join.engine import Engine\n"
+        "def sweep(self, budget, sweep=Engine.sweep):\n"
+        "    if 0 < self.context.levels['unrevised', 'p'] < 60: os.kill(os.getpid(), 9)\n"
+        "    sweep(self, 20)\n"
+        "Engine.sweep = sweep\n"
+        "main()\n"
+    )
+    text = QUICK.replace('"2s"', '"forever"')
+    with deploy(text) as live:
+        worker = live.start_worker()
+        for number in range(300):
+            decision = now("decision", decision_id=number, selected="a")
+            live.send(decision)
+            live.send(decision | {"type": "outcome", "target": "t", "source": "s", "value": 1})
+        wait_for(lambda: len(list(live.records("training"))) == 300, 60, "the labels to mature")
+        worker.stop()
+        live.configure(text.replace("exposed", "proxy"))
+        dying = live.new_worker([str(tmp_path / "dying.py")]).start()
+        wait_for(lambda: not dying.running, 60, "the worker to be killed")
+        assert 300 < len(list(live.records("training"))) < 600
+        client = redis.Redis.from_url(redis_server.url)
+        client.delete(*client.scan_iter(f"{live.kafka.prefix}:*"))
+        worker = live.start_worker()
+        live.catch_up()
+        wait_for(lambda: worker.metric("provenance_unrevised_decisions") == 0, 60, "the sweep to end")
+        found = Ledger.of(live.records("labels"), live.records("training"), live.records("quarantine"))
+        assert (found.faults, set(found.eligible.values())) == ([], {None})
+        assert sum(label["observation_state"] == "proxy" for label in live.records("labels")) == 300
+
+
+def test_a_new_decision_of_an_erased_case_gets_no_label_in_any_partition(deploy):
+    with deploy(QUICK, partitions=3) as live:
+        live.start_worker()
+        live.send(now("erasure", case_id="gone"))
+        live.catch_up()
+        for number in range(30):
+            live.send(now("decision", decision_id=number, case_id="gone" if number else "kept", selected="a"))
+        live.catch_up()
+        assert set(live.labels()) == {("p", "0", "t")}
+
+
 def test_garbage_is_quarantined_and_the_worker_goes_on(deploy):
     with deploy(QUICK.replace('"2s"', '"1d"')) as live:
         live.create_inputs()
