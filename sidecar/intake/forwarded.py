@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
 
-from sidecar.rules import limits
+from sidecar.rules import limits, originals
 from sidecar.rules.ledger import to_json
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Origin
@@ -34,9 +33,7 @@ class _Refused(Struct, tag="refused"):
 
 def native_json(arrival: Arrival) -> bytes:
     """The record in native form, whatever it was read from."""
-    record = arrival.record
-    fields = {"type": TYPE_NAMES[type(record)], "path": arrival.path or None, "decision_id": arrival.decision_id}
-    return to_json({name: value for name, value in (fields | asdict(record)).items() if value is not None})
+    return originals.written_out(arrival.path, arrival.decision_id, arrival.record)
 
 
 def wrap(refusal: Refusal) -> bytes:

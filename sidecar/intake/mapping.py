@@ -133,7 +133,9 @@ class Mapping:
 
     def _draft(self, message: Message) -> Draft:
         fields, problem = self._read(self._fields, message)
-        if DELETED in self._fields and not fields.pop(DELETED, False) and "value" not in fields:
+        if fields.pop(DELETED, False):
+            fields["value"] = None
+        elif DELETED in self._fields and "value" not in fields:
             problem = problem or f"Correct value: it is not deleted, and the mapping has none. {NO_VALUE}."
         for name, entries in self._entries.items():
             fields[name] = {}

@@ -92,8 +92,8 @@ def refusal_of(
     kind: str | None = (name_in(fields.get("type")) or "").strip().lower()
     if kind not in TYPE_NAMES.values():
         kind = next((kind for field, kind in _TOLD_BY.items() if fields.get(field) is not None), None)
-    names = (name_in(fields.get(name)) for name in NAMES)
-    refusal = Refusal(recorded or _recorded(fields, kind, zone), origin, raw, reason, detail, kind, *names)
+    names: dict[str, Any] = {name: name_in(fields.get(name)) for name in NAMES}
+    refusal = Refusal(recorded or _recorded(fields, kind, zone), origin, raw, reason, detail, kind, **names)
     if reason == "undecodable" and bears_on_a_label(refusal):  # Enough was decoded to give that label a gap.
         refusal.reason = "invalid"
     return refusal

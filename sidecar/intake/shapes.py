@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from sidecar.intake.times import Day, parse_day, parse_time
 from sidecar.rules import limits, records
@@ -184,7 +184,7 @@ class Outcome(Shape, kw_only=True):
     case_id: Id | None = None
     target: Id
     source: Id
-    value: Number | bool | str | None = None
+    value: Number | bool | str | UnsetType | None = UNSET
     corrects: Id | None = None
     day_start: Time | None = None
     sequence: Sequence | None = None
@@ -195,7 +195,9 @@ class Outcome(Shape, kw_only=True):
     def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         if self.decision_id is None and self.case_id is None:
             raise ValueError("an outcome needs decision_id or case_id")
-        value = self.value
+        if self.value is UNSET and self.corrects is None:  # A misspelt key, or an omitted zero, must not delete.
+            raise ValueError('an outcome needs a value: to delete one, write "value": null')
+        value = None if self.value is UNSET else self.value
         if value is None and self.corrects is None and (self.event_id is None or self.sequence is None):
             raise ValueError("an outcome needs a value: it can be null only with corrects, or event_id and sequence")
         day = self._day(time, zone)

@@ -48,9 +48,11 @@ class Arrivals:
         """Quarantine a record, and leave its labels in doubt. Say False if it is dropped as erased."""
         context, has_holder = self._context, self._has_holder(key)
         if has_holder and self._is_erased(key, refusal.case_id):
-            context.counts["records", refusal.record_type or "unknown", "erased"] += 1
+            context.counts["records", refusal.record_type or "unknown", "erased"] += not refusal.is_notice
             return False
-        if (unusable := quarantine.refuse(context, refusal)) and has_holder:
+        if not refusal.is_notice:
+            quarantine.refuse(context, refusal)
+        if has_holder and (unusable := quarantine.unusable(context, refusal)):
             if key[0] == DECISION:
                 decisions.note_unusable(self._entities.decision(key, tick), unusable)
             else:

@@ -9,9 +9,12 @@ from operator import attrgetter
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from sidecar.intake.native import UNTIMED
+from sidecar.rules import admission
 from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.rulebook import Rulebook
 from sidecar.rules.ticks import EPOCH
 
 Item = Arrival | Refusal
@@ -23,6 +26,7 @@ _BLOCK_BYTES = 32 << 10
 _FILES_AT_ONCE = 100
 _TOP_BYTES = 12 << 20
 _FUTURE = timedelta(days=1)
+_AT_THE_START = UNTIMED + timedelta(days=1)
 _AT_THE_END = datetime.max.replace(tzinfo=UTC)
 
 
@@ -38,7 +42,7 @@ def timed(items: Iterable[Item], now: datetime | None = None) -> Iterator[Item]:
         top: list[Item] = []
         for item in lines:
             if item.recorded is UNTIMED or item.recorded > latest:
-                item.recorded = previous
+                item.recorded, item.undated = previous, True
             previous = item.recorded
             if previous is UNTIMED and (size := size + len(item.raw) + _ITEM_OVERHEAD) < _TOP_BYTES:
                 top.append(item)
@@ -49,6 +53,17 @@ def timed(items: Iterable[Item], now: datetime | None = None) -> Iterator[Item]:
             top.clear()
             yield item
         yield from top
+
+
+def with_notices(items: Iterable[Item], rules: Rulebook) -> Iterator[Item]:
+    """Send a notice of each undated refusal to the very start, so that it reaches its decision whenever that is.
+
+    At the time that the line has borrowed, the decision could be months away, or already forgotten with a false value.
+    """
+    for item in items:
+        if item.undated and (refusal := item if type(item) is Refusal else admission.objection(rules, item)):
+            yield replace(refusal, recorded=_AT_THE_START, is_notice=True)
+        yield item
 
 
 class Sorter:
@@ -62,7 +77,6 @@ class Sorter:
         self._items: list[Item] = []
         self._bytes = 0
         self.count = 0
-        self.first: datetime | None = None
         self.last: datetime | None = None
 
     def extend(self, items: Iterable[Item]) -> None:
@@ -75,10 +89,7 @@ class Sorter:
                 self._spill()
 
     def finish(self, untimed: datetime | None = None) -> Iterator[Item]:
-        """Lines with no time get the last time there is, else `untimed`.
-
-        A refused outcome that names only a case touches the decisions before its recorded time, so the last is safe.
-        """
+        """Lines with no time get the last time there is, else `untimed`."""
         items = self._sort_run()
         while len(self._chains) > _FILES_AT_ONCE:
             some, self._chains = self._chains[:_FILES_AT_ONCE], self._chains[_FILES_AT_ONCE:]
@@ -91,8 +102,9 @@ class Sorter:
         items, self._items, self._bytes = self._items, [], 0
         items.sort(key=_recorded)
         self.count += len(items)
-        if last := next((item.recorded for item in reversed(items) if item.recorded != _AT_THE_END), None):
-            self.first = min(items[0].recorded, self.first or last)
+        if last := next(
+            (item.recorded for item in reversed(items) if _AT_THE_START < item.recorded < _AT_THE_END), None
+        ):
             self.last = max(last, self.last or last)
         return items
 

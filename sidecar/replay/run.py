@@ -20,7 +20,7 @@ from sidecar.join.engine import Engine
 from sidecar.join.routing import encoded, key_of
 from sidecar.metrics import Metrics, PartitionView
 from sidecar.replay.erasing import purge
-from sidecar.replay.ordering import Item, Sorter, timed
+from sidecar.replay.ordering import Item, Sorter, timed, with_notices
 from sidecar.replay.summary import Summary
 from sidecar.rules import ticks
 from sidecar.rules.entities import case_key
@@ -104,7 +104,7 @@ def _read(
     total = sum(file.stat().st_size for file, _ in files if file.is_file())
     with tqdm(desc="Reading", total=total or None, leave=False, unit="B", unit_scale=True, disable=None) as bar:
         items = (item for file, input_name in files for item in read_file(settings, file, input_name, bar.update))
-        sorter.extend(in_time(timed(items)))
+        sorter.extend(with_notices(in_time(timed(items)), settings.rulebook()))
     return sorter
 
 

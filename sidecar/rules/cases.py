@@ -67,6 +67,8 @@ class Case:
     def note_unusable(self, unusable: Unusable) -> None:
         """A refused outcome may have belonged to any decision that had been made by then."""
         state = self._state
+        if any(one.quarantine_id == unusable.quarantine_id for one in state.unusable):
+            return
         if len(state.unusable) >= limits.RECORDS_PER_DECISION:
             return self._overflow()
         state.unusable.append(unusable)

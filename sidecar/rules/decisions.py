@@ -77,9 +77,11 @@ def _has_room(state: DecisionState, size: int) -> bool:
 
 
 def note_unusable(state: DecisionState, unusable: Unusable) -> None:
+    if any(one.quarantine_id == unusable.quarantine_id for one in state.unusable):
+        return
     if len(state.unusable) >= limits.RECORDS_PER_DECISION:
         state.overflow = True
-    elif unusable not in state.unusable:
+    else:
         state.unusable.append(unusable)
 
 

@@ -26,6 +26,8 @@ class Arrival(_Message, tag=1):
     """The bytes of the record as JSON, which count toward the limits."""
     own_case: str | None = None
     """When case ids are pseudonyms: the decision's case, should none of its records name one."""
+    undated: bool = False
+    """A line of a file that has no usable time, and so borrows `recorded` from another."""
 
 
 @final
@@ -43,6 +45,10 @@ class Refusal(_Message, tag=2):
     case_id: str | None = None
     target: str | None = None
     source: str | None = None
+    undated: bool = False
+    """As of an `Arrival`."""
+    is_notice: bool = False
+    """It only puts labels in doubt, ahead of the undated refusal that it is a copy of."""
 
 
 Member = tuple[datetime, str, int]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from sidecar.rules.ledger import to_json
 from sidecar.rules.records import TYPE_NAMES, Record
@@ -13,6 +14,12 @@ _BESIDE = ("type", "path", "decision_id", "recorded_time")
 _FIELDS = {TYPE_NAMES[kind]: frozenset((*_BESIDE, *kind.__struct_fields__)) for kind in Record.__args__}
 _ANY_FIELD = frozenset[str]().union(*_FIELDS.values())
 _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def written_out(path: str | None, decision_id: str | None, record: Any) -> bytes:
+    """A record as native JSON. A null `value` is spelt out, since that is what deletes an outcome."""
+    fields = {"type": TYPE_NAMES[type(record)], "path": path or None, "decision_id": decision_id} | asdict(record)
+    return to_json({name: value for name, value in fields.items() if value is not None or name == "value"})
 
 
 def minimised(rules: Rulebook, raw: bytes) -> bytes:

@@ -2,11 +2,10 @@
 
 import base64
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import asdict
 from xxhash import xxh3_128_hexdigest
 
 from sidecar.rules import limits, originals
@@ -57,6 +56,7 @@ REASONS = tuple(
 UNUSABLE = ("invalid", "too_large", "future_time")
 """An outcome or action that is refused for one of these leaves its labels in doubt."""
 _EXCERPT_BYTES = 4096
+_ANY_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 _ID_HINTS = {
     re.compile(
         r"(?=.*[A-F])[0-9A-F]{8}(-?[0-9A-F]{4}){3}-?[0-9A-F]{12}"
@@ -83,21 +83,17 @@ def conflict_id(path: str, decision_id: str | None, content_digest: int) -> str:
     return entry_id(path, decision_id, content_digest, True)
 
 
-def refuse(context: Context, refusal: Refusal) -> Unusable | None:
-    """Quarantine input that the state will not hold, and return it if it leaves labels in doubt.
-
-    Its id comes from where it was read.
-    """
-    origin = _origin(context, refusal.origin)
+def refuse(context: Context, refusal: Refusal) -> None:
+    """Quarantine input that the state will not hold."""
     entry = QuarantineEntry(
-        quarantine_id=entry_id(origin, refusal.raw[:_EXCERPT_BYTES]),
+        quarantine_id=_refusal_id(context, refusal),
         status="open",
         reason=refusal.reason,
         detail=refusal.detail,
         path=refusal.path,
         case_id=refusal.case_id,
         decision_id=refusal.decision_id,
-        origin=origin,
+        origin=_origin(context, refusal.origin),
         recorded_time=refusal.recorded,
         record_type=refusal.record_type,
         target=refusal.target,
@@ -107,13 +103,23 @@ def refuse(context: Context, refusal: Refusal) -> Unusable | None:
     context.counts["records", refusal.record_type or "unknown", "quarantined"] += 1
     if refusal.record_type == "outcome" and refusal.path in context.rules.paths:
         context.count_outcome(refusal.path, refusal.source, "refused")
+
+
+def unusable(context: Context, refusal: Refusal) -> Unusable | None:
+    """What its decision or case must remember of a refusal, if that leaves labels in doubt."""
     names_case = refusal.decision_id is None
     if refusal.reason not in UNUSABLE or refusal.record_type not in (
         ["outcome"] if names_case else ["outcome", "action"]
     ):
         return None
     target = refusal.target if refusal.record_type == "outcome" else None
-    return Unusable(entry.quarantine_id, refusal.reason, refusal.recorded, refusal.origin, target, names_case)
+    recorded = _ANY_TIME if refusal.is_notice else refusal.recorded
+    return Unusable(_refusal_id(context, refusal), refusal.reason, recorded, refusal.origin, target, names_case)
+
+
+def _refusal_id(context: Context, refusal: Refusal) -> str:
+    """It comes from where the record was read."""
+    return entry_id(_origin(context, refusal.origin), refusal.raw[:_EXCERPT_BYTES])
 
 
 def record_entry(
@@ -202,8 +208,7 @@ def _about(
     if isinstance(record, Outcome):
         entry.target, entry.source = record.target, record.source
     if (raw := held.raw) is None:  # The original is let go once a record is on a label. This says the same.
-        fields = {"type": entry.record_type, "path": entry.path, "decision_id": decision_id} | asdict(record)
-        raw = to_json({name: value for name, value in fields.items() if value is not None})
+        raw = originals.written_out(path, decision_id, record)
     return _with_original(context, entry, raw)
 
 

@@ -171,6 +171,7 @@ class Unusable(Struct, array_like=True, frozen=True, gc=False):
     quarantine_id: str
     reason: str
     recorded: datetime
+    """No decision that was made after this can be its own."""
     origin: Origin
     target: str | None
     """None if it may bear on any."""

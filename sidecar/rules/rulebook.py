@@ -38,6 +38,11 @@ class Target(Struct, frozen=True):
     revealed_by: tuple[str, ...] | None = None
     resolve: str | None = None
 
+    def under(self, path: "Path") -> "Target":
+        """With its sources under the names that they now have on the path."""
+        sources = {path.source_name(name): source for name, source in self.sources.items()}
+        return replace(self, sources=sources, silent=tuple(map(path.source_name, self.silent)))
+
 
 class Path(Struct, frozen=True):
     name: str
@@ -86,7 +91,7 @@ class Rulebook(Struct, frozen=True):
                 path = replace(
                     path,
                     version=old.version + (old.digest != path.digest),
-                    targets=old.targets | path.targets,
+                    targets={key: one.under(path) for key, one in old.targets.items()} | path.targets,
                     eras=old.eras if old.eras[-1] == path.eras[-1] else (*old.eras, path.eras[-1]),
                     sources=tuple(dict.fromkeys(map(path.source_name, path.sources + old.sources))),
                 )

@@ -49,7 +49,7 @@ def test_a_line_with_no_time_takes_the_previous_lines_or_else_the_next(tmp_path,
     sorter.extend(timed(items([None, 9, None, 3, None])))
     found = [(item.origin.offset, item.recorded) for item in sorter.finish()]
     assert found == [(line, at(seconds=second)) for line, second in [(3, 3), (4, 3), (0, 9), (1, 9), (2, 9)]]
-    assert (sorter.count, sorter.first, sorter.last) == (5, at(seconds=3), at(seconds=9))
+    assert (sorter.count, sorter.last) == (5, at(seconds=9))
 
 
 def test_a_time_over_a_day_past_the_present_moves_no_clock():

@@ -30,6 +30,14 @@ def test_a_delete_withdraws_the_outcome_and_an_older_version_cannot_bring_it_bac
     assert (desk.says("d1"), desk.training()) == (("unobserved", None), [("d1", 1), ("d1", "retracted")])
 
 
+def test_an_update_that_merely_lacks_its_value_deletes_nothing(desk):
+    desk.decide("d1")
+    desk.report("d1", event_id="row", sequence=1)
+    desk.send(desk.record("outcome", "d1", target="needed", source="helpdesk", event_id="row", sequence=2, val=1))
+    desk.ripen()
+    assert (desk.values_on("d1"), desk.gaps("d1")) == ([1], ["unusable_record"])
+
+
 def test_an_update_closes_the_gap_of_a_conflict(desk, send):
     send(1, event_id="row")
     send(0, event_id="row")

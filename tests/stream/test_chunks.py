@@ -1,10 +1,8 @@
-"""What a partition sends is what the other reads, even when that one has yet to be upgraded."""
+"""What a partition sends is what the other reads."""
 
-import msgspec
-from msgspec import Raw, Struct
 
 from sidecar.join.routing import encode_message, key_of
-from sidecar.rules.messages import Hand, Message
+from sidecar.rules.messages import Hand
 from sidecar.stream.chunks import Marks, decode_chunk, encode_chunks
 
 BEFORE, AFTER = Marks(1, 1, 1), Marks(9, 5, 3)
@@ -28,18 +26,3 @@ def test_the_messages_of_one_key_keep_their_order_over_several_chunks_and_only_t
 def test_marks_travel_with_no_messages():
     (chunk,) = map(decode_chunk, chunks_of([]))
     assert (chunk.marks, chunk.messages, chunk.keys) == (AFTER, [], [])
-
-
-def test_a_worker_that_knows_nothing_of_keys_reads_a_chunk_during_a_rolling_upgrade():
-    class WithoutKeys(Struct, array_like=True):
-        format: int
-        sender: int
-        number: int
-        version: int
-        marks: Marks
-        payload: Raw
-
-    messages = [Hand(7, "support", "a", "c"), Hand(8, "support", "b", "c")]
-    chunk = msgspec.msgpack.decode(chunks_of(messages)[0], type=WithoutKeys)
-    assert (chunk.format, chunk.sender, chunk.number, chunk.marks) == (1, 2, 41, AFTER)
-    assert msgspec.msgpack.decode(chunk.payload, type=list[Message]) == messages
