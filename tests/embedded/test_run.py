@@ -60,7 +60,7 @@ def test_bad_records_reach_quarantine_and_an_operator_can_resolve_them(tmp_path)
         assert (first["record"], first["origin"]["topic"]) == ("{broken", "http:/v1/records")
         assert first["quarantine_id"] != second["quarantine_id"]
         assert sidecar.post([], "/v1/control").status == 401
-        resolution = {"type": "resolution", "entry": first, "event_time": 1}
+        resolution = {"type": "resolution", "entry": first, "event_time": first["recorded_time"]}
         again = json.dumps(decision("d1"), indent=2).encode()
         control.submit(parse_settings(SETTINGS, sidecar.environment), [resolution, again])
         last = sidecar.records("quarantine")[-1]
