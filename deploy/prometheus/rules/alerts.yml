@@ -46,7 +46,8 @@ groups:
           description: "{{ $value | humanize }} decisions await their action, and under half as many actions as decisions arrive."
           runbook: deploy/runbooks/ProvenanceActionsPilingUp.md
 
-      # Missing parts and unknown policies have alerts of their own.
+      # Missing parts and unknown policies have alerts of their own. The gap feed_outage stays in, since a hole that
+      # lies before the open windows raises no other alert.
       - alert: ProvenanceQuarantineSurge
         expr: |
           sum by (namespace, job, path, reason) (increase(provenance_quarantined_total{reason!~"missing_.*|unknown_policy"}[30m])) >= 20
@@ -68,8 +69,45 @@ groups:
           description: '{{ printf "%.0f" $value }} in the last 30 minutes. Publishing the version heals them.'
           runbook: deploy/runbooks/ProvenanceUnknownPolicy.md
 
+      # Uncovered time is normal between the heartbeats of a feed that vouches with `since`. It is a hole once the
+      # source is overdue to close it, whether it is still quiet or has come back. A ticket, since no label gets a
+      # wrong value meanwhile. The last hour's values are used so that a restart of the workers resolves nothing.
+      - alert: ProvenanceCoverageHole
+        expr: |
+          last_over_time(path_source:provenance_source_uncovered_seconds:max[1h]) > 0
+          and last_over_time(path_source:provenance_source_behind_seconds:min[1h]) > path_source:provenance_source_quiet_seconds:limit
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The outcome source {{ $labels.source }} on {{ $labels.path }} has a hole in its coverage"
+          description: "{{ $value | humanizeDuration }} of the open windows is not covered. Labels that span it get no value until the source vouches for it."
+          runbook: deploy/runbooks/ProvenanceCoverageHole.md
+
+      # Each source is judged alone, over an hour if it is busy and up to a week if it is not. The last hour that had
+      # any outcomes says that it is still going on, so a lull neither resolves nor repeats the alert.
+      - alert: ProvenanceOutcomesNotJoining
+        expr: |
+          last_over_time(path_source:provenance_outcome_join:ratio1h[1w]) < path_source:provenance_outcome_join:objective
+          and (
+            path_source:provenance_outcome_join:ratio1h < path_source:provenance_outcome_join:objective
+              and sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result!="joined"}[1h])) >= 5
+            or path_source:provenance_outcome_join:ratio1d < path_source:provenance_outcome_join:objective
+              and sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result!="joined"}[1d])) >= 3
+            or path_source:provenance_outcome_join:ratio1w < path_source:provenance_outcome_join:objective
+              and sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result!="joined"}[1w])) >= 3
+          )
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Outcomes from {{ $labels.source }} on {{ $labels.path }} are not joining their decisions"
+          description: "{{ $value | humanizePercentage }} joined in the last hour that had any. The rest were orphaned or refused."
+          runbook: deploy/runbooks/ProvenanceOutcomesNotJoining.md
+
+      # A source with nothing uncovered is within its max_pause, whatever its rhythm.
       - alert: ProvenanceOutcomeFeedSilent
-        expr: path_source:provenance_source_quiet_seconds:min > path_source:provenance_source_quiet_seconds:limit
+        expr: |
+          path_source:provenance_source_quiet_seconds:min > path_source:provenance_source_quiet_seconds:limit
+          unless path_source:provenance_source_uncovered_seconds:max == 0
         for: 30m
         labels: {severity: ticket}
         annotations:

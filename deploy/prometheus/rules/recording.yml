@@ -43,14 +43,68 @@ groups:
           / (sum by (namespace, job, path) (increase(provenance_decisions_total[1h])) > 0)
       - record: job:provenance_clock_delay_seconds:max
         expr: time() - min by (namespace, job) (provenance_clock_timestamp_seconds)
-      # By the sidecar's clock rather than the wall's, so that lag does not make a source look quiet.
+      - record: job:provenance_redis_used:ratio
+        expr: max by (namespace, job) (provenance_redis_used_bytes / (provenance_redis_max_bytes > 0))
+
+  # Times are by the sidecar's clock rather than the wall's, so that lag does not make a source look quiet.
+  - name: provenance-sources
+    rules:
+      - record: path_source:provenance_source_heard_timestamp_seconds:max
+        expr: max by (namespace, job, path, source) (provenance_source_heard_timestamp_seconds)
       - record: path_source:provenance_source_quiet_seconds:min
         expr: |
           min by (namespace, job) (provenance_clock_timestamp_seconds)
-          - on (namespace, job) group_right ()
-          max by (namespace, job, path, source) (provenance_source_heard_timestamp_seconds)
-      - record: job:provenance_redis_used:ratio
-        expr: max by (namespace, job) (provenance_redis_used_bytes / (provenance_redis_max_bytes > 0))
+          - on (namespace, job) group_right () path_source:provenance_source_heard_timestamp_seconds:max
+      # Every worker reports the same holes, so they are not added up. A worker with no clock knows of none.
+      - record: path_source:provenance_source_uncovered_seconds:max
+        expr: |
+          max by (namespace, job, path, source) (
+            provenance_source_uncovered_seconds and on (namespace, job, instance) provenance_clock_timestamp_seconds > 0
+          )
+      # The part of that which lies before the source's last report: each worker's figure, less the present silence
+      # beyond max_pause by that worker's own clock.
+      - record: path_source:provenance_source_hole_seconds:max
+        expr: |
+          clamp_min(max by (namespace, job, path, source) (
+            provenance_source_uncovered_seconds - clamp_min(
+              (provenance_clock_timestamp_seconds > 0)
+              - on (namespace, job, instance) group_right () provenance_source_max_pause_seconds
+              - on (namespace, job, path, source) group_left () path_source:provenance_source_heard_timestamp_seconds:max,
+              0
+            )
+          ), 0)
+      # The last report that had no hole behind it, or 0. Half a second allows for the rounding of the subtraction. It
+      # never goes back, as `heard` does while the partition with the last report has no worker.
+      - record: path_source:provenance_source_complete_timestamp_seconds:max
+        expr: |
+          path_source:provenance_source_heard_timestamp_seconds:max and path_source:provenance_source_hole_seconds:max < 0.5
+            unless path_source:provenance_source_heard_timestamp_seconds:max
+              < last_over_time(path_source:provenance_source_complete_timestamp_seconds:max[1d])
+          or last_over_time(path_source:provenance_source_complete_timestamp_seconds:max[1d])
+            and path_source:provenance_source_hole_seconds:max
+          or 0 * path_source:provenance_source_hole_seconds:max
+      # How long ago that was. It grows while the source is quiet, and also while it reports but leaves a hole open.
+      - record: path_source:provenance_source_behind_seconds:min
+        expr: |
+          min by (namespace, job) (provenance_clock_timestamp_seconds > 0)
+          - on (namespace, job) group_right () path_source:provenance_source_complete_timestamp_seconds:max
+      # How far behind it had fallen when it caught up: its rhythm. Over 30 hours is an outage, and sets no rhythm.
+      - record: path_source:provenance_source_behind_seconds:peak
+        expr: |
+          max_over_time(path_source:provenance_source_behind_seconds:min[10m]) <= 30 * 3600
+          and delta(path_source:provenance_source_complete_timestamp_seconds:max[10m]) > 0
+      - record: path_source:provenance_outcome_join:ratio1h
+        expr: |
+          sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result="joined"}[1h]))
+          / (sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total[1h])) > 0)
+      - record: path_source:provenance_outcome_join:ratio1d
+        expr: |
+          sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result="joined"}[1d]))
+          / (sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total[1d])) > 0)
+      - record: path_source:provenance_outcome_join:ratio1w
+        expr: |
+          sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result="joined"}[1w]))
+          / (sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total[1w])) > 0)
 
   # Groups may differ for good reasons, so what is watched is a change in the difference: the last six hours
   # ("recent") against the week before them ("before").

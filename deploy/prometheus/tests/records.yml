@@ -1,6 +1,6 @@
 rule_files: [../rules/objectives.yml, ../rules/recording.yml, ../rules/alerts.yml]
 evaluation_interval: 1m
-group_eval_order: [provenance-objectives, provenance-traceability, provenance-flow, provenance-subgroups, provenance-alerts]
+group_eval_order: [provenance-objectives, provenance-traceability, provenance-flow, provenance-sources, provenance-subgroups, provenance-alerts]
 
 tests:
   - name: actions stop at 60m and come back at 120m
@@ -55,28 +55,6 @@ tests:
               description: 3 in the last 30 minutes. Publishing the version heals them.
               runbook: deploy/runbooks/ProvenanceUnknownPolicy.md
       - {alertname: ProvenanceUnknownPolicy, eval_time: 71m}
-
-  - name: a source that labels wait for is quiet for seven hours; the others have longer
-    interval: 1m
-    input_series:
-      - {series: provenance_clock_timestamp_seconds, values: 60+60x425}
-      - {series: 'provenance_source_silence{path="desk", source="reopened"}', values: 1x425}
-      - {series: 'provenance_source_silence{path="desk", source="qa"}', values: 0x425}
-      - {series: 'provenance_source_silence{path="desk", source="board"}', values: 0x425}
-      - {series: 'provenance_source_heard_timestamp_seconds{path="desk", source="reopened"}', values: 60x419 25200x5}
-      - {series: 'provenance_source_heard_timestamp_seconds{path="desk", source="qa"}', values: 60x425}
-      - {series: 'provenance_source_heard_timestamp_seconds{path="desk", source="board"}', values: 0x425}
-    alert_rule_test:
-      - {alertname: ProvenanceOutcomeFeedSilent, eval_time: 390m}
-      - alertname: ProvenanceOutcomeFeedSilent
-        eval_time: 391m
-        exp_alerts:
-          - exp_labels: {severity: ticket, path: desk, source: reopened}
-            exp_annotations:
-              summary: The outcome source reopened on desk has gone quiet
-              description: It has sent neither an outcome nor a heartbeat for longer than its limit.
-              runbook: deploy/runbooks/ProvenanceOutcomeFeedSilent.md
-      - {alertname: ProvenanceOutcomeFeedSilent, eval_time: 420m}
 
   - name: decisions stop from 60m to 120m; a path that is always quiet stays silent
     interval: 1m

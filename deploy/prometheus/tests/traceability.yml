@@ -1,6 +1,6 @@
 rule_files: [../rules/objectives.yml, ../rules/recording.yml, ../rules/alerts.yml]
 evaluation_interval: 1m
-group_eval_order: [provenance-objectives, provenance-traceability, provenance-flow, provenance-subgroups, provenance-alerts]
+group_eval_order: [provenance-objectives, provenance-traceability, provenance-flow, provenance-sources, provenance-subgroups, provenance-alerts]
 
 tests:
   - name: from 60m to 90m half of the decisions lack their policy version

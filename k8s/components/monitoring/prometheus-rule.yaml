@@ -63,8 +63,37 @@ spec:
             summary: "Decisions on {{ $labels.path }} name a policy version that was never published"
             description: '{{ printf "%.0f" $value }} in the last 30 minutes. Publishing the version heals them.'
             runbook: deploy/runbooks/ProvenanceUnknownPolicy.md
+        - alert: ProvenanceCoverageHole
+          expr: |
+            last_over_time(path_source:provenance_source_uncovered_seconds:max[1h]) > 0
+            and last_over_time(path_source:provenance_source_behind_seconds:min[1h]) > path_source:provenance_source_quiet_seconds:limit
+          for: 15m
+          labels: {severity: ticket}
+          annotations:
+            summary: "The outcome source {{ $labels.source }} on {{ $labels.path }} has a hole in its coverage"
+            description: "{{ $value | humanizeDuration }} of the open windows is not covered. Labels that span it get no value until the source vouches for it."
+            runbook: deploy/runbooks/ProvenanceCoverageHole.md
+        - alert: ProvenanceOutcomesNotJoining
+          expr: |
+            last_over_time(path_source:provenance_outcome_join:ratio1h[1w]) < path_source:provenance_outcome_join:objective
+            and (
+              path_source:provenance_outcome_join:ratio1h < path_source:provenance_outcome_join:objective
+                and sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result!="joined"}[1h])) >= 5
+              or path_source:provenance_outcome_join:ratio1d < path_source:provenance_outcome_join:objective
+                and sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result!="joined"}[1d])) >= 3
+              or path_source:provenance_outcome_join:ratio1w < path_source:provenance_outcome_join:objective
+                and sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result!="joined"}[1w])) >= 3
+            )
+          for: 15m
+          labels: {severity: ticket}
+          annotations:
+            summary: "Outcomes from {{ $labels.source }} on {{ $labels.path }} are not joining their decisions"
+            description: "{{ $value | humanizePercentage }} joined in the last hour that had any. The rest were orphaned or refused."
+            runbook: deploy/runbooks/ProvenanceOutcomesNotJoining.md
         - alert: ProvenanceOutcomeFeedSilent
-          expr: path_source:provenance_source_quiet_seconds:min > path_source:provenance_source_quiet_seconds:limit
+          expr: |
+            path_source:provenance_source_quiet_seconds:min > path_source:provenance_source_quiet_seconds:limit
+            unless path_source:provenance_source_uncovered_seconds:max == 0
           for: 30m
           labels: {severity: ticket}
           annotations:
@@ -135,9 +164,14 @@ spec:
       rules:
         - record: path:provenance_traceability:objective
           expr: 0.99 * group by (namespace, job, path) (last_over_time(provenance_parts_total[1h]))
+        - record: path_source:provenance_outcome_join:objective
+          expr: 0.5 * group by (namespace, job, path, source) (path_source:provenance_outcome_join:ratio1w)
         - record: path_source:provenance_source_quiet_seconds:limit
           expr: |
-            6 * 3600 * group by (namespace, job, path, source) (provenance_source_silence == 1)
+            (
+              1.1 * max_over_time(path_source:provenance_source_behind_seconds:peak[2d])
+              or 30 * 3600 * group by (namespace, job, path, source) (last_over_time(provenance_source_silence[1h]))
+            ) and on (namespace, job, path, source) last_over_time(provenance_source_silence[1h]) == 1
             or 3 * 86400 * group by (namespace, job, path, source) (provenance_source_heard_timestamp_seconds > 0)
     - name: provenance-traceability
       rules:
@@ -179,13 +213,59 @@ spec:
             / (sum by (namespace, job, path) (increase(provenance_decisions_total[1h])) > 0)
         - record: job:provenance_clock_delay_seconds:max
           expr: time() - min by (namespace, job) (provenance_clock_timestamp_seconds)
+        - record: job:provenance_redis_used:ratio
+          expr: max by (namespace, job) (provenance_redis_used_bytes / (provenance_redis_max_bytes > 0))
+    - name: provenance-sources
+      rules:
+        - record: path_source:provenance_source_heard_timestamp_seconds:max
+          expr: max by (namespace, job, path, source) (provenance_source_heard_timestamp_seconds)
         - record: path_source:provenance_source_quiet_seconds:min
           expr: |
             min by (namespace, job) (provenance_clock_timestamp_seconds)
-            - on (namespace, job) group_right ()
-            max by (namespace, job, path, source) (provenance_source_heard_timestamp_seconds)
-        - record: job:provenance_redis_used:ratio
-          expr: max by (namespace, job) (provenance_redis_used_bytes / (provenance_redis_max_bytes > 0))
+            - on (namespace, job) group_right () path_source:provenance_source_heard_timestamp_seconds:max
+        - record: path_source:provenance_source_uncovered_seconds:max
+          expr: |
+            max by (namespace, job, path, source) (
+              provenance_source_uncovered_seconds and on (namespace, job, instance) provenance_clock_timestamp_seconds > 0
+            )
+        - record: path_source:provenance_source_hole_seconds:max
+          expr: |
+            clamp_min(max by (namespace, job, path, source) (
+              provenance_source_uncovered_seconds - clamp_min(
+                (provenance_clock_timestamp_seconds > 0)
+                - on (namespace, job, instance) group_right () provenance_source_max_pause_seconds
+                - on (namespace, job, path, source) group_left () path_source:provenance_source_heard_timestamp_seconds:max,
+                0
+              )
+            ), 0)
+        - record: path_source:provenance_source_complete_timestamp_seconds:max
+          expr: |
+            path_source:provenance_source_heard_timestamp_seconds:max and path_source:provenance_source_hole_seconds:max < 0.5
+              unless path_source:provenance_source_heard_timestamp_seconds:max
+                < last_over_time(path_source:provenance_source_complete_timestamp_seconds:max[1d])
+            or last_over_time(path_source:provenance_source_complete_timestamp_seconds:max[1d])
+              and path_source:provenance_source_hole_seconds:max
+            or 0 * path_source:provenance_source_hole_seconds:max
+        - record: path_source:provenance_source_behind_seconds:min
+          expr: |
+            min by (namespace, job) (provenance_clock_timestamp_seconds > 0)
+            - on (namespace, job) group_right () path_source:provenance_source_complete_timestamp_seconds:max
+        - record: path_source:provenance_source_behind_seconds:peak
+          expr: |
+            max_over_time(path_source:provenance_source_behind_seconds:min[10m]) <= 30 * 3600
+            and delta(path_source:provenance_source_complete_timestamp_seconds:max[10m]) > 0
+        - record: path_source:provenance_outcome_join:ratio1h
+          expr: |
+            sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result="joined"}[1h]))
+            / (sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total[1h])) > 0)
+        - record: path_source:provenance_outcome_join:ratio1d
+          expr: |
+            sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result="joined"}[1d]))
+            / (sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total[1d])) > 0)
+        - record: path_source:provenance_outcome_join:ratio1w
+          expr: |
+            sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result="joined"}[1w]))
+            / (sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total[1w])) > 0)
     - name: provenance-subgroups
       rules:
         - record: group_action:provenance_actions:increase6h
