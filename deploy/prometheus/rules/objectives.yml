@@ -20,7 +20,7 @@ groups:
       - record: path_source:provenance_source_quiet_seconds:limit
         expr: |
           (
-            1.1 * max_over_time(path_source:provenance_source_behind_seconds:peak[2d])
+            1.1 * clamp_min(max_over_time(path_source:provenance_source_behind_seconds:peak[2d]), 0)
             or 30 * 3600 * group by (namespace, job, path, source) (last_over_time(provenance_source_silence[1h]))
           ) and on (namespace, job, path, source) last_over_time(provenance_source_silence[1h]) == 1
           or 3 * 86400 * group by (namespace, job, path, source) (provenance_source_heard_timestamp_seconds > 0)

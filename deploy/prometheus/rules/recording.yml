@@ -91,8 +91,9 @@ groups:
       # How far behind it had fallen when it caught up: its rhythm. Over 30 hours is an outage, and sets no rhythm.
       - record: path_source:provenance_source_behind_seconds:peak
         expr: |
-          max_over_time(path_source:provenance_source_behind_seconds:min[10m]) <= 30 * 3600
-          and delta(path_source:provenance_source_complete_timestamp_seconds:max[10m]) > 0
+          path_source:provenance_source_behind_seconds:min offset 1m <= 30 * 3600
+          and path_source:provenance_source_complete_timestamp_seconds:max
+            > path_source:provenance_source_complete_timestamp_seconds:max offset 1m
       - record: path_source:provenance_outcome_join:ratio1h
         expr: |
           sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result="joined"}[1h]))

@@ -53,9 +53,9 @@ tests:
       - {series: 'provenance_source_heard_timestamp_seconds{instance="a", path="desk", source="reopened"}', values: 1000000+60x60}
       - {series: 'provenance_source_uncovered_seconds{instance="a", path="desk", source="reopened"}', values: 0x29 1x30}
     alert_rule_test:
-      - {alertname: ProvenanceCoverageHole, eval_time: 54m}
+      - {alertname: ProvenanceCoverageHole, eval_time: 44m}
       - alertname: ProvenanceCoverageHole
-        eval_time: 55m
+        eval_time: 45m
         exp_alerts:
           - exp_labels: *reopened
             exp_annotations:

@@ -169,7 +169,7 @@ spec:
         - record: path_source:provenance_source_quiet_seconds:limit
           expr: |
             (
-              1.1 * max_over_time(path_source:provenance_source_behind_seconds:peak[2d])
+              1.1 * clamp_min(max_over_time(path_source:provenance_source_behind_seconds:peak[2d]), 0)
               or 30 * 3600 * group by (namespace, job, path, source) (last_over_time(provenance_source_silence[1h]))
             ) and on (namespace, job, path, source) last_over_time(provenance_source_silence[1h]) == 1
             or 3 * 86400 * group by (namespace, job, path, source) (provenance_source_heard_timestamp_seconds > 0)
@@ -252,8 +252,9 @@ spec:
             - on (namespace, job) group_right () path_source:provenance_source_complete_timestamp_seconds:max
         - record: path_source:provenance_source_behind_seconds:peak
           expr: |
-            max_over_time(path_source:provenance_source_behind_seconds:min[10m]) <= 30 * 3600
-            and delta(path_source:provenance_source_complete_timestamp_seconds:max[10m]) > 0
+            path_source:provenance_source_behind_seconds:min offset 1m <= 30 * 3600
+            and path_source:provenance_source_complete_timestamp_seconds:max
+              > path_source:provenance_source_complete_timestamp_seconds:max offset 1m
         - record: path_source:provenance_outcome_join:ratio1h
           expr: |
             sum by (namespace, job, path, source) (increase(provenance_source_outcomes_total{result="joined"}[1h]))
