@@ -73,11 +73,13 @@ groups:
               0
             )
           ), 0)
-      # The last report that had no hole behind it, or 0. Half a second allows for the rounding of the subtraction. It
-      # never goes back, as `heard` does while the partition with the last report has no worker.
+      # The last report that had no hole behind it, or 0. The clocks of a worker's partitions differ by about half a
+      # second, so less than 0.9 s is no hole, unless no silence was subtracted and the figure is exact. It never goes
+      # back, as `heard` does while the partition with the last report has no worker.
       - record: path_source:provenance_source_complete_timestamp_seconds:max
         expr: |
-          path_source:provenance_source_heard_timestamp_seconds:max and path_source:provenance_source_hole_seconds:max < 0.5
+          path_source:provenance_source_heard_timestamp_seconds:max and path_source:provenance_source_hole_seconds:max < 0.9
+            unless path_source:provenance_source_hole_seconds:max == (path_source:provenance_source_uncovered_seconds:max > 0)
             unless path_source:provenance_source_heard_timestamp_seconds:max
               < last_over_time(path_source:provenance_source_complete_timestamp_seconds:max[1d])
           or last_over_time(path_source:provenance_source_complete_timestamp_seconds:max[1d])

@@ -13,11 +13,11 @@ tests:
       - &pause {series: 'provenance_source_max_pause_seconds{path="loans", source="bank"}', values: 7200x1100}
       - &daily {series: 'provenance_source_heard_timestamp_seconds{path="loans", source="bank"}', values: 1000000x287 1086400x287 1172800x287}
       - {series: 'provenance_source_uncovered_seconds{path="loans", source="bank"}', values: 0x23 0+300x263 0x23 0+300x263 0x23 0+300x263}
-      # At 03:00 it vouches up to midnight, so that some time is always uncovered.
+      # At 03:00 it vouches up to midnight, so that some time is always uncovered. One partition's clock is 0.5 s ahead.
       - {series: 'provenance_source_silence{path="loans", source="warehouse"}', values: 1x863}
       - {series: 'provenance_source_max_pause_seconds{path="loans", source="warehouse"}', values: 7200x863}
       - {series: 'provenance_source_heard_timestamp_seconds{path="loans", source="warehouse"}', values: 989200x287 1075600x287 1162000x287}
-      - {series: 'provenance_source_uncovered_seconds{path="loans", source="warehouse"}', values: 3600+300x287 3600+300x287 3600+300x287}
+      - {series: 'provenance_source_uncovered_seconds{path="loans", source="warehouse"}', values: 3600.5+300x287 3600.5+300x287 3600.5+300x287}
       # It also sends an outcome at noon, which leaves a hole behind it until midnight.
       - {series: 'provenance_source_silence{path="loans", source="court"}', values: 1x863}
       - {series: 'provenance_source_max_pause_seconds{path="loans", source="court"}', values: 7200x863}

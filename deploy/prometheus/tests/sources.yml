@@ -44,14 +44,14 @@ tests:
               runbook: deploy/runbooks/ProvenanceOutcomeFeedSilent.md
       - {alertname: ProvenanceOutcomeFeedSilent, eval_time: 100m}
 
-  - name: a feed that never pauses declares an outage of one second at 30m
+  - name: a feed that never pauses declares an outage of a millisecond at 30m
     interval: 1m
     input_series:
       - *clock_a
       - *silent_a
       - *pause_a
       - {series: 'provenance_source_heard_timestamp_seconds{instance="a", path="desk", source="reopened"}', values: 1000000+60x60}
-      - {series: 'provenance_source_uncovered_seconds{instance="a", path="desk", source="reopened"}', values: 0x29 1x30}
+      - {series: 'provenance_source_uncovered_seconds{instance="a", path="desk", source="reopened"}', values: 0x29 0.001x30}
     alert_rule_test:
       - {alertname: ProvenanceCoverageHole, eval_time: 44m}
       - alertname: ProvenanceCoverageHole
@@ -60,7 +60,7 @@ tests:
           - exp_labels: *reopened
             exp_annotations:
               summary: The outcome source reopened on desk has a hole in its coverage
-              description: 1s of the open windows is not covered. Labels that span it get no value until the source vouches for it.
+              description: 1ms of the open windows is not covered. Labels that span it get no value until the source vouches for it.
               runbook: deploy/runbooks/ProvenanceCoverageHole.md
 
   - name: a hole is there from the first scrape; its worker vanishes at 20m, and one with no partition does not resolve it

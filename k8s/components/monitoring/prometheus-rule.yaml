@@ -240,7 +240,8 @@ spec:
             ), 0)
         - record: path_source:provenance_source_complete_timestamp_seconds:max
           expr: |
-            path_source:provenance_source_heard_timestamp_seconds:max and path_source:provenance_source_hole_seconds:max < 0.5
+            path_source:provenance_source_heard_timestamp_seconds:max and path_source:provenance_source_hole_seconds:max < 0.9
+              unless path_source:provenance_source_hole_seconds:max == (path_source:provenance_source_uncovered_seconds:max > 0)
               unless path_source:provenance_source_heard_timestamp_seconds:max
                 < last_over_time(path_source:provenance_source_complete_timestamp_seconds:max[1d])
             or last_over_time(path_source:provenance_source_complete_timestamp_seconds:max[1d])
