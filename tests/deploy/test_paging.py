@@ -190,7 +190,7 @@ def test_a_hole_and_outcomes_that_stop_joining_raise_tickets_until_mended(kafka,
 
         learnt = "path_source:provenance_source_quiet_seconds:limit{source='arrears'} < 60"
         work_until(lambda: query(prometheus, learnt), "the feed's rhythm to be known", {"since": start})
-        assert query(prometheus, 'ALERTS{alertname="ProvenanceOutcomesNotJoining"}') == []
+        assert query(prometheus, 'count_over_time(ALERTS{source!="", alertstate="firing"}[1d])') == []
 
         # The feed stops. The court sends three outcomes, of which two match no decision and one is refused.
         outcome("court", "L-1")
@@ -203,6 +203,7 @@ def test_a_hole_and_outcomes_that_stop_joining_raise_tickets_until_mended(kafka,
         back = "path_source:provenance_source_hole_seconds:max > 1"
         work_until(lambda: query(prometheus, back), "the feed to be heard again", {})
         assert query(prometheus, 'ALERTS{alertname="ProvenanceCoverageHole", alertstate="firing"}')
+        assert tickets("ProvenanceCoverageHole", "resolved") == set()
         assert worker.metric("provenance_labels_matured_total") == 0
 
         span = ["--from", start, "--to", datetime.now(UTC).isoformat(), "--reason", "nothing was lost"]
