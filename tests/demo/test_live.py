@@ -34,14 +34,11 @@ def test_labels_mature_within_two_minutes_and_nothing_is_quarantined(tmp_path):
     assert all(record["event_time"] <= record["recorded_time"] for record in records)
 
 
-def test_a_desk_that_stalls_for_longer_than_max_pause_leaves_no_hole(tmp_path):
-    desk = Traffic(parse_settings(SETTINGS), START)
-    times = [at(seconds=second) for second in (*range(10), *range(40, 80))]
-    records = [record | {"recorded_time": now} for now in times for record in desk.due(now)]
-    run(tmp_path, records, settings=SETTINGS)
-    states = {label["observation_state"] for label in labels(tmp_path).values()}
-    assert "censored" in states
-    assert "feed_outage" not in {entry["reason"] for entry in read(tmp_path, "quarantine")}
+def test_the_heartbeats_leave_no_hole_even_when_they_are_further_apart_than_max_pause(tmp_path):
+    run(tmp_path, traffic(21), settings=SETTINGS.replace('max_pause = "15s"', 'max_pause = "1s"'))
+    (metrics,) = (file.read_text() for file in tmp_path.rglob("metrics.prom"))
+    assert 'provenance_source_max_pause_seconds{path="support",source="reopened"} 1.0\n' in metrics
+    assert 'provenance_source_uncovered_seconds{path="support",source="reopened"} 0.0\n' in metrics
 
 
 def test_a_restart_reuses_no_id_and_can_drop_the_policy_version(tmp_path):
