@@ -16,7 +16,7 @@ from sidecar.settings.connections import KafkaSettings, RedisSettings
 from sidecar.settings.paths import PathSettings, SourceSettings, TargetSettings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
