@@ -85,7 +85,7 @@ class Engine:
 
     def adopt(self, rules: Rulebook) -> None:
         """Apply other rules from now on, and start a sweep. They must come from `Rulebook.after`."""
-        self.settle()
+        self.settle(urgent_only=False)
         context, before = self.context, self.context.rules.paths
         context.rules = rules
         changed = [
@@ -175,15 +175,15 @@ class Engine:
         self._sweep = self._sweep if len(entries) == budget else None
         self.settle()
 
-    def settle(self) -> None:
+    def settle(self, *, urgent_only: bool = True) -> None:
         """Pass on what decisions, cases and feeds have to tell one another."""
         while self.context.messages:
             self._post()
-        for message in self.facts.feeds.news():
+        for message in self.facts.feeds.news(urgent_only):
             self._broadcast(message)
 
     def drain(self) -> Batch:
-        self.settle()
+        self.settle(urgent_only=False)
         context, changes = self.context, self.state.drain()
         levels, decided = list(context.levels.items()), dict(context.decided)
         progress = Progress(context.tick, self.state.entries, levels, decided, self._sweep)
@@ -214,8 +214,8 @@ class Engine:
             self.facts.feeds.expect(path, message)
 
     def _finish(self, key: bytes) -> None:
-        self._entities.finish()
-        if key and key[0] in (DECISION, CASE):
+        awaits = self._entities.finish()  # If so, its next part is likely to follow soon.
+        if key and key[0] in (DECISION, CASE) and not awaits:
             self.state.release(key)
 
     def _post(self) -> None:

@@ -33,13 +33,14 @@ class Entities:
                     decisions.adopt(self._context, path, decision_id, state)
         return state
 
-    def finish(self, not_before: int = ticks.BEGINNING) -> None:
-        """Derive the open decision's labels. It does not wait for its case to answer.
+    def finish(self, not_before: int = ticks.BEGINNING) -> bool:
+        """Derive the open decision's labels, and say whether it still awaits a part.
 
-        That is safe because whatever has just come is ahead of the clock, so its labels cannot yet be final.
+        It does not wait for its case to answer. That is safe because whatever has just come is ahead of the clock,
+        so its labels cannot yet be final.
         """
         if self._open is None:
-            return
+            return False
         context, (key, path, decision_id, state), self._open = self._context, self._open, None
         if decisions.link(context, path, decision_id, state):
             forgetting.erase(context, path, decision_id, state, max(state.changed or 0, not_before))
@@ -49,6 +50,7 @@ class Entities:
             self._state.delete(key)
         else:
             self._state.changed(key, state)
+        return bool(state.awaited)
 
     def erase_decision(self, key: bytes, tick: int) -> None:
         """What has come for it and is not yet on a label never will be."""

@@ -29,6 +29,8 @@ class Feeds:
         self._state, self._context = state, context
         self._noted: dict[tuple[str, str, int], Heard] = {}
         self._declared: list[Declared] = []
+        self._urgent = False
+        """Whether any of that is of a silent source."""
         self._pauses: dict[tuple[str, str], int] = {}
         self._covered: dict[bytes, dict[int, _Covered]] = {}
         """By feed, then by `max_pause`."""
@@ -111,6 +113,7 @@ class Feeds:
             if since <= until:
                 span = Span(ticks.micros(since), ticks.micros(until))
                 self._declared.append(Declared(tick, path.name, source, span, is_outage, seen))
+                self._urgent = True
             if not (is_new or is_outage):
                 self.note_report(path, source, until, tick)
         return is_new
@@ -120,16 +123,17 @@ class Feeds:
         if (source := path.source_name(source)) in path.sources:
             second, time_us = (path.name, source, tick // ticks.PER_SECOND), ticks.micros(up_to)
             heard = self._noted.get(second) or self._noted.setdefault(second, Heard(tick, path.name, source, up_to))
+            self._urgent = self._urgent or any(source in target.silent for target in path.targets.values())
             heard.first_tick = min(heard.first_tick or tick, tick)
             heard.tick, heard.up_to = max(heard.tick, tick), max(heard.up_to, up_to)
             add_run(heard.runs, Run(time_us, time_us), self._pause(path, source))
 
-    def news(self) -> list[Heard | Declared]:
-        """What has been noted since the last call. Every partition needs it."""
-        if not (self._noted or self._declared):
+    def news(self, urgent_only: bool) -> list[Heard | Declared]:
+        """What has been noted since the last call. Every partition needs it, but no label waits for most of it."""
+        if urgent_only and not self._urgent:
             return []
         news: list[Heard | Declared] = [*self._noted.values(), *self._declared]
-        self._noted, self._declared = {}, []
+        self._noted, self._declared, self._urgent = {}, [], False
         return news
 
     def expect(self, path: Path, message: Heard | Declared) -> None:

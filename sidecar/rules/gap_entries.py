@@ -32,4 +32,7 @@ def update(context: Context, path: str, state: DecisionState, story: Story, of_l
 def _combined(for_targets: list[Advice]) -> Advice | None:
     if len(distinct := list(dict.fromkeys(for_targets))) <= 1:
         return distinct[0] if distinct else None
-    return Advice(" ".join(advice.detail for advice in distinct))
+    first, detail = distinct[0], " ".join(advice.detail for advice in distinct)
+    if all((one.source, one.since, one.until) == (first.source, first.since, first.until) for one in distinct):
+        return Advice(detail, None, first.source, first.since, first.until)
+    return Advice(detail)

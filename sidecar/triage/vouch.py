@@ -52,7 +52,7 @@ class Vouched(Struct):
     """Decisions whose `feed_outage` entry was open, and is not now."""
     gaps_open: int
     holes: list[Hole]
-    """What those still open wait for. One that has the gap on several targets is in none of these."""
+    """What those still open wait for. One whose targets need different spans is in none of these."""
     outages_mended: list[Span]
     outages_standing: list[Span]
     """Those that overlap the span, and reach beyond it."""
@@ -153,7 +153,7 @@ def _of_source(entries: Iterable[QuarantineEntry], reason: str, path: Path, sour
 
 
 def _gaps(entries: Iterable[QuarantineEntry], path: Path, source: str) -> dict[str, QuarantineEntry]:
-    """The entry of a decision with the gap on several targets names no one source or span."""
+    """The entry of a decision whose targets need different vouches names no one source or span."""
     gaps = (entry for entry in entries if (entry.reason, entry.path) == ("feed_outage", path.name))
     return {entry.quarantine_id: entry for entry in gaps if path.source_name(entry.source or source) == source}
 
