@@ -57,24 +57,22 @@ class Feeds:
 
     def uncovered(self) -> dict[tuple[str, str], float]:
         """For each silent source, the seconds that it does not cover within the windows of immature labels."""
-        context, found = self._context, dict[tuple[str, str], float]()
-        clock = context.tick // 2
-        for path in context.rules.paths.values():
-            for source in path.sources if (decided := context.decided.get(path.name)) else ():
-                feed = self._state.read(key := feed_key(path.name, source)) or FeedState()
-                heard = ticks.micros(feed.heard) if feed.heard else -ticks.NEVER
-                for name, window, pause in feeds.silent_windows(path, source):
-                    assert decided
-                    ripe = min(heard, clock - path.targets[name].grace // ticks.MICROSECOND)
-                    # Its next report can still cover the last `max_pause`.
-                    end = min(max(heard, clock - pause), decided.end + window)
-                    span = Span(max(decided.start, ripe - window), end)
-                    holes = (
-                        difference([span], self._spans(key, feed, pause, heard)) if ripe < decided.end + window else []
-                    )
-                    seconds = round(sum(hole.end - hole.start + 1 for hole in holes) / 1e6, 3)
-                    found[path.name, source] = max(seconds, found.get((path.name, source), 0))
-        return found
+        paths = self._context.rules.paths.values()
+        return {
+            (path.name, source): self._uncovered_us(path, source) / 1e6 for path in paths for source in path.sources
+        }
+
+    def _uncovered_us(self, path: Path, source: str) -> int:
+        decided, clock, most = self._context.decided.get(path.name), self._context.tick // 2, 0
+        for name, window, pause in feeds.silent_windows(path, source):
+            feed = self._state.read(key := feed_key(path.name, source)) or FeedState()
+            heard = ticks.micros(feed.heard) if feed.heard else -ticks.NEVER
+            ripe = min(heard, clock - path.targets[name].grace // ticks.MICROSECOND)
+            if decided and ripe < decided.end + window:
+                end = min(max(heard, clock - pause), decided.end + window)  # Its next report covers the last max_pause.
+                holes = difference([Span(max(decided.start, ripe - window), end)], self._spans(key, feed, pause, heard))
+                most = max(most, sum(hole.end - hole.start + 1 for hole in holes))
+        return most
 
     def receive(self, path: Path, arrival: Arrival, record: Heartbeat | Outage, tick: int) -> None:
         source, seen = path.source_name(record.source), digest(record)

@@ -95,7 +95,8 @@ class Story:
     def _read_records(self) -> int:
         """Return the parts that are present."""
         state, present = self._state, 0
-        first_seen, parts = _LATEST, list[Held[Any]](state.actions)
+        first_seen = _LATEST
+        parts: list[Held[Any]] = [*state.actions]
         if decision := state.decision:
             present = DECISION | self._read_policy(decision.record)
             first_seen = decision.recorded
@@ -220,7 +221,9 @@ class Story:
         """Dismissing a record that could not be placed does not dismiss its withdrawal of consent."""
         state = self._state
         unplaced = doubts.unplaced_outcomes(name, state) if state.outcomes or state.strays else []
-        withdrawn = any(one.withdrawn for held in unplaced if held.dismissed for one in (held, *held.corrections))
+        withdrawn = unplaced and any(
+            one.withdrawn for held in unplaced if held.dismissed for one in (held, *held.corrections)
+        )
         return self._consent and evidence.consent and not withdrawn
 
     def label(self, name: str, window_end: datetime, mature: bool, evidence: Evidence, gaps: Gaps) -> LabelContent:

@@ -36,7 +36,7 @@ def test_a_gap_on_several_targets_is_counted_until_all_are_covered(running):
     sidecar = running(settings(more=longer))
     sidecar.decide(d1=0)
     sidecar.send(report("heartbeat", 9))
-    assert "on 0 decisions.\nIt is still open on 1 decision:\n  1 on several targets" in sidecar.text(*words(0, 0.5))
+    assert "on 0 decisions.\nIt is still open on 1 decision:\n  1 for the span from" in sidecar.text(*words(0, 0.5))
     result = sidecar.json(*words(0, 3))
     assert (result["gaps_closed"], result["gaps_open"]) == (1, 0)
 
