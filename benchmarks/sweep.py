@@ -21,8 +21,8 @@ _CHANGED = workload.SETTINGS.replace("requires = []", 'requires = ["recommendati
 
 
 class _Revision(msgspec.Struct):
-    path: str
-    revision: int
+    decision_id: str
+    rules: str
     gaps: list[str]
 
 
@@ -51,8 +51,9 @@ def sweep(bench: Bench, count: int) -> dict[str, object]:
                 worker.kill()
         live.catch_up()
         revisions = (msgspec.json.decode(message.value(), type=_Revision) for message in live.messages("labels"))
-        found = Counter((one.revision, *one.gaps) for one in revisions if one.path == "ballast")
-        assert found == {(1,): count, (2, "missing_recommendation"): count}, found
+        digest = live.settings.rulebook().paths["ballast"].digest
+        swept = Counter((one.decision_id, *one.gaps) for one in revisions if one.rules == digest)
+        assert Counter((*key[1:], times) for key, times in swept.items()) == {("missing_recommendation", 1): count}
     latency = {"p50": statistics.median(delays), "p99": statistics.quantiles(delays, n=100)[98], "labels": len(delays)}
     return {"decisions": count, "records_per_s": RECORDS_PER_S, "latency_ms": latency, "halves": halves}
 

@@ -107,13 +107,15 @@ class Feeds:
             known.tick = tick
             known.wake = 0 if path.late_after is None else tick + ticks.span(path.late_after)
             self._state.changed(key, known)
-            until = record.event_time if is_outage else min(record.event_time, arrival.recorded)
+            # Kafka cuts its times to the millisecond. Vouches that follow on must not leave such slivers between them.
+            is_timely = record.event_time <= arrival.recorded + path.clock_skew
+            until = record.event_time if is_outage or is_timely else arrival.recorded
             if since <= until:
                 span = Span(ticks.micros(since), ticks.micros(until))
                 self._declared.append(Declared(tick, path.name, source, span, is_outage, seen))
                 self._urgent = True
             if not (is_new or is_outage):
-                self.note_report(path, source, until, tick)
+                self.note_report(path, source, min(until, arrival.recorded), tick)
         return is_new
 
     def note_report(self, path: Path, source: str, up_to: datetime, tick: int) -> None:

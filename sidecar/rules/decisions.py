@@ -7,7 +7,7 @@ from typing import Any
 from sidecar.rules import admission, identity, limits, outcomes, quarantine, ticks
 from sidecar.rules.context import DELAY_BUCKETS_S, Context
 from sidecar.rules.coverage import Span
-from sidecar.rules.entities import DecisionState
+from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.identity import Result, count, reconcile
 from sidecar.rules.ledger import to_json
 from sidecar.rules.messages import Arrival, Hand, Join, Leave
@@ -95,6 +95,10 @@ def adopt(context: Context, path: Path, decision_id: str, state: DecisionState) 
         identity.name_rivals(records_of(state), state.rejected)
     if outcomes.has_earlier_names(path, state):
         outcomes.merge_renamed(context, path, decision_id, state)
+    if outcomes.has_earlier_names(path, handed := CaseState(outcomes=state.shared)):
+        # Its case will do the same, and write what follows. Until then, no outcome may count twice.
+        outcomes.merge_renamed(Context(context.rules, context.facts, context.topic_prefix), path, None, handed)
+        state.shared = handed.outcomes
 
 
 def take(context: Context, path: Path, state: DecisionState, hand: Hand) -> None:

@@ -190,6 +190,7 @@ def test_a_renamed_source_keeps_its_outcomes_and_counts_none_twice(desk_with, re
     desk.ripen()
     desk.change_settings(helpdesk=None, desk=RENAMED)
     assert (desk.says("d1"), desk.label("d1").source, desk.open_reasons()) == (("exposed", 111), "desk", [])
+    assert {value for _, value in desk.training()} <= {11, 111}
     send("d1", "desk", 10, event_time=at(days=0))
     send("d1", "desk", 2, event_id="a", sequence=1, event_time=at(days=0))
     assert desk.says("d1") == ("exposed", 112)

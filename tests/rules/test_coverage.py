@@ -132,6 +132,14 @@ def test_a_vouch_reaches_no_further_than_when_it_was_recorded(daily):
     assert daily.gaps("d1") == ["feed_outage"]
 
 
+def test_vouches_that_follow_on_leave_no_sliver_when_the_producers_clock_is_a_little_fast(daily):
+    since = at(days=0)
+    for _ in range(3):
+        daily.wait(days=5)
+        daily.vouch(since=since, event_time=(since := daily.now + timedelta(microseconds=456)))
+    assert daily.says("d1") == ("proxy", 0)
+
+
 def test_the_entry_follows_the_hole(daily):
     beat(daily, 16, down=[3, 10])
     daily.vouch(event_time=at(days=5))

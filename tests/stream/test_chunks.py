@@ -1,6 +1,5 @@
 """What a partition sends is what the other reads."""
 
-
 from sidecar.join.routing import encode_message, key_of
 from sidecar.rules.messages import Hand
 from sidecar.stream.chunks import Marks, decode_chunk, encode_chunks

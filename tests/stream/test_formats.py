@@ -1,4 +1,4 @@
-"""What a release stored in Kafka and Redis must open in every later one. Never make `format_1.json` again."""
+"""What a release stored in Kafka and Redis must open in every later one. Never make a sample again."""
 
 import json
 from base64 import b64decode
@@ -53,30 +53,44 @@ RECORDS = [
 """The input from which the sample was made."""
 
 
-def sample(name):
-    found = json.loads(Path(__file__).with_name("format_1.json").read_text())[name]
+FORMAT_2_RECORDS = [
+    _BASE | {"type": "heartbeat", "source": "quiet", "since": "2026-02-01T00:00:00Z"},
+    _BASE | {"type": "outage", "source": "quiet", "since": "2026-02-28T00:00:00Z"},
+    _BASE | {"type": "outcome", "decision_id": "b", "target": "t", "source": "s", "value": "NA"},
+    _BASE | {"type": "erasure", "case_id": "gone"},
+]
+"""What the sample of format 2 has besides."""
+
+
+def sample(name, version=1):
+    found = json.loads(Path(__file__).with_name(f"format_{version}.json").read_text())[name]
     return found if isinstance(found, str) else [(p, k and b64decode(k), v and b64decode(v)) for p, k, v in found]
 
 
+@pytest.fixture(params=[1, 2])
+def version(request):
+    return request.param
+
+
 @pytest.fixture
-def live(tmp_path, kafka, redis_server, prefix):
+def live(tmp_path, kafka, redis_server, prefix, version):
     live = Deployment(tmp_path, SETTINGS, kafka.bootstrap, redis_server.url, prefix)
     topics.ensure_topics(live.admin, live.kafka, topics.own_topics(live.kafka))
     for name in ("meta", "clock", "changelog"):
-        for partition, key, value in sample(name):
+        for partition, key, value in sample(name, version):
             live.send(value, name, key=key, partition=partition)
     live.flush()
     return live
 
 
-def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live, redis_server):
+def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live, redis_server, version):
     end, labels = T0 + timedelta(days=20_001), {}
     with TopicReader(live.kafka, live.admin) as reader:
         assert ledger_clock(read_reports(reader, live.kafka)) > T0
         meta = Meta(live.kafka, reader)
         meta.propose(live.settings)
         meta.propose(live.settings)
-        assert [version.rules.release for version in meta.versions] == [1, RELEASE]
+        assert [one.rules.release for one in meta.versions] == sorted({version, RELEASE})
         for partition in range(2):
             store = RedisStore(redis.Redis.from_url(redis_server.url), live.kafka.prefix, "sample", partition)
             restore(store, reader, live.kafka.topic("changelog"), partition, lambda: None)
@@ -84,20 +98,23 @@ def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live,
             engine = Engine(meta.versions[0].rules, store, at.progress, partition=partition, partitions=2)
             engine.adopt(meta.versions[-1].rules)
             engine.sweep(100)
+            assert engine.facts.is_erased("p", "gone") == (version == 2)
             assert not engine.is_sweeping
             engine.facts.feeds.note_report(engine.context.rules.paths["p"], "quiet", end, ticks.reached(end))
             engine.advance(ticks.reached(end))
             labels |= {key: json.loads(value) for stream, key, value in engine.drain().outputs if stream == "training"}
-    assert [(one["value"], one["recommendation"]["features"]) for one in labels.values()] == [(7, {"x": 1.5})] * 3
+    found = {one["decision_id"]: (one["value"], one["recommendation"]["features"]) for one in labels.values()}
+    assert found == dict.fromkeys("abc" if version == 1 else "ac", (7, {"x": 1.5}))
 
 
-def test_the_stored_log_opens():
-    chunks = [decode_chunk(value) for _, _, value in sample("log")]
+def test_the_stored_log_opens(version):
+    chunks = [decode_chunk(value) for _, _, value in sample("log", version)]
     messages = [decode_message(message) for chunk in chunks for message in chunk.messages]
     assert [key for chunk in chunks for key in chunk.keys] == list(map(key_of, messages))
+    added, more = ({"Declared", "CaseErased"}, FORMAT_2_RECORDS) if version == 2 else (set(), [])
     kinds = Counter(type(message).__name__ for message in messages)
-    assert kinds.keys() == {"Arrival", "Refusal", "Join", "Hand", "Heard"}
-    assert kinds["Arrival"] + kinds["Refusal"] == len(RECORDS) + 1  # The policy goes to both partitions.
+    assert kinds.keys() == {"Arrival", "Refusal", "Join", "Hand", "Heard"} | added
+    assert kinds["Arrival"] + kinds["Refusal"] == len(RECORDS + more) + 1  # The policy goes to both partitions.
 
 
 def test_a_copy_of_format_1_is_restored_from_the_changelog_and_a_newer_one_is_refused(redis_server, prefix):
