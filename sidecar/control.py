@@ -12,7 +12,8 @@ from confluent_kafka import KafkaError, KafkaException
 from sidecar.errors import SidecarError
 from sidecar.rules.ledger import to_json
 from sidecar.settings import Settings
-from sidecar.settings.connections import HttpSettings, KafkaSettings
+from sidecar.settings.http import HttpSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.stream.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
 from sidecar.web.producing import FALLBACK_TOPIC, new_producer
 

@@ -12,8 +12,9 @@ import pytest
 from sidecar.rules.ledger import STATES, Label
 from sidecar.rules.quarantine import REASONS
 from sidecar.settings import parse_settings
-from sidecar.settings.connections import KafkaSettings, RedisSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.settings.paths import PathSettings, SourceSettings, TargetSettings
+from sidecar.settings.redis import RedisSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]

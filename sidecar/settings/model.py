@@ -6,12 +6,14 @@ from pydantic import Field, model_validator
 
 from sidecar.rules.rulebook import RELEASE, Rulebook
 from sidecar.settings.base import Name, Section, ZoneName
-from sidecar.settings.connections import HttpSettings, KafkaSettings, RedisSettings
 from sidecar.settings.embedded import EmbeddedSettings
 from sidecar.settings.flows import FlowSettings
+from sidecar.settings.http import HttpSettings
 from sidecar.settings.inputs import InputSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.settings.paths import PathSettings, digest_of
 from sidecar.settings.privacy import PrivacySettings
+from sidecar.settings.redis import RedisSettings
 from sidecar.settings.registry import RegistrySettings
 
 

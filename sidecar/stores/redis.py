@@ -17,7 +17,7 @@ from redis.retry import Retry
 
 from sidecar.errors import SidecarError, require_format
 from sidecar.join.store import FORMAT, Changes
-from sidecar.settings.connections import RedisSettings
+from sidecar.settings.redis import RedisSettings
 
 Client = redis.Redis | redis.RedisCluster
 ERRORS = (redis.RedisError, RedisClusterException)

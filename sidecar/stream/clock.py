@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from sidecar.errors import require_format
-from sidecar.settings.connections import KafkaSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.stream.reading import TopicReader
 
 FORMAT = 1

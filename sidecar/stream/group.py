@@ -19,7 +19,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from sidecar.errors import SidecarError
-from sidecar.settings.connections import KafkaSettings
+from sidecar.settings.kafka import KafkaSettings
 
 
 class Member(Protocol):

@@ -15,7 +15,7 @@ from sidecar.join.routing import HASH
 from sidecar.privacy import Privacy
 from sidecar.rules.rulebook import Rulebook
 from sidecar.settings import Settings
-from sidecar.settings.connections import KafkaSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.settings.paths import digest_of
 from sidecar.stream.reading import LIBRDKAFKA, TopicReader
 

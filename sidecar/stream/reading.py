@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from sidecar.errors import SidecarError
-from sidecar.settings.connections import KafkaSettings
+from sidecar.settings.kafka import KafkaSettings
 
 _TIMEOUT_S = 10
 _STALL_S = 90

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient
 
 from sidecar.rules.records import NATIVE_TOPICS
-from sidecar.settings.connections import KafkaSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.stream.meta import Meta, Version
 from sidecar.stream.reading import Place, high_watermarks
 

@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic  # type:
 
 from sidecar.errors import SidecarError
 from sidecar.rules.records import NATIVE_TOPICS
-from sidecar.settings.connections import KafkaSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.stream.reading import watermarks
 
 _DAY_MS = 86_400_000

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaException, Producer
 from xxhash import xxh3_64_intdigest
 
 from sidecar.rules.ledger import JOURNAL, QUARANTINE, STREAMS, Output
-from sidecar.settings.connections import KafkaSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.stream import checkpoint
 
 _TIMEOUT_S = 20

@@ -7,7 +7,7 @@ import signal
 import time
 from contextlib import suppress
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaException
 
 from sidecar.errors import SidecarError
 from sidecar.formats.ledger import LedgerCodec
@@ -21,7 +21,9 @@ from sidecar.stream.meta import Meta
 from sidecar.stream.reading import Stalled, TopicReader
 from sidecar.stream.runner import Runner
 from sidecar.stream.session import Shared
+from sidecar.stream.startup import prepare_topics
 from sidecar.stream.survey import Surveyor
+from sidecar.stream.trimming import LogTrimmer
 from sidecar.web.server import serving
 
 _log = logging.getLogger(__name__)
@@ -39,12 +41,9 @@ def run(settings: Settings) -> None:
         Reader(settings, names)  # A missing schema or key file is reported before anything is created.
     client = redis.connect(settings.redis)
     admin = topics.connect(kafka)
-    try:
-        topics.ensure_topics(admin, kafka, topics.input_topics(kafka) + topics.own_topics(kafka))
-        if absent := set(settings.input_topics()) - set(admin.list_topics(timeout=10).topics):
-            raise SidecarError(f"the input topic {min(absent)} does not exist, or may not be read")
-    except KafkaException as error:
-        raise SidecarError(f"cannot set up the topics on {kafka.bootstrap}: {error.args[0].str()}") from None
+    prepare_topics(admin, settings)
+    if absent := set(settings.input_topics()) - set(admin.list_topics(timeout=10).topics):
+        raise SidecarError(f"the input topic {min(absent)} does not exist, or may not be read")
     with TopicReader(kafka, admin) as reader:
         meta = Meta(kafka, reader)
         meta.propose(settings)
@@ -58,6 +57,7 @@ def run(settings: Settings) -> None:
 class Worker:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
+        self._trimmer = LogTrimmer(shared.settings.kafka, shared.admin, shared.metrics)
         self._runners: dict[int, Runner] = {}
         self._leaving: list[Runner] = []
         self._joined = False
@@ -148,8 +148,7 @@ class Worker:
         offsets = {partition: runner.log_offset for partition, runner in self._runners.items() if runner.log_offset}
         if offsets and self._shared.surveyor.age_s < _CUT_OFF_S:
             await self._group.mirror_offsets(offsets)
-            log = self._shared.settings.kafka.topic("log")
-            self._shared.admin.delete_records([TopicPartition(log, *item) for item in offsets.items()])
+            self._trimmer.trim(offsets)
         with suppress(*redis.ERRORS):
             self._shared.metrics.redis_bytes = await asyncio.to_thread(redis.memory, self._shared.redis)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from sidecar.errors import SidecarError
-from sidecar.settings.connections import KafkaSettings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.stream.reading import LIBRDKAFKA
 
 FALLBACK_TOPIC = "decisions"

@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from sidecar.errors import SidecarError
 from sidecar.join.store import Changes
-from sidecar.settings.connections import RedisSettings
+from sidecar.settings.redis import RedisSettings
 from sidecar.stores.redis import Position, RedisStore, StaleCopy, connect
 from sidecar.stores.sqlite import SqliteStore
 from tests.join.cluster import MemoryStore
