@@ -80,11 +80,13 @@ class Deployment:
         self.settings = parse_settings(settings_text, self.environment, self.config)
 
     def create_inputs(self, **partitions):
-        """Create the native input topics, with these partition counts by name."""
+        """Create the native input topics, with these partition counts by name.
+
+        They keep the time that `send` gives as `recorded`, until a worker starts and changes them to the broker's time.
+        """
+        history = {"retention.ms": "-1", "message.timestamp.type": "CreateTime"}
         wanted = [
-            topics.Topic(
-                t.name, partitions.get(t.name.rpartition(".")[2], t.partitions), t.config | {"retention.ms": "-1"}
-            )
+            topics.Topic(t.name, partitions.get(t.name.rpartition(".")[2], t.partitions), t.config | history)
             for t in topics.input_topics(self.kafka)
         ]
         topics.ensure_topics(self.admin, self.kafka, wanted)

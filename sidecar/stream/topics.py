@@ -20,6 +20,7 @@ MAX_MESSAGE_BYTES = 16 << 20
 _LARGE = {"max.message.bytes": str(MAX_MESSAGE_BYTES)}
 _FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"} | _LARGE
 _COMPACT = {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS)} | _LARGE
+BROKER_TIME = {"message.timestamp.type": "LogAppendTime"}
 _TIMEOUT_S = 10
 
 TOPIC_OF_TYPE = {
@@ -45,7 +46,7 @@ class Topic:
 
 
 def input_topics(kafka: KafkaSettings) -> list[Topic]:
-    config = {"retention.ms": str(30 * _DAY_MS), "max.message.bytes": str(2 << 20)}
+    config = {"retention.ms": str(30 * _DAY_MS), "max.message.bytes": str(2 << 20)} | BROKER_TIME
     single = ("policies", "control")
     return [Topic(kafka.topic(name), 1 if name in single else kafka.partitions, config) for name in NATIVE_TOPICS]
 
@@ -57,7 +58,7 @@ def own_topics(kafka: KafkaSettings) -> list[Topic]:
         Topic(name("log"), count, _FOREVER | {"segment.bytes": str(128 << 20), "segment.ms": str(_DAY_MS)}, True),
         Topic(name("changelog"), count, _COMPACT | {"delete.retention.ms": str(TOMBSTONE_MS)}, True),
         Topic(name("meta"), 1, _COMPACT, True),
-        Topic(name("clock"), 1, _COMPACT | {"segment.ms": str(600_000)}, True),
+        Topic(name("clock"), 1, _COMPACT | {"segment.ms": str(600_000)} | BROKER_TIME, True),
         Topic(name("labels"), count, _FOREVER, True),
         Topic(name("training"), count, _COMPACT | {"delete.retention.ms": str(30 * _DAY_MS)}, True),
         Topic(name("quarantine"), count, _FOREVER, True),
