@@ -109,6 +109,20 @@ class RecordSettings(Section):
     def fields(self) -> dict[str, Source]:
         return {name: value for name, value in self if name != "each" and isinstance(value, Source)}
 
+    def is_latest_of_its_key(self) -> bool:
+        """Whether each message replaces all that earlier ones with the same Kafka key gave.
+
+        A filter or a list of rows may leave an earlier outcome standing. A message that deletes is usually followed
+        by a tombstone, and compaction then removes it.
+        """
+        fields = self.fields()
+        if self.type != "outcome" or self.each or self.where or fields.keys() & {DELETED, "corrects"}:
+            return False
+        names = (fields[name] for name in ("path", "target", "source", "event_id"))
+        return fields.keys() >= {"event_id", "sequence"} and all(
+            leaf.key or leaf.constant is not None for source in names for leaf in source.leaves()
+        )
+
     def sources(self) -> Iterator[Source]:
         yield from (*self.fields().values(), *self.where, *([self.each] if self.each else []))
         for entries in self.entries.values():
@@ -144,6 +158,7 @@ class InputSettings(Section):
     format: Format = "json"
     schema_files: tuple[File, ...] = ()
     key_format: Literal["text", "integer", "json", "avro"] = "text"
+    accept_compaction: bool = False
     where: Conditions = ()
     timezone: ZoneName | None = None
     time_format: str | None = None
@@ -187,6 +202,8 @@ class InputSettings(Section):
             raise ValueError("bare-avro needs exactly one file in schema_files, since a message does not say which")
         if self.format == "csv" and (self.topic or self.route):
             raise ValueError("csv is read from files only")
+        if self.accept_compaction and not self.topic:
+            raise ValueError("accept_compaction needs a topic")
         if self.time_format and self.time_unit:
             raise ValueError("give time_format or time_unit, not both")
         for key, owner in (("bundle", "opa"), ("component", "kserve")):
@@ -217,6 +234,10 @@ class InputSettings(Section):
             if source is not None and not any(source in target.sources for target in targets):
                 return f"the source {named['source']!r} is not declared for its target"
         return None
+
+    def may_be_compacted(self) -> bool:
+        loses_nothing = not self.where and all(record.is_latest_of_its_key() for record in self.mappings())
+        return self.accept_compaction or (bool(self.records) and loses_nothing)
 
     def mappings(self) -> tuple[RecordSettings, ...]:
         return self.records

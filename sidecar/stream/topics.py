@@ -2,26 +2,27 @@
 
 import logging
 import time
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
 from sidecar.errors import SidecarError
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.settings.kafka import KafkaSettings
+from sidecar.stream import requirements as needs
 from sidecar.stream.reading import watermarks
+from sidecar.stream.requirements import DAY_MS, Requirement
 
-_DAY_MS = 86_400_000
-TOMBSTONE_MS = 7 * _DAY_MS
-"""How long the changelog keeps a deletion. A copy of the state that is older cannot be brought up to date."""
-MAX_MESSAGE_BYTES = 16 << 20
-_LARGE = {"max.message.bytes": str(MAX_MESSAGE_BYTES)}
-_FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"} | _LARGE
-_COMPACT = {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS)} | _LARGE
-BROKER_TIME = {"message.timestamp.type": "LogAppendTime"}
+TOMBSTONE_MS = DAY_MS
+"""How long the changelog keeps a deletion, at least. A copy of the state that is older cannot be brought up to date.
+
+It is Kafka's default, which some services do not let a topic change.
+"""
 _TIMEOUT_S = 10
+_SLOW_ROLL_MS = 4 * 3_600_000
+"""The shortest segment.ms that is asked of a cluster which refuses a shorter one."""
+_SETTINGS_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 
 TOPIC_OF_TYPE = {
     "recommendation": "recommendations",
@@ -43,26 +44,74 @@ class Topic:
     config: dict[str, str]
     exact: bool = False
     """The sidecar chooses the partition of each message, so the count must match."""
+    preferred: dict[str, str] = field(default_factory=dict)
+    """It is created with `config`, and with those of these that the cluster allows."""
+    requirements: tuple[Requirement, ...] = ()
+    alternative: "Topic | None" = None
+    """What will do on a cluster that refuses `config`."""
+
+    @property
+    def create_command(self) -> str:
+        settings = " ".join(f"--config {key}={value}" for key, value in (self.preferred | self.config).items())
+        return f"kafka-topics --create --topic {self.name} --partitions {self.partitions} {settings}"
+
+
+def _topic(name: str, partitions: int, *requirements: Requirement, preferred: dict[str, int] | None = None) -> Topic:
+    """The settings to create it with follow from its requirements."""
+    config, wishes = {}, {key: str(value) for key, value in (preferred or {}).items()}
+    for one in requirements:
+        if one.vital and one.key not in ("segment.bytes", *wishes):  # Every cluster's own segments are large enough.
+            config[one.key] = one.value
+        elif not one.vital and one.key not in config:
+            wishes.setdefault(one.key, one.value)
+    return Topic(name, partitions, config, preferred=wishes, requirements=requirements)
 
 
 def input_topics(kafka: KafkaSettings) -> list[Topic]:
-    config = {"retention.ms": str(30 * _DAY_MS), "max.message.bytes": str(2 << 20)} | BROKER_TIME
+    room = needs.room_for(needs.INPUT_MESSAGE_BYTES, 2 << 20)
+    requirements = (needs.NOT_COMPACTED, needs.BROKER_TIME, needs.INPUT_RETENTION, *room)
     single = ("policies", "control")
-    return [Topic(kafka.topic(name), 1 if name in single else kafka.partitions, config) for name in NATIVE_TOPICS]
+    return [
+        _topic(kafka.topic(name), 1 if name in single else kafka.partitions, *requirements) for name in NATIVE_TOPICS
+    ]
 
 
 def own_topics(kafka: KafkaSettings) -> list[Topic]:
-    count, name = kafka.partitions, kafka.topic
+    def own(name: str, partitions: int, *requirements: Requirement, preferred: dict[str, int] | None = None) -> Topic:
+        room = needs.room_for(needs.OWN_MESSAGE_BYTES, 8 << 20)
+        return replace(_topic(kafka.topic(name), partitions, *requirements, *room, preferred=preferred), exact=True)
+
+    count, daily = kafka.partitions, {"segment.ms": DAY_MS}
+    ledger = needs.kept_for_ever("Kafka deletes part of the ledger", may_be_chosen=True)
+    log = own(
+        "log",
+        count,
+        *needs.kept_for_ever("Kafka can delete records that the join has yet to apply"),  # The join trims the rest.
+        needs.at_most("segment.ms", DAY_MS, "records stay on the brokers' disks long after they were applied"),
+        preferred={"segment.bytes": 128 << 20},
+    )
+    changelog = own(
+        "changelog",
+        count,
+        needs.COMPACTED,
+        needs.COMPACTED_IN_TIME,
+        needs.tombstones_last(TOMBSTONE_MS, "a restore can bring back state that was deleted"),
+        preferred=daily | {"delete.retention.ms": TOMBSTONE_MS},
+    )
+    slow = needs.at_most("segment.ms", _SLOW_ROLL_MS, "commands take longer to read the ledger's clock")
+    retractions = needs.tombstones_last(30 * DAY_MS, "a consumer that pauses can miss the retraction of a label")
+    training = own("training", count, needs.COMPACTED, needs.COMPACTED_IN_TIME, retractions, preferred=daily)
+    # A topic that is never cleaned keeps its tombstones too, and reads the same.
+    uncleaned = own("training", count, *needs.kept_for_ever("Kafka deletes labels"), needs.BETTER_COMPACTED)
     return [
-        # The join deletes what it has processed. Expiry by age could take what it has not.
-        Topic(name("log"), count, _FOREVER | {"segment.bytes": str(128 << 20), "segment.ms": str(_DAY_MS)}, True),
-        Topic(name("changelog"), count, _COMPACT | {"delete.retention.ms": str(TOMBSTONE_MS)}, True),
-        Topic(name("meta"), 1, _COMPACT, True),
-        Topic(name("clock"), 1, _COMPACT | {"segment.ms": str(600_000)} | BROKER_TIME, True),
-        Topic(name("labels"), count, _FOREVER, True),
-        Topic(name("training"), count, _COMPACT | {"delete.retention.ms": str(30 * _DAY_MS)}, True),
-        Topic(name("quarantine"), count, _FOREVER, True),
-        Topic(name("journal"), 1, _FOREVER, True),
+        log,
+        changelog,
+        own("meta", 1, needs.COMPACTED),
+        own("clock", 1, needs.COMPACTED, needs.BROKER_TIME, slow, preferred={"segment.ms": 600_000}),
+        own("labels", count, *ledger),
+        replace(training, alternative=uncleaned),
+        own("quarantine", count, *ledger),
+        own("journal", 1, *needs.kept_for_ever("erasures and withdrawals of consent would be forgotten")),
     ]
 
 
@@ -94,42 +143,52 @@ def connect(kafka: KafkaSettings) -> AdminClient:
 
 
 def ensure_topics(admin: AdminClient, kafka: KafkaSettings, topics: list[Topic]) -> None:
-    """Create what is missing, if allowed, and refuse what would lose data."""
+    """Create what is missing, or say how to."""
     existing = admin.list_topics(timeout=_TIMEOUT_S).topics
     if missing := [topic for topic in topics if topic.name not in existing]:
-        _create(admin, kafka, missing)
-        _await_leaders(admin, missing)
-    ours = [topic for topic in topics if topic.exact and topic.name in existing and not existing[topic.name].error]
-    for topic in ours:
-        if (found := len(existing[topic.name].partitions)) != topic.partitions:
-            raise SidecarError(
-                f"topic {topic.name} has {found} partitions, and {topic.partitions} are expected: "
-                "kafka.partitions cannot change once the topics exist"
-            )
-    if ours:
-        _check_cleanup(admin, ours)
+        if failed := create(admin, kafka, missing):
+            commands = "; ".join(topic.create_command for topic in missing if topic.name in failed)
+            raise SidecarError(f"topics are missing or hidden ({next(iter(failed.values()))}). Run: {commands}")
+        await_leaders(admin, missing)
 
 
-def _create(admin: AdminClient, kafka: KafkaSettings, topics: list[Topic]) -> None:
-    why = "kafka.create_topics is false"
-    if kafka.create_topics:
-        wanted = [NewTopic(t.name, t.partitions, kafka.replication or -1, config=t.config) for t in topics]
-        failed = {}
-        for name, future in admin.create_topics(wanted, request_timeout=60, operation_timeout=50).items():
-            error: Any = future.exception()
-            if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                failed[name] = why = error.args[0].str()
-        topics = [topic for topic in topics if topic.name in failed]
-    if topics:
-        commands = [
-            f"--topic {t.name} --partitions {t.partitions} "
-            + " ".join(f"--config {k}={v}" for k, v in t.config.items())
-            for t in topics
-        ]
-        raise SidecarError(f"topics are missing ({why}). Run kafka-topics --create with: " + "; ".join(commands))
+def create(admin: AdminClient, kafka: KafkaSettings, topics: list[Topic], *, dry_run: bool = False) -> dict[str, str]:
+    """Create them with the settings that the cluster allows. Return the names that failed, with the cause."""
+    if not kafka.create_topics:
+        return {topic.name: "kafka.create_topics is false" for topic in topics}
+    errors = _request(admin, kafka, [(topic, topic.preferred | topic.config) for topic in topics], dry_run)
+    for topic in topics:
+        if topic.name in errors and errors[topic.name].code() in _SETTINGS_REFUSED:
+            del errors[topic.name]
+            errors |= _request(admin, kafka, [(topic, _allowed_config(admin, kafka, topic))], dry_run)
+    return {name: error.str() for name, error in errors.items()}
 
 
-def _await_leaders(admin: AdminClient, topics: list[Topic]) -> None:
+def _allowed_config(admin: AdminClient, kafka: KafkaSettings, topic: Topic) -> dict[str, str]:
+    """A refusal names its cause only in words, so each setting is tried by itself, without creating anything."""
+
+    def allows(config: dict[str, str]) -> bool:
+        return not _request(admin, kafka, [(topic, config)], dry_run=True)
+
+    config = topic.config
+    if not allows(config):
+        return _allowed_config(admin, kafka, topic.alternative) if topic.alternative else config
+    for key, value in topic.preferred.items():
+        choices = [value, str(_SLOW_ROLL_MS)] if key == "segment.ms" else [value]
+        config = next((wider for choice in choices if allows(wider := {key: choice} | config)), config)
+    return config
+
+
+def _request(
+    admin: AdminClient, kafka: KafkaSettings, wanted: list[tuple[Topic, dict[str, str]]], dry_run: bool
+) -> dict[str, KafkaError]:
+    new = [NewTopic(topic.name, topic.partitions, kafka.replication or -1, config=config) for topic, config in wanted]
+    futures = admin.create_topics(new, request_timeout=60, operation_timeout=50, validate_only=dry_run)
+    errors = {name: error.args[0] for name, future in futures.items() if (error := future.exception())}
+    return {name: error for name, error in errors.items() if error.code() != KafkaError.TOPIC_ALREADY_EXISTS}
+
+
+def await_leaders(admin: AdminClient, topics: list[Topic]) -> None:
     """Brokers learn of a topic some time after the controller has answered."""
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
@@ -138,19 +197,3 @@ def _await_leaders(admin: AdminClient, topics: list[Topic]) -> None:
             break
         time.sleep(0.1)
     watermarks(admin, [(topic.name, 0) for topic in topics])
-
-
-def _check_cleanup(admin: AdminClient, topics: list[Topic]) -> None:
-    resources = {ConfigResource("topic", topic.name): topic for topic in topics}
-    for resource, future in admin.describe_configs(list(resources), request_timeout=_TIMEOUT_S).items():
-        if future.exception():  # Reading a topic's settings takes a permission that is not otherwise needed.
-            continue
-        topic, found = resources[resource], {key: entry.value for key, entry in future.result().items()}
-        vital = ["cleanup.policy", *(["retention.ms", "retention.bytes"] if topic.name.endswith(".log") else [])]
-        for key in vital:
-            if found[key] != topic.config[key]:
-                raise SidecarError(
-                    f"topic {topic.name} has {key}={found[key]}, which loses data: set {topic.config[key]}"
-                )
-        if int(found["delete.retention.ms"]) < (least := int(topic.config.get("delete.retention.ms", 0))):
-            raise SidecarError(f"topic {topic.name} drops tombstones too soon: set delete.retention.ms={least}")
