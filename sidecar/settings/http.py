@@ -15,7 +15,9 @@ class HttpSettings(Section):
     max_body_bytes: int = Field(default=8 << 20, ge=1024, le=16 << 20)
     max_records: int = Field(default=10_000, ge=1, le=100_000)
     max_pending_bytes: int = Field(default=32 << 20, ge=1024)
+    max_connections: int = Field(default=512, ge=8, le=10_000)
     timeout_s: float = Field(default=10, ge=1, le=300)
+    idle_timeout_s: float = Field(default=75, ge=1, le=86_400)
 
     @field_validator("listen")
     @classmethod

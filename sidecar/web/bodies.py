@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zlib
+from functools import cache
 from itertools import islice
 
 import msgspec
@@ -45,6 +46,28 @@ def gunzip(body: bytes, limit: int) -> bytes:
     return plain
 
 
+def is_longer(array: bytes, most: int) -> bool:
+    """Whether a JSON array has over `most` elements. It reads no further than that, and builds none of them."""
+    if array.count(b",") < most or not array.lstrip().startswith(b"["):
+        return False
+    try:
+        msgspec.json.decode(array, type=_array_of_at_most(most))
+    except msgspec.ValidationError:
+        return True
+    return False
+
+
+@cache
+def _array_of_at_most(length: int) -> type[msgspec.Struct]:
+    """msgspec checks a list's `max_length` only once it has built the list, but stops at a struct's last field."""
+    fields = [(f"element_{n}", msgspec.Raw, None) for n in range(length)]
+    return msgspec.defstruct("Array", fields, array_like=True, forbid_unknown_fields=True)
+
+
+def _too_many(most: int) -> Rejected:
+    return Rejected(413, f"the body has over {most} records (http.max_records): send fewer at a time")
+
+
 def split(body: bytes, most: int) -> list[bytes]:
     """The records of a JSON object, a JSON array or JSON Lines. A broken object is one bad record."""
     if body.startswith(b"\x1f\x8b"):
@@ -53,8 +76,11 @@ def split(body: bytes, most: int) -> list[bytes]:
     if not body:
         raise Rejected(400, "the body is empty: send a JSON object, an array of them, or one to a line")
     parts: list[msgspec.Raw] | list[bytes]
+    array = body if body.startswith(b"[") else b"[%b]" % body
     try:
-        parts = msgspec.json.decode(body if body.startswith(b"[") else b"[%b]" % body, type=list[msgspec.Raw])
+        if is_longer(array, most):
+            raise _too_many(most)
+        parts = msgspec.json.decode(array, type=list[msgspec.Raw])
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         if body.startswith(b"["):  # Taking it as one bad record would acknowledge the good ones inside it.
             raise Rejected(400, f"the array is not valid JSON (NaN is not), so none of it is stored: {error}") from None
@@ -65,5 +91,5 @@ def split(body: bytes, most: int) -> list[bytes]:
         else:
             parts = [body]
     if len(parts) > most:
-        raise Rejected(413, f"the body has over {most} records (http.max_records): send fewer at a time")
+        raise _too_many(most)
     return [bytes(part) for part in parts]

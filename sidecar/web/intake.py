@@ -16,6 +16,7 @@ from sidecar.intake.reader import Unavailable
 from sidecar.settings import Settings
 from sidecar.web import bodies
 from sidecar.web.bodies import Rejected
+from sidecar.web.connections import connection_limit
 from sidecar.web.routes import ControlRoute, MappedRoute, Route
 from sidecar.web.sink import NotStored, Sink
 
@@ -32,6 +33,8 @@ class Intake:
         self._http, self._sink = settings.http, sink
         self._token = self._read_token()
         self._pending_bytes = 0
+        # While the sink is down, requests that wait for it must leave connections for the probes.
+        self._places = asyncio.Semaphore(connection_limit(self._http) * 3 // 4)
         self._routes = [Route(settings, RECORDS_ROUTE)]
         if sink.takes_control:
             self._routes.append(ControlRoute(settings, control.ROUTE))
@@ -86,14 +89,17 @@ class Intake:
         headers = [(name, value) for name, value in request.headers.items() if name.lower() not in _NOT_FOR_MAPPINGS]
         with self._room() as hold:
             body = await self._receive(request, route.max_bytes, hold)
-            async with turn:
-                if zipped:
-                    body = await asyncio.to_thread(bodies.gunzip, body, route.max_bytes)
-                    hold(len(body))
-                items, answer = await asyncio.to_thread(route.read, body, headers)
-                hold(len(items) * _BYTES_PER_RECORD)
-            if items:
-                await self._sink.store(items)
+            if self._places.locked():
+                raise Rejected(429, "too many requests are waiting to be stored (http.max_connections): try again")
+            async with self._places:
+                async with turn:
+                    if zipped:
+                        body = await asyncio.to_thread(bodies.gunzip, body, route.max_bytes)
+                        hold(len(body))
+                    items, answer = await asyncio.to_thread(route.read, body, headers)
+                    hold(len(items) * _BYTES_PER_RECORD)
+                if items:
+                    await self._sink.store(items)
         return answer
 
     async def _receive(self, request: web.Request, limit: int, hold: Callable[[int], None]) -> bytes:

@@ -16,6 +16,8 @@ from sidecar.web import bodies
 from sidecar.web.sink import Item
 
 _ACCEPTED = {"status": "accepted"}
+_CONTROL_RECORDS = 10_000
+"""Not `http.max_records`, which may be set below the batches that `sidecar.control` sends."""
 
 
 class Route:
@@ -74,8 +76,10 @@ class ControlRoute(Route):
 
     def _messages(self, body: bytes) -> list[bytes]:
         try:
+            if bodies.is_longer(body, _CONTROL_RECORDS):
+                raise bodies.Rejected(413, f"the body has over {_CONTROL_RECORDS} records: send fewer at a time")
             return msgspec.json.decode(body, type=list[bytes])
-        except (ValueError, msgspec.DecodeError) as error:
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
             raise bodies.Rejected(400, f"send a JSON array of records, each in base64: {error}") from None
 
     def _permitted(self, item: Item) -> Item:

@@ -10,8 +10,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client import CollectorRegistry, generate_latest
 
-from sidecar.errors import SidecarError
 from sidecar.settings import Settings
+from sidecar.web.connections import accepting, track_requests
 from sidecar.web.intake import Intake
 from sidecar.web.kafka_sink import KafkaSink
 from sidecar.web.sink import Sink
@@ -36,12 +36,18 @@ async def serving(
         body = await asyncio.to_thread(generate_latest, registry)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
+    probes: dict[str, Probe] = {
+        "/healthz": lambda: health() or (own.health() if own else None),
+        "/readyz": readiness,
+        "/readyz/intake": own.readiness if own else readiness,  # A worker stores posts even while it cannot join.
+    }
+
     async def probe(request: web.Request) -> web.Response:
-        trouble = (health() or (own and own.health())) if request.path == "/healthz" else readiness()
+        trouble = probes[request.path]()
         return web.Response(text=f"{trouble or 'ok'}\n", status=503 if trouble else 200)
 
-    app = web.Application()
-    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", probe), web.get("/readyz", probe)])
+    app = web.Application(middlewares=[track_requests])
+    app.add_routes([web.get("/metrics", metrics), *(web.get(path, probe) for path in probes)])
     async with AsyncExitStack() as stack:
         if sink:
             intake = Intake(settings, sink)
@@ -51,14 +57,17 @@ async def serving(
         if own:
             await stack.enter_async_context(own)
         runner = web.AppRunner(
-            app, access_log=None, logger=_log, auto_decompress=False, shutdown_timeout=settings.http.timeout_s + 2
+            app,
+            access_log=None,
+            logger=_log,
+            auto_decompress=False,
+            keepalive_timeout=settings.http.idle_timeout_s + settings.http.timeout_s,  # Never before our own.
+            shutdown_timeout=settings.http.timeout_s + 2,
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        try:
-            await web.TCPSite(runner, settings.http.host, settings.http.port).start()
-        except OSError as error:
-            raise SidecarError(f"http.listen: cannot listen on {settings.http.listen}: {error.strerror}") from None
+        assert runner.server
+        await stack.enter_async_context(accepting(settings.http, runner.server))
         yield
 
 
