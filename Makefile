@@ -13,8 +13,8 @@ help: ## List the targets
 demo: .venv/installed-all ## Run a simulated support desk through the pipeline
 	@$(BIN)/sidecar demo
 
-test: .venv/installed-dev ## Run the tests, with real Kafka, Redis, Prometheus and Alertmanager
-	@$(REQUIRE) $(SERVERS) git openssl prometheus promtool alertmanager chromium
+test: .venv/installed-dev ## Run the tests, with real Kafka, Redis, Valkey, Prometheus and Alertmanager
+	@$(REQUIRE) $(SERVERS) valkey-server git openssl prometheus promtool alertmanager chromium
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev ## Check style, formatting and types

@@ -22,7 +22,7 @@ def peek_decisions(settings: Settings, names: Iterable[tuple[str, str]]) -> dict
         return {}
     version, found = meta.versions[-1], {}
     try:
-        with redis.connect(settings.redis) as client:
+        with redis.reach(settings.redis) as client:
             prefix = settings.kafka.prefix
             stores = [redis.RedisStore(client, prefix, version.ledger_id, n) for n in range(version.partitions)]
             for name in names:

@@ -39,7 +39,7 @@ def run(settings: Settings) -> None:
     codec = LedgerCodec(settings)
     for names in [[], *settings.input_topics().values()]:
         Reader(settings, names)  # A missing schema or key file is reported before anything is created.
-    client = redis.connect(settings.redis)
+    client = redis.connect(settings.redis, kafka.prefix)
     admin = topics.connect(kafka)
     prepare_topics(admin, settings)
     if absent := set(settings.input_topics()) - set(admin.list_topics(timeout=10).topics):

@@ -9,6 +9,8 @@ present() {
         venv) "${PYTHON:-python3}" -c 'import ensurepip' 2>/dev/null ;;
         alertmanager) command -v alertmanager || command -v prometheus-alertmanager ;;
         chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
+        # Debian has it from release 13. With any of these installers, the tests fetch it from conda-forge.
+        valkey-server) command -v valkey-server || command -v micromamba || command -v mamba || command -v conda ;;
         *) command -v "$1" ;;
     esac >/dev/null
 }
@@ -45,7 +47,7 @@ install_packages() {
     as_root apt-get update -qq || true  # One unreachable source need not stop the others.
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" || true
     for name in "$@"; do
-        case $name in redis-server | prometheus*) as_root systemctl disable "$name" 2>/dev/null || true ;; esac
+        case $name in redis-server | valkey-server | prometheus*) as_root systemctl disable "$name" 2>/dev/null || true ;; esac
     done
 }
 
@@ -58,5 +60,6 @@ if [ -n "$packages" ] && command -v apt-get >/dev/null && as_root true 2>/dev/nu
 fi
 if [ -n "$packages" ]; then
     echo "Please install these (Debian's names; Java must be 17 or later), then try again: $packages" >&2
+    case $packages in *valkey*) echo "Where there is no valkey-server package, install micromamba instead." >&2 ;; esac
     exit 1
 fi

@@ -4,27 +4,31 @@ import random
 
 import pytest
 import redis
-from pydantic import SecretStr
 
-from sidecar.errors import SidecarError
 from sidecar.join.store import Changes
-from sidecar.settings.redis import RedisSettings
-from sidecar.stores.redis import Position, RedisStore, StaleCopy, connect
+from sidecar.stores.redis import Position, RedisStore, StaleCopy
 from sidecar.stores.sqlite import SqliteStore
 from tests.join.cluster import MemoryStore
-from tests.services import Redis
+from tests.services.redis import Valkey
 
 
-@pytest.fixture
-def client(redis_server):
-    return redis.Redis.from_url(redis_server.url)
+@pytest.fixture(scope="module")
+def valkey_server(tmp_path_factory):
+    with Valkey(tmp_path_factory.mktemp("valkey")) as server:
+        yield server
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis"])
+@pytest.fixture(params=["redis", "valkey"])
+def client(request):
+    return redis.Redis.from_url(request.getfixturevalue(f"{request.param}_server").url)
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis", "valkey"])
 def store(request, tmp_path, prefix):
-    if request.param != "redis":
+    if request.param in ("memory", "sqlite"):
         return MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / "s.sqlite", durable=True)
-    store = RedisStore(request.getfixturevalue("client"), prefix, "ledger", 0)
+    server = request.getfixturevalue(f"{request.param}_server")
+    store = RedisStore(redis.Redis.from_url(server.url), prefix, "ledger", 0)
     save = store.save
     store.save = lambda changes: save(changes, Position(1, 0))
     return store
@@ -74,17 +78,21 @@ def test_a_copy_that_changed_behind_its_owner_is_neither_read_nor_written(client
 
 
 def test_a_save_that_fails_half_way_leaves_no_position(client, prefix):
-    store = RedisStore(client, prefix, "ledger", 0)
+    client.execute_command("ACL", "SETUSER", prefix, "on", "nopass", "~*", "+@all", "-zadd")
+    port = client.get_connection_kwargs()["port"]
+    store = RedisStore(redis.Redis("127.0.0.1", port, username=prefix, password="any"), prefix, "ledger", 0)
     store.save(Changes({b"k": b"1"}), Position(5, 0))
-    client.set(f"{prefix}:{{ledger:0}}:queues", "not a sorted set")
     with pytest.raises(redis.ResponseError):
         store.save(Changes({b"k": b"2"}, index=[b"t1"]), Position(6, 0))
     assert store.open() is None
 
 
-def test_a_redis_that_evicts_is_refused(tmp_path):
-    with (
-        Redis(tmp_path, ["--maxmemory-policy", "allkeys-lru"]) as server,
-        pytest.raises(SidecarError, match="noeviction"),
-    ):
-        connect(RedisSettings(url=SecretStr(server.url)))
+def test_a_copy_whose_index_was_evicted_is_not_taken_for_one_with_nothing_due(client, prefix):
+    store = RedisStore(client, prefix, "ledger", 0)
+    store.save(Changes({b"k": b"1"}, index=[b"t1"]), Position(5, 0))
+    client.delete(f"{prefix}:{{ledger:0}}:queues")
+    with pytest.raises(StaleCopy):
+        store.scan(b"t", b"u", 1)
+    with pytest.raises(StaleCopy):
+        store.save(Changes(), Position(6, 0))
+    assert store.open() is None
