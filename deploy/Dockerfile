@@ -6,7 +6,7 @@ WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY schemas schemas
 COPY sidecar sidecar
-RUN python -m venv /opt/sidecar && /opt/sidecar/bin/pip install --no-cache-dir ".[${EXTRAS}]"
+RUN python -m venv /opt/sidecar && /opt/sidecar/bin/pip install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/sidecar /opt/sidecar

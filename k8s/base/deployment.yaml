@@ -49,8 +49,10 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
+          # Not /readyz. One unreadable topic fails that on every worker at once, and the Service would then drop
+          # the posts of all paths, which the workers can still store.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz/intake, port: http}
             timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 512Mi}

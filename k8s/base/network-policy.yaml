@@ -15,5 +15,5 @@ spec:
           podSelector: {matchLabels: {provenance-sidecar/client: "true"}}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    # Kafka and Redis, wherever they run. Narrow this with `to`, and add a schema registry's port if you use one.
-    - ports: [{port: 9092, endPort: 9096}, {port: 6379, endPort: 6380}]
+    # Kafka, Redis and Sentinel, anywhere. Narrow this with `to`, and add a schema registry's port if you use one.
+    - ports: [{port: 9092, endPort: 9096}, {port: 6379, endPort: 6380}, {port: 26379}]

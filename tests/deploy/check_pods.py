@@ -2,6 +2,7 @@
 
 import urllib.error
 
+import psutil
 import pytest
 import trustme
 from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
@@ -11,7 +12,7 @@ from tests.deploy.cluster import objects
 from tests.deploy.containers import Container, Network
 from tests.deploy.files import entrypoint
 from tests.deploy.worker import decisions_counted, post_decision
-from tests.services import Kafka, Redis, free_port
+from tests.services import Kafka, Redis, free_port, wait_for
 from tests.services.web import answers
 
 AUTHORITY = trustme.CA()
@@ -111,6 +112,34 @@ def test_a_record_posted_in_the_serving_pod_reaches_the_dev_worker(broker, redis
         post_decision(serving.url(9464))
         assert sidecar.stop() == 0
         assert decisions_counted(cluster.url(9464)) == 1
+
+
+def test_a_worker_that_cannot_join_stays_in_the_service_and_stores_posts(broker, prefix, tmp_path):
+    with Redis(tmp_path / "redis") as redis:
+        network = Network({9092: broker.port, 6379: redis.port})
+        pod, url = Pod("overlays/dev", tmp_path, network, {"http-token": SECRET["http-token"]}), network.url(9464)
+        with pod.server(SIDECAR_KAFKA__PREFIX=prefix, SIDECAR_KAFKA__PARTITIONS="1"):
+            wait_for(lambda: answers(f"{url}/readyz"), 60, "the worker to be ready")
+            redis.stop()
+            post_decision(url, SECRET["http-token"])
+            wait_for(lambda: not answers(f"{url}/readyz"), 60, "the worker to report the outage")
+            assert pod.passes(pod.spec["readinessProbe"]) and pod.passes(pod.spec["livenessProbe"])
+            assert answers(f"{url}/metrics")
+            post_decision(url, SECRET["http-token"])
+            redis.start()
+            assert decisions_counted(url) == 1
+
+
+def test_a_worker_that_is_cut_off_from_kafka_leaves_the_service(broker, redis_server, prefix, tmp_path):
+    network = Network({9092: broker.port, 6379: redis_server.port})
+    pod = Pod("overlays/dev", tmp_path, network, {"http-token": SECRET["http-token"]})
+    with pod.server(SIDECAR_KAFKA__PREFIX=prefix, SIDECAR_KAFKA__PARTITIONS="1"):
+        psutil.Process(broker.pid).suspend()
+        try:
+            wait_for(lambda: not pod.passes(pod.spec["readinessProbe"]), 60, "the readiness probe to fail")
+            assert pod.passes(pod.spec["livenessProbe"])
+        finally:
+            psutil.Process(broker.pid).resume()
 
 
 def test_the_serving_pod_starts_while_kafka_is_down(tmp_path):
