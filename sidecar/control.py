@@ -3,11 +3,12 @@
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Sequence
+from functools import partial
 from http.client import HTTPException
 from typing import Any
 
 import msgspec
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Producer
 
 from sidecar.errors import SidecarError
 from sidecar.rules.ledger import to_json
@@ -15,7 +16,7 @@ from sidecar.settings import Settings
 from sidecar.settings.http import HttpSettings
 from sidecar.settings.kafka import KafkaSettings
 from sidecar.stream.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
-from sidecar.web.producing import FALLBACK_TOPIC, new_producer
+from sidecar.web.producing import FALLBACK_TOPIC, is_too_large, new_producer
 
 ROUTE = "/v1/control"
 """Served in embedded mode only. The body is a JSON array of messages, each in base64."""
@@ -65,17 +66,40 @@ def _batches(messages: list[bytes]) -> Iterator[list[bytes]]:
 def _produce(kafka: KafkaSettings, batches: list[tuple[str, list[bytes]]]) -> None:
     ensure_topics(connect(kafka), kafka, input_topics(kafka))
     producer = new_producer(kafka, _TIMEOUT_S)
-    results: list[KafkaError | None] = []
+    too_large: list[tuple[str, int]] = []
     for name, batch in batches:
+        if name == "control" and too_large:
+            break
+        topic = kafka.topic(name)
+        if refused := _send(producer, topic, batch):
+            alone = new_producer(kafka, _TIMEOUT_S, batching=False)
+            too_large += [(topic, len(message)) for message in _send(alone, topic, refused)]
+    if too_large:
+        topic, size = too_large[0]
+        raise SidecarError(
+            f"Kafka refused {len(too_large)} of the records for their size, the first with {size:,} bytes for {topic}, "
+            "and took those sent with them: raise that topic's max.message.bytes, or leave them out"
+        )
+
+
+def _send(producer: Producer, topic: str, messages: list[bytes]) -> list[bytes]:
+    """Return those that Kafka refused for size."""
+    errors: dict[int, KafkaError | None] = {}
+
+    def delivered(index: int, error: KafkaError | None, _: object) -> None:
+        errors[index] = error
+
+    for index, message in enumerate(messages):
         try:
-            for message in batch:
-                producer.produce(kafka.topic(name), message, on_delivery=lambda error, _: results.append(error))
-            producer.flush()
+            producer.produce(topic, message, on_delivery=partial(delivered, index))
         except KafkaException as refused:
-            results.append(refused.args[0])
-        if failed := next((error for error in results if error is not None), None):
-            raise SidecarError(f"Kafka did not take the records for {kafka.topic(name)}: {failed.str()}")
-        results.clear()
+            errors[index] = refused.args[0]
+    producer.flush()
+    failed = [(index, error) for index, error in sorted(errors.items()) if error is not None]
+    for _, error in failed:
+        if not is_too_large(error):
+            raise SidecarError(f"Kafka did not take the records for {topic}: {error.str()}")
+    return [messages[index] for index, _ in failed]
 
 
 def _post(http: HttpSettings, batch: list[bytes]) -> None:

@@ -1,20 +1,25 @@
 """Passes what the HTTP intake has read to the native topics. It starts, and carries on, while Kafka is down."""
 
 import asyncio
+import itertools
 import logging
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from functools import partial
 from typing import Self
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Producer
+from msgspec.structs import replace
 
 from sidecar.errors import SidecarError
 from sidecar.intake.forwarded import wrap
-from sidecar.rules.messages import Arrival
+from sidecar.rules import admission
+from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Heartbeat
 from sidecar.settings import Settings
 from sidecar.stream.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
-from sidecar.web.producing import FALLBACK_TOPIC, new_producer
+from sidecar.web.producing import FALLBACK_TOPIC, is_too_large, new_producer
 from sidecar.web.sink import Item, NotStored
 
 _log = logging.getLogger(__name__)
@@ -29,6 +34,7 @@ class KafkaSink:
     def __init__(self, settings: Settings) -> None:
         self._kafka, self._timeout_s = settings.kafka, settings.http.timeout_s
         self._producer = new_producer(self._kafka, self._timeout_s, self._note)
+        self._unbatched = new_producer(self._kafka, self._timeout_s, self._note, batching=False)
         self._trouble: str | None = "connecting to Kafka"
         self._fatal: str | None = None
         self._cause = ""
@@ -61,30 +67,46 @@ class KafkaSink:
         except TimeoutError:
             raise NotStored(self._trouble) from None
         # A heartbeat vouches for the outcomes before it, so it must not be stored unless they are.
-        await self._produce([item for item in items if not _is_heartbeat(item)])
-        await self._produce([item for item in items if _is_heartbeat(item)])
+        await self._store(items, [at for at, item in enumerate(items) if not _is_heartbeat(item)])
+        await self._store(items, [at for at, item in enumerate(items) if _is_heartbeat(item)])
 
-    async def _produce(self, items: list[Item]) -> None:
-        if not items:
-            return
+    async def _store(self, items: list[Item], indexes: list[int]) -> None:
+        """Store the items at these indexes. One that Kafka refuses for size is replaced by a refusal that names it."""
+        refused = await self._produce(self._producer, items, indexes)
+        if refused := await self._produce(self._unbatched, items, refused):
+            _log.warning("Kafka refused records for their size: raise max.message.bytes", extra={"count": len(refused)})
+        for at in refused:
+            items[at] = _too_large(items[at])
+        if await self._produce(self._unbatched, items, refused):
+            raise NotStored("Kafka refuses even the smallest records: raise max.message.bytes on the native topics")
+
+    async def _produce(self, producer: Producer, items: list[Item], indexes: list[int]) -> list[int]:
+        """Return the indexes that Kafka refused for size."""
+        if not indexes:
+            return []
         done: Future[KafkaError | None] = Future()
         done.set_running_or_notify_cancel()
-        left = len(items)
+        answers, refused = itertools.count(1), []
 
-        def delivered(error: KafkaError | None, _: object) -> None:
-            nonlocal left
-            left -= 1
-            if (error is not None or not left) and not done.done():
-                done.set_result(error)
+        def delivered(at: int, error: KafkaError | None, _: object = None) -> None:
+            if error is not None and is_too_large(error):
+                refused.append(at)
+                error = None
+            if error is not None or next(answers) == len(indexes):
+                with suppress(InvalidStateError):  # An earlier failure has been reported.
+                    done.set_result(error)
 
-        try:
-            for item in items:
-                topic, value = _message(item)
-                self._producer.produce(self._kafka.topic(topic), value, on_delivery=delivered)
-        except (KafkaException, BufferError) as refused:
-            raise NotStored(f"Kafka did not take the records: {refused}") from None
-        if (failure := await asyncio.wrap_future(done)) is not None:
-            raise NotStored(f"Kafka did not take the records: {failure.str()}")
+        for at in indexes:
+            topic, value = _message(items[at])
+            try:
+                producer.produce(self._kafka.topic(topic), value, on_delivery=partial(delivered, at))
+            except KafkaException as failure:
+                delivered(at, failure.args[0])
+            except BufferError as full:
+                raise NotStored(f"Kafka did not take the records: {full}") from None
+        if (error := await asyncio.wrap_future(done)) is not None:
+            raise NotStored(f"Kafka did not take the records: {error.str()}")
+        return sorted(refused)
 
     def _note(self, error: KafkaError) -> None:
         if error.fatal():
@@ -95,6 +117,7 @@ class KafkaSink:
     def _report(self) -> None:
         while not self._closing.is_set():
             self._producer.poll(0.1)
+            self._unbatched.poll(0)
 
     def _watch(self) -> None:
         while not self._closing.is_set():
@@ -119,6 +142,13 @@ class KafkaSink:
 
 def _is_heartbeat(item: Item) -> bool:
     return isinstance(item, Arrival) and isinstance(item.record, Heartbeat)
+
+
+def _too_large(item: Item) -> Refusal:
+    """It has no original, but keeps the ids, so that the label it was for gets a gap."""
+    detail = "Kafka refused it for its size: raise max.message.bytes on the native topics, and send it again."
+    refusal = admission.refusal(item, "too_large", detail) if isinstance(item, Arrival) else item
+    return replace(refusal, raw=b"", reason="too_large", detail=detail)
 
 
 def _message(item: Item) -> tuple[str, bytes]:
