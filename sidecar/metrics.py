@@ -70,6 +70,7 @@ class Metrics(Collector):
         self.partitions: dict[int, PartitionView] = {}
         self.redis_bytes: tuple[int, int] | None = None
         """Used and allowed."""
+        self.log_trim_failing = False
         self._live, self._min_groups = live, min_groups or {}
         self._seen: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
         self._lock = threading.Lock()
@@ -195,6 +196,8 @@ class Metrics(Collector):
         yield _gauge("input_lag_records", "Offsets of an input topic that are yet to be read.", "topic", lag)
         log_lag = {(): sum(view.log_lag for view in views)}
         yield _gauge("log_lag_records", "Offsets of the internal log that are yet to be joined.", "", log_lag)
+        meaning = "1 if Kafka did not delete the applied part of the internal log when it was last asked to."
+        yield _gauge("log_trim_failing", meaning, "", {(): self.log_trim_failing and bool(views)})
         yield _gauge("partitions_owned", "Partitions that this worker is running.", "", {(): len(views)})
         if self.redis_bytes:
             yield _gauge("redis_used_bytes", "Memory in use on the fullest Redis node.", "", {(): self.redis_bytes[0]})

@@ -178,3 +178,19 @@ def test_an_input_has_room_for_the_largest_refusal_that_the_intake_passes_on():
     escaped, raw = "\0" * 3000, b"x" * limits.RECORD_BYTES
     refusal = Refusal(datetime.now(UTC), Origin("http", 0, 0), raw, "invalid", escaped, "outcome", *[escaped] * 5)
     assert len(wrap(refusal)) + 1000 < requirements.INPUT_MESSAGE_BYTES
+
+
+@pytest.mark.parametrize("tombstones", [{}, {"delete.retention.ms": "-1"}], ids=["unreported", "unlimited"])
+def test_redpandas_replies_are_accepted(live, monkeypatch, tombstones):
+    def as_redpanda(admin, names):
+        absent = ("delete.retention.ms", "min.insync.replicas", "unclean.leader.election.enable")
+        return {
+            name: {key: entry for key, entry in config.items() if key not in absent}
+            | {key: ConfigEntry(key, value) for key, value in tombstones.items()}
+            for name, config in describe(admin, names).items()
+        }
+
+    prepare_topics(live.admin, live.settings)
+    describe = topic_settings.describe
+    monkeypatch.setattr(topic_settings, "describe", as_redpanda)
+    assert topic_settings.enforce(live.admin, topics.own_topics(live.kafka)) == []

@@ -170,6 +170,16 @@ groups:
         labels: {severity: page}
         annotations: *redis
 
+      # A worker that restarts reports 0 until Kafka has refused it again, so the last five minutes count.
+      - alert: ProvenanceLogNotTrimmed
+        expr: max by (namespace, job) (max_over_time(provenance_log_trim_failing[5m])) == 1
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The sidecar cannot trim its internal log"
+          description: "The log keeps a copy of every record, erased ones too, and grows until this is mended."
+          runbook: deploy/runbooks/ProvenanceLogNotTrimmed.md
+
       # Ten points, and four standard errors, so that a small group does not fire by chance.
       - alert: ProvenanceSubgroupActionsDiverging
         expr: |

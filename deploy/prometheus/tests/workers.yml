@@ -84,3 +84,20 @@ tests:
               description: 85% of maxmemory is used. When it is full, no label is written.
               runbook: deploy/runbooks/ProvenanceRedisNearlyFull.md
       - {alertname: ProvenanceRedisNearlyFull, eval_time: 40m}
+
+  - name: from 10m one worker may not trim the log, it restarts at 25m, and its series vanishes at 50m
+    interval: 1m
+    input_series:
+      - {series: 'provenance_log_trim_failing{instance="a"}', values: 0x60}
+      - {series: 'provenance_log_trim_failing{instance="b"}', values: 0x9 1x14 0 1x23 stale}
+    alert_rule_test:
+      - {alertname: ProvenanceLogNotTrimmed, eval_time: 39m}
+      - alertname: ProvenanceLogNotTrimmed
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations:
+              summary: The sidecar cannot trim its internal log
+              description: The log keeps a copy of every record, erased ones too, and grows until this is mended.
+              runbook: deploy/runbooks/ProvenanceLogNotTrimmed.md
+      - {alertname: ProvenanceLogNotTrimmed, eval_time: 55m}

@@ -148,6 +148,14 @@ spec:
           for: 5m
           labels: {severity: page}
           annotations: *redis
+        - alert: ProvenanceLogNotTrimmed
+          expr: max by (namespace, job) (max_over_time(provenance_log_trim_failing[5m])) == 1
+          for: 30m
+          labels: {severity: ticket}
+          annotations:
+            summary: "The sidecar cannot trim its internal log"
+            description: "The log keeps a copy of every record, erased ones too, and grows until this is mended."
+            runbook: deploy/runbooks/ProvenanceLogNotTrimmed.md
         - alert: ProvenanceSubgroupActionsDiverging
           expr: |
             group_action:provenance_action_gap:change

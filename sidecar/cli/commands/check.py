@@ -1,14 +1,17 @@
+import json
 import sys
 
 import click
 
 from sidecar.cli.files import CONTEXT, files_argument, files_in
 from sidecar.cli.options import config_option
+from sidecar.errors import SidecarError
 from sidecar.settings import Settings
 
 
 @click.command("check", context_settings=CONTEXT)
 @config_option
+@click.option("--live", is_flag=True, help="Also try Kafka and Redis: access, topic settings and clocks.")
 @click.option("--sample", type=click.IntRange(1, 10_000), help="Read this many recent messages of each input's topic.")
 @click.option("--message", "whole", is_flag=True, help="Each FILE is one message, as it would come over the wire.")
 @click.option("--key", help="The key of that message.")
@@ -18,6 +21,7 @@ from sidecar.settings import Settings
 @files_argument
 def command(
     settings: Settings,
+    live: bool,
     sample: int | None,
     whole: bool,
     key: str | None,
@@ -28,7 +32,8 @@ def command(
 ) -> None:
     """Check the settings, and show what sample messages would become.
 
-    FILEs are given as for replay. Nothing is written anywhere. The exit status is 1 if a sample would be quarantined.
+    FILEs are given as for replay. Without --live, nothing is written anywhere. The exit status is 1 if a sample would
+    be quarantined, and 2 if --live finds a problem.
     """
     from sidecar.intake import samples
     from sidecar.intake.preview import Preview
@@ -46,4 +51,24 @@ def command(
     if sample:
         for topic, name, messages in samples.from_topics(settings, sample):
             preview.add(f"topic {topic}", name, messages)
+    if live:
+        _check_live(settings, as_json)
     sys.exit(1 if preview.refused else 0)
+
+
+def _check_live(settings: Settings, as_json: bool) -> None:
+    from sidecar.stream.findings import Finding, Level
+    from sidecar.stream.live_check import check_live
+
+    problems = 0
+    for subject, findings in check_live(settings):
+        problems += sum(finding.level is Level.PROBLEM for finding in findings)
+        if as_json:
+            for finding in findings or [Finding(Level.OK, "")]:
+                click.echo(json.dumps({"subject": subject, "level": finding.level, "text": finding.text}))
+        else:
+            click.echo(f"{subject}:" if findings else f"{subject}: ok")
+            for finding in findings:
+                click.echo(f"  {finding.level}: {finding.text}".replace("\n", "\n    "))
+    if problems:
+        raise SidecarError(f"the live check found {problems} problem{'s' if problems > 1 else ''}")
