@@ -1,10 +1,15 @@
 """`[kafka]`."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
+from sidecar.oauth.msk import MskIam
+from sidecar.oauth.oidc import ClientCredentials
+from sidecar.oauth.tokens import TokenCache, shared_cache
 from sidecar.settings.base import File, Section, secret
+from sidecar.settings.kafka_options import AiokafkaOptions, LibrdkafkaOptions, SaslExtensions
 
 
 class KafkaSettings(Section):
@@ -15,23 +20,67 @@ class KafkaSettings(Section):
     create_topics: bool = True
     session_timeout_s: float = Field(default=20, ge=1, le=300)
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "SCRAM-SHA-512"
     username: str | None = None
     password: SecretStr | None = None
     password_file: File | None = None
     ca_file: File | None = None
     cert_file: File | None = None
     key_file: File | None = None
+    oauth_token_url: str | None = None
+    oauth_client_id: str | None = None
+    oauth_client_secret: SecretStr | None = None
+    oauth_client_secret_file: File | None = None
+    oauth_scope: str | None = None
+    oauth_audience: str | None = None
+    oauth_extensions: SaslExtensions = Field(default={})
+    oauth_ca_file: File | None = None
+    aws_region: str | None = Field(default=None, pattern=r"^[a-z]+(-[a-z]+)+-[0-9]+$")
+    librdkafka: LibrdkafkaOptions = Field(default={})
+    aiokafka: AiokafkaOptions = AiokafkaOptions()
+
+    @field_validator("oauth_token_url")
+    @classmethod
+    def _keeps_the_secret(cls, text: str) -> str:
+        url = urlsplit(text)
+        if "@" in url.netloc:
+            raise ValueError("leave credentials out of it, since it is logged: use oauth_client_secret")
+        local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
+        if not (local or (url.scheme == "https" and url.hostname)):
+            raise ValueError("start it with https://, then the host. Only localhost may use http://")
+        return url.geturl()
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.uses_sasl and not (self.username and (self.password or self.password_file)):
+        oidc_keys = [key for key, value in self if key.startswith("oauth_") and value]
+        if self.uses_oauth:
+            self._check_token_source(oidc_keys)
+        elif oidc_keys or self.aws_region:
+            key = oidc_keys[0] if oidc_keys else "aws_region"
+            raise ValueError(f'{key} needs security_protocol = "SASL_SSL" and sasl_mechanism = "OAUTHBEARER"')
+        elif self.uses_sasl and not (self.username and (self.password or self.password_file)):
             raise ValueError(f"{self.security_protocol} needs username, and password or password_file")
+        if (timeout_ms := self.aiokafka.request_timeout_ms) and timeout_ms <= self.session_timeout_s * 1000:
+            raise ValueError("aiokafka.request_timeout_ms must be longer than session_timeout_s, as a rebalance may be")
         return self
+
+    def _check_token_source(self, oidc_keys: list[str]) -> None:
+        has_secret = self.oauth_client_secret or self.oauth_client_secret_file
+        if self.aws_region and oidc_keys:
+            raise ValueError(f"give aws_region for Amazon MSK or {oidc_keys[0]} for OIDC, not both")
+        if not (self.aws_region or (self.oauth_token_url and self.oauth_client_id and has_secret)):
+            raise ValueError(
+                "the mechanism OAUTHBEARER needs oauth_token_url, oauth_client_id, and oauth_client_secret or "
+                "oauth_client_secret_file. For Amazon MSK it needs only aws_region"
+            )
 
     @property
     def uses_sasl(self) -> bool:
         return self.security_protocol.startswith("SASL")
+
+    @property
+    def uses_oauth(self) -> bool:
+        return self.uses_sasl and self.sasl_mechanism == "OAUTHBEARER"
 
     def topic(self, name: str) -> str:
         return f"{self.prefix}.{name}"
@@ -39,16 +88,49 @@ class KafkaSettings(Section):
     def read_password(self) -> str | None:
         return secret("kafka.password", self.password, self.password_file)
 
-    def client_config(self) -> dict[str, str | int | float | bool]:
-        """What every confluent-kafka client needs to connect."""
-        config = {
+    def _read_client_secret(self) -> str | None:
+        return secret("kafka.oauth_client_secret", self.oauth_client_secret, self.oauth_client_secret_file)
+
+    def tokens(self) -> TokenCache:
+        if self.aws_region:
+            return shared_cache(MskIam(self.aws_region))
+        assert self.oauth_token_url and self.oauth_client_id
+        return shared_cache(
+            ClientCredentials(
+                self.oauth_token_url,
+                self.oauth_client_id,
+                self._read_client_secret,
+                self.oauth_scope,
+                self.oauth_audience,
+                self.oauth_ca_file,
+            )
+        )
+
+    def librdkafka_options(self) -> dict[str, str]:
+        return {key: value.get_secret_value() for key, value in self.librdkafka.items()}
+
+    def client_config(self) -> dict[str, Any]:
+        """What every confluent-kafka client needs to connect.
+
+        With OAUTHBEARER, the first call gets a token, so that wrong credentials are reported with their cause.
+        """
+        named = {
             "bootstrap.servers": self.bootstrap,
             "security.protocol": self.security_protocol,
+            "sasl.mechanism": self.sasl_mechanism if self.uses_sasl else None,
             "ssl.ca.location": self.ca_file,
             "ssl.certificate.location": self.cert_file,
             "ssl.key.location": self.key_file,
         }
-        if self.uses_sasl:
-            config["sasl.mechanism"] = self.sasl_mechanism
-            config["sasl.username"], config["sasl.password"] = self.username, self.read_password()
-        return {key: str(value) for key, value in config.items() if value is not None}
+        config: dict[str, Any] = self.librdkafka_options()
+        if self.uses_oauth:
+            self.tokens().check()
+            config["oauth_cb"] = self._oauth_callback
+        elif self.uses_sasl:
+            named["sasl.username"], named["sasl.password"] = self.username, self.read_password()
+        return config | {key: str(value) for key, value in named.items() if value is not None}
+
+    def _oauth_callback(self, _: str | None) -> tuple[str, float, str, dict[str, str]]:
+        """From 2.13, confluent-kafka calls this on a thread of its own, so a client need not poll to stay signed in."""
+        token = self.tokens().get()
+        return token.value, token.expires_at_s, self.oauth_client_id or "", self.oauth_extensions

@@ -5,7 +5,6 @@ start with an underscore are private to Faust and aiokafka, which is why their v
 """
 
 import asyncio
-import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Protocol, cast
@@ -20,6 +19,7 @@ from faust.types import TP
 
 from sidecar.errors import SidecarError
 from sidecar.settings.kafka import KafkaSettings
+from sidecar.stream.aiokafka_connection import connection_options
 
 
 class Member(Protocol):
@@ -28,6 +28,13 @@ class Member(Protocol):
     async def chunk(self, partition: int, offset: int, value: bytes) -> None: ...
 
     def failed(self, error: BaseException) -> None: ...
+
+
+class _App(faust.App):
+    logger = faust.App.logger  # A subclass would otherwise log as this module.
+
+    def _create_directories(self) -> None:
+        """Faust would make a folder for its tables in the working directory, which may be read-only."""
 
 
 class _Boot(BootStrategy):
@@ -44,9 +51,8 @@ class _NoOffsets(dict[TP, None]):
 
 def _consumer_options(kafka: KafkaSettings) -> dict[str, Any]:
     session_ms = int(kafka.session_timeout_s * 1000)
-    options: dict[str, Any] = {
-        "bootstrap_servers": [server.strip().rpartition("://")[2] for server in (kafka.bootstrap or "").split(",")],
-        "client_id": "provenance-sidecar",
+    defaults = {"client_id": "provenance-sidecar", "request_timeout_ms": session_ms + 10_000}
+    fixed = {
         "group_id": kafka.topic("join"),
         "partition_assignment_strategy": [StickyPartitionAssignor],
         "isolation_level": "read_committed",
@@ -55,21 +61,12 @@ def _consumer_options(kafka: KafkaSettings) -> dict[str, Any]:
         "session_timeout_ms": session_ms,
         "rebalance_timeout_ms": session_ms,
         "heartbeat_interval_ms": min(1000, session_ms // 3),
-        "request_timeout_ms": session_ms + 10_000,
         "max_poll_interval_ms": 600_000,
-        "max_poll_records": 100,
+        "max_poll_records": 16,  # A chunk can be over 1 MB once it is decompressed.
         "fetch_max_wait_ms": 200,
         "check_crcs": True,
-        "security_protocol": kafka.security_protocol,
     }
-    if kafka.security_protocol.endswith("SSL"):
-        options["ssl_context"] = context = ssl.create_default_context(cafile=kafka.ca_file)
-        if kafka.cert_file:
-            context.load_cert_chain(kafka.cert_file, kafka.key_file)
-    if kafka.uses_sasl:
-        options["sasl_mechanism"] = kafka.sasl_mechanism
-        options["sasl_plain_username"], options["sasl_plain_password"] = kafka.username, kafka.read_password()
-    return options
+    return defaults | connection_options(kafka) | fixed
 
 
 def _transport(app: faust.App, options: dict[str, Any]) -> driver.Transport:
@@ -98,7 +95,7 @@ def _transport(app: faust.App, options: dict[str, Any]) -> driver.Transport:
 class Group:
     def __init__(self, kafka: KafkaSettings, member: Member) -> None:
         self._topic, self._member = kafka.topic("log"), member
-        self._app = app = faust.App(
+        self._app = app = _App(
             kafka.topic("join"),
             broker="kafka://unused",
             store="memory://",

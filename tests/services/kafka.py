@@ -56,6 +56,14 @@ def _download(folder: Path) -> None:
     _run([program("mvn"), "--batch-mode", "--quiet", "--file", str(_POM), goal, f"-DoutputDirectory={folder}"])
 
 
+def compile_plugin(source: Path, folder: Path) -> Path:
+    """Compile a class for `Kafka(plugins=...)`. Debian's Java runtime has the compiler's module, but no `javac`."""
+    javac = [program("java"), *QUICK_START, "--module", "jdk.compiler/com.sun.tools.javac.Main"]
+    jars = ":".join(map(str, Path(kafka_classpath()).parent.glob("kafka-clients-*.jar")))
+    _run([*javac, "-cp", jars, "-d", str(folder), str(source)])
+    return folder
+
+
 def _run(command: list[str]) -> None:
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode:
@@ -76,6 +84,7 @@ class Kafka(Server):
 
     `properties` override the defaults, and may be changed between starts. Whoever overrides
     `listeners` keeps a plaintext one on `port` and the controller's on `controller_port`, or says when it is `ready`.
+    `plugins` is a folder of classes to add to the broker's own.
     """
 
     def __init__(
@@ -84,11 +93,13 @@ class Kafka(Server):
         properties: Mapping[str, object] | None = None,
         java_options: Sequence[str] = QUICK_START,
         ready: Callable[[], object] | None = None,
+        plugins: Path | None = None,
     ) -> None:
         folder = Path(folder).resolve()
         self.port = free_port()
         self.controller_port = free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self.properties: dict[str, object] = {
             **_DEFAULTS,
             "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://127.0.0.1:{self.controller_port}",
@@ -103,7 +114,7 @@ class Kafka(Server):
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
             "-cp",
-            kafka_classpath(),
+            kafka_classpath() + (f":{plugins}" if plugins else ""),
         ]
         ready = ready or (lambda: broker_answers(self.bootstrap))
         super().__init__(folder, [*self._java, "kafka.Kafka", str(self._file)], ready)
@@ -111,6 +122,6 @@ class Kafka(Server):
     def start(self, *, detach: bool = False) -> Self:
         self._file.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
         if not Path(str(self.properties["log.dirs"]), "meta.properties").exists():
-            cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            _run([*self._java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", str(self._file)])
+            options = [f"--cluster-id={self.cluster_id}", "-c", str(self._file)]
+            _run([*self._java, "kafka.tools.StorageTool", "format", *options])
         return super().start(detach=detach)

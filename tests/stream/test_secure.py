@@ -4,29 +4,27 @@ import subprocess
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
-import pytest
 import redis
-import trustme
 from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
 from tests.live import Deployment
 from tests.services import Kafka, Redis, free_port, wait_for
+from tests.services.certificates import write_certificates
 from tests.stream.test_live import QUICK, now, run_once
 
 KAFKA_PASSWORD, REDIS_PASSWORD = "kafka-s3cret-7391", "redis-s3cret-5512"
+STRICT_TLS = """
+import ssl
+from sidecar.cli import main
 
+def as_from_python_3_13(*args, create=ssl.create_default_context, **options):
+    context = create(*args, **options)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
 
-@pytest.fixture
-def certificates(tmp_path):
-    authority = trustme.CA(key_type=trustme.KeyType.RSA)
-    server = authority.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    server.cert_chain_pems[0].write_to_path(tmp_path / "cert.pem")
-    server.private_key_pem.write_to_path(tmp_path / "traditional.pem")
-    convert = ["openssl", "pkcs8", "-topk8", "-nocrypt", "-in", "traditional.pem", "-out", "key.pem"]
-    subprocess.run(convert, cwd=tmp_path, check=True)
-    (tmp_path / "store.pem").write_text((tmp_path / "key.pem").read_text() + (tmp_path / "cert.pem").read_text())
-    return tmp_path
+ssl.create_default_context = as_from_python_3_13
+main()
+"""
 
 
 def secure_kafka(folder, port):
@@ -44,8 +42,8 @@ def secure_kafka(folder, port):
     return broker
 
 
-def test_secrets_open_both_services_and_reach_neither_log_nor_ledger(certificates, prefix):
-    folder, kafka_port, redis_port = certificates, free_port(), free_port()
+def test_secrets_open_both_services_and_reach_neither_log_nor_ledger(tmp_path, prefix):
+    folder, kafka_port, redis_port = write_certificates(tmp_path), free_port(), free_port()
     tls = ["--tls-cert-file", folder / "cert.pem", "--tls-key-file", folder / "key.pem", "--tls-auth-clients", "no"]
     redis_args = [*map(str, tls), "--tls-port", str(redis_port), "--requirepass", REDIS_PASSWORD]
     (folder / "password").write_text(KAFKA_PASSWORD + "\n")
@@ -66,7 +64,7 @@ def test_secrets_open_both_services_and_reach_neither_log_nor_ledger(certificate
         admin.alter_user_scram_credentials([user])["sidecar"].result()
         addresses = f"127.0.0.1:{kafka_port}", f"rediss://127.0.0.1:{redis_port}"
         with Deployment(folder, QUICK, *addresses, prefix, environment=environment) as live:
-            worker = live.start_worker()
+            worker = live.new_worker(("-c", STRICT_TLS)).start()
             live.send(now("decision", decision_id="d", selected="a"))
             live.catch_up()
             assert list(live.labels()) == [("p", "d", "t")]

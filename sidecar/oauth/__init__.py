@@ -1,0 +1,1 @@
+"""Access tokens for Kafka's OAUTHBEARER, from an OIDC provider or from Amazon MSK's IAM."""
