@@ -4,13 +4,14 @@ import json
 import os
 import signal
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from functools import partial
 
 import redis
 from confluent_kafka.admin import NewPartitions
 
-from tests.services import wait_for
+from tests.services import Kafka, wait_for
 
 PATIENCE_S = 240
 
@@ -50,13 +51,37 @@ def sigterm(rig):
     return evidence
 
 
-def restart_broker(rig):
-    pid = rig.kafka.pid
-    rig.random.choice([rig.kafka.kill, rig.kafka.stop])()
+def restart_kafka(rig):
+    ending = rig.random.choice(["kill", "stop"])
+    getattr(rig.kafka, ending)()
     wait_for(lambda: all(w.get("/readyz")[0] == 503 for w in rig.running), PATIENCE_S, "workers to be unready")
     assert all(worker.get("/healthz")[0] == 200 for worker in rig.running)
     rig.kafka.start()
-    return f"broker {pid} became {rig.kafka.pid}, and workers were unready but healthy meanwhile"
+    rig.await_replicas()
+    return f"after a {ending} of every broker, workers were unready but healthy"
+
+
+def lose_broker(end, rig):
+    """One broker goes, and stays away until the workers have gone on without it."""
+    rig.await_replicas()
+    led = Counter(partition.leader for partition in wait_for(rig.replicas, PATIENCE_S, "metadata"))
+    node, workers = rig.random.choice(sorted(led.keys() & rig.kafka.brokers.keys())), rig.running
+    broker, started = rig.kafka.brokers[node], time.monotonic()
+    end(broker)
+
+    def replaced():
+        partitions = rig.replicas()
+        return partitions and all(p.leader not in (node, -1) and node not in p.isrs for p in partitions)
+
+    wait_for(replaced, PATIENCE_S, "the other brokers to lead every partition")
+    rig.await_progress("the workers to go on without a broker")
+    assert rig.running == workers and not broker.running
+    evidence = (
+        f"broker {node} led {led[node]} partitions, and the clock went on within {time.monotonic() - started:.0f} s"
+    )
+    broker.start()
+    rig.await_replicas()
+    return evidence
 
 
 def refuse_produces(rig):
@@ -84,6 +109,23 @@ def roll_back_redis(rig):
     rig.redis.kill()
     rig.redis.start()
     return rig.await_restore(seen)
+
+
+def fail_over_redis(rig):
+    """The old primary lives on as a read-only replica, and keeps its connections open."""
+    old, new = rig.redis, rig.new_redis()
+    demoted, promoted = (redis.Redis.from_url(server.url, socket_timeout=PATIENCE_S) for server in (old, new))
+    promoted.replicaof("127.0.0.1", old.port)
+    wait_for(lambda: promoted.info("replication")["master_link_status"] == "up", PATIENCE_S, "the replica")
+    seen = rig.log_marks()
+    promoted.replicaof("NO", "ONE")
+    rig.direct_workers_to(new)
+    demoted.replicaof("127.0.0.1", new.port)
+    evidence = rig.await_restart(seen)
+    rig.await_progress("the workers to follow the new primary")
+    assert demoted.info("replication")["role"] == "slave"
+    old.kill()
+    return evidence
 
 
 def empty_redis(rig):
@@ -157,10 +199,11 @@ FAULTS |= {
     for fault in (
         add_and_remove_worker,
         sigterm,
-        restart_broker,
+        restart_kafka,
         refuse_produces,
         restart_redis,
         roll_back_redis,
+        fail_over_redis,
         empty_redis,
         fill_redis,
         abort_transaction,
@@ -168,4 +211,8 @@ FAULTS |= {
         add_partition,
         roll_settings,
     )
+}
+FAULTS_OF_A_CLUSTER = {
+    "kill -9 one broker": partial(lose_broker, Kafka.kill),
+    "stop one broker": partial(lose_broker, Kafka.stop),
 }

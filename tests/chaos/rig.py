@@ -2,39 +2,68 @@
 
 import json
 import random
+import time
 import uuid
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from confluent_kafka import Producer
+from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from sidecar.stream.reading import LIBRDKAFKA, watermarks
 from tests.chaos.faults import PATIENCE_S
 from tests.live import Deployment
-from tests.services import Kafka, Redis, wait_for
+from tests.services import Redis, wait_for
+from tests.services.kafka_cluster import KafkaCluster
+
+_BROKER = {"log.cleaner.backoff.ms": 2000, "leader.imbalance.check.interval.seconds": 10}
 
 
 class Rig(ExitStack):
     partitions = 4
 
-    def __init__(self, folder, settings_text, seed, unit):
+    def __init__(self, folder, settings_text, seed, unit, brokers):
         super().__init__()
         self.random, self.unit = random.Random(seed), unit
-        self._folder, self._settings_text = folder, settings_text
+        self._folder, self._settings_text, self._brokers = folder, settings_text, brokers
         self.acknowledged = 0
         """Records that faults have committed to the inputs."""
 
     def start(self):
-        self.kafka = self.enter_context(Kafka(self._folder / "kafka", {"log.cleaner.backoff.ms": 2000}))
-        self.redis = self.enter_context(Redis(self._folder / "redis"))
+        self.kafka = self.enter_context(KafkaCluster(self._folder / "kafka", self._brokers, _BROKER))
+        # A link stands for a DNS name: when it moves, connections that are open stay with the old server.
+        self._redis_link = Path(self.enter_context(TemporaryDirectory()), "redis")
+        self.direct_workers_to(self.new_redis())
+        redis_url = f"unix://{self._redis_link}"
         self.deployment = self.enter_context(
-            Deployment(
-                self._folder, self._settings_text, self.kafka.bootstrap, self.redis.url, "chaos", self.partitions
-            )
+            Deployment(self._folder, self._settings_text, self.kafka.bootstrap, redis_url, "chaos", self.partitions)
         )
         self.deployment.create_inputs(recommendations=2, decisions=3, actions=1, outcomes=3)
         self.digests = [self.deployment.settings.rulebook().paths["desk"].digest]
-        self._ended = set()
+
+    def new_redis(self):
+        folder = self._folder / f"redis-{uuid.uuid4().hex[:8]}"
+        return self.enter_context(Redis(folder, ["--unixsocket", "socket", "--repl-diskless-sync-delay", "0"]))
+
+    def direct_workers_to(self, server):
+        self.redis, moved = server, self._redis_link.with_name("moved")
+        moved.symlink_to(server.folder / "socket")
+        moved.replace(self._redis_link)
+
+    def replicas(self):
+        """The metadata of every partition, Kafka's own included, or nothing while the cluster does not answer."""
+        try:
+            topics = self.deployment.admin.list_topics(timeout=5).topics
+        except KafkaException:
+            return []
+        return [partition for topic in topics.values() for partition in topic.partitions.values()]
+
+    def await_replicas(self):
+        def in_sync():
+            return {len(partition.isrs) for partition in self.replicas()} == {self._brokers}
+
+        wait_for(in_sync, PATIENCE_S, "every replica to be in sync")
 
     @property
     def running(self):
@@ -57,6 +86,11 @@ class Rig(ExitStack):
         """The slowest partition's, in seconds."""
         owners = [worker for worker in self.running if self.owned_by([worker])]
         return min([worker.metric("provenance_clock_timestamp_seconds") for worker in owners], default=0)
+
+    def await_progress(self, what):
+        """Wait until the ledger of every partition is complete up to a time that has not yet come."""
+        goal = time.time() + 2
+        wait_for(lambda: self.owned_by(self.running) == self.partitions and self.clock() > goal, PATIENCE_S, what)
 
     def recover(self):
         """Wait until every partition has exactly one owner. The next fault may come while they are still behind."""

@@ -1,6 +1,7 @@
 """One run of the harness."""
 
 import json
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,12 +11,25 @@ import redis
 
 from sidecar.replay.run import replay
 from sidecar.rules.records import NATIVE_TOPICS
-from tests.chaos.faults import FAULTS, PATIENCE_S
+from tests.chaos.faults import FAULTS, FAULTS_OF_A_CLUSTER, PATIENCE_S
 from tests.chaos.producer import Producer, key_of
 from tests.chaos.rig import Rig
 from tests.ledgers import Ledger
 from tests.services import wait_for
 from tests.traffic import settings_text
+
+
+@dataclass(frozen=True)
+class Plan:
+    brokers: int
+    faults: int
+    """At least this many, in whole rounds of one of each kind."""
+    records: int
+    """At least this many."""
+    cases_per_second: int
+    keep_s: int | None = None
+    kinds: tuple[str, ...] = ()
+    """The names of the faults in a round, if not all."""
 
 
 @dataclass
@@ -27,9 +41,10 @@ class Result:
     findings: list = field(default_factory=list)
 
 
-def run(folder, seed, faults, records, cases_per_s, keep_s=None, say=print):
-    """Inject at least `faults` faults, in rounds of one of each kind, while at least `records` records flow."""
-    unit = timedelta(milliseconds=250)
+def run(folder, seed, plan, say=print):
+    unit, keep_s = timedelta(milliseconds=250), plan.keep_s
+    faults = FAULTS | (FAULTS_OF_A_CLUSTER if plan.brokers > 1 else {})
+    kinds = sorted(plan.kinds or faults)
     text = settings_text(unit, f'"{keep_s}s"' if keep_s else '"forever"')
     result = Result()
 
@@ -37,16 +52,16 @@ def run(folder, seed, faults, records, cases_per_s, keep_s=None, say=print):
         result.faults[name] += 1
         say(f"{result.faults.total():>4} {name}: {evidence}")
 
-    with Rig(folder, text, seed, unit) as rig:
+    with Rig(folder, text, seed, unit, plan.brokers) as rig:
         rig.start()
-        producer = Producer(rig.deployment, seed, unit, cases_per_s)
-        note("input days behind", _start_with_outcomes_days_behind(rig, producer, cases=20 * cases_per_s))
+        producer = Producer(rig.deployment, seed, unit, plan.cases_per_second)
+        note("input days behind", _start_with_outcomes_days_behind(rig, producer, cases=20 * plan.cases_per_second))
         producer.start()
-        while result.faults.total() < faults:
-            for name in rig.random.sample(sorted(FAULTS), len(FAULTS)):
+        for _ in range(math.ceil(plan.faults / len(kinds))):
+            for name in rig.random.sample(kinds, len(kinds)):
                 rig.recover()
-                note(name, FAULTS[name](rig))
-        wait_for(lambda: producer.acknowledged >= records, 3600, "enough records")
+                note(name, faults[name](rig))
+        wait_for(lambda: producer.acknowledged >= plan.records, 3600, "enough records")
         producer.enough.set()
         wait_for(producer.finished.is_set, PATIENCE_S, "the traffic to end")
         settled = datetime.now(UTC) + 5 * unit + timedelta(seconds=keep_s or 0)

@@ -1,12 +1,12 @@
 import pytest
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.run import run
+from tests.chaos.run import Plan, run
 
 
 @pytest.mark.timeout(700)
 def test_one_fault_of_every_kind_loses_and_repeats_nothing(tmp_path):
-    result = run(tmp_path, seed=1, faults=len(FAULTS), records=5000, cases_per_s=10)
+    result = run(tmp_path, 1, Plan(brokers=1, faults=1, records=5000, cases_per_second=10))
     assert result.findings == []
     assert result.faults.keys() == {*FAULTS, "input days behind"}
     assert result.labels > 1000
