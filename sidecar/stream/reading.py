@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from sidecar.errors import SidecarError
 from sidecar.settings.kafka import KafkaSettings
+from sidecar.stream.listed_offsets import answered
 
 _TIMEOUT_S = 10
 _STALL_S = 90
@@ -66,7 +67,7 @@ def _list_offsets(admin: AdminClient, places: list[Place], high: bool) -> dict[P
     spec = OffsetSpec.latest() if high else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
     request = {TopicPartition(*place): spec for place in places}
     found = admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=_TIMEOUT_S)
-    return {(tp.topic, tp.partition): future for tp, future in found.items()}
+    return {(tp.topic, tp.partition): answered(future) for tp, future in found.items()}
 
 
 class TopicReader:
