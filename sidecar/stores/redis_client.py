@@ -1,5 +1,6 @@
 """A client for whatever `redis.url` names: a server, a cluster, or the primary that Sentinel points to."""
 
+import ssl
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,6 +24,7 @@ def reach(settings: RedisSettings) -> Client:
     url = settings.url.get_secret_value()
     tls = {"ssl_ca_certs": str(settings.ca_file)} if settings.ca_file and url.startswith("rediss") else {}
     options: dict[str, Any] = {"socket_timeout": 20, "socket_connect_timeout": 5, "password": settings.read_password()}
+    options |= {"ssl_exclude_verify_flags": [ssl.VERIFY_X509_STRICT]} if url.startswith("rediss") else {}  # See tls.py.
     options |= tls | {"retry": Retry(NoBackoff(), 0)}
     try:
         address(settings)

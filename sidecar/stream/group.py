@@ -31,10 +31,11 @@ class Member(Protocol):
 
 
 class _App(faust.App):
-    logger = faust.App.logger  # A subclass would otherwise log as this module.
-
     def _create_directories(self) -> None:
         """Faust would make a folder for its tables in the working directory, which may be read-only."""
+
+
+_App.logger = faust.App.logger  # A subclass would otherwise log as this module.
 
 
 class _Boot(BootStrategy):
