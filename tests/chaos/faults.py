@@ -65,7 +65,7 @@ def lose_broker(end, rig):
     """One broker goes, and stays away until the workers have gone on without it."""
     rig.await_replicas()
     led = Counter(partition.leader for partition in wait_for(rig.replicas, PATIENCE_S, "metadata"))
-    node, workers = rig.random.choice(sorted(led.keys() & rig.kafka.brokers.keys())), rig.running
+    node = rig.random.choice(sorted(led.keys() & rig.kafka.brokers.keys()))
     broker, started = rig.kafka.brokers[node], time.monotonic()
     end(broker)
 
@@ -75,7 +75,6 @@ def lose_broker(end, rig):
 
     wait_for(replaced, PATIENCE_S, "the other brokers to lead every partition")
     rig.await_progress("the workers to go on without a broker")
-    assert rig.running == workers and not broker.running
     evidence = (
         f"broker {node} led {led[node]} partitions, and the clock went on within {time.monotonic() - started:.0f} s"
     )

@@ -90,7 +90,17 @@ class Rig(ExitStack):
     def await_progress(self, what):
         """Wait until the ledger of every partition is complete up to a time that has not yet come."""
         goal = time.time() + 2
-        wait_for(lambda: self.owned_by(self.running) == self.partitions and self.clock() > goal, PATIENCE_S, what)
+        workers = self.running
+
+        def there():
+            assert self.running == workers, "a worker has exited by itself"
+            return self.owned_by(workers) == self.partitions and self.clock() > goal
+
+        try:
+            wait_for(there, PATIENCE_S, what)
+        except TimeoutError as error:
+            error.add_note(f"/readyz says {[worker.get('/readyz') for worker in workers]}")
+            raise
 
     def recover(self):
         """Wait until every partition has exactly one owner. The next fault may come while they are still behind."""
