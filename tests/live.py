@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import urllib.error
 import urllib.request
@@ -97,6 +98,15 @@ class Deployment:
 
     def start_worker(self):
         return self.new_worker().start()
+
+    def command(self, *words, **environment):
+        """Run `sidecar` with these settings, until it exits."""
+        env = os.environ | self.environment | {f"SIDECAR_{key}": value for key, value in environment.items()}
+        command = [sys.executable, "-m", "sidecar", *words, "--config", str(self.config)]
+        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=150)
+
+    def run_until_exit(self, **environment):
+        return self.command("run", HTTP__LISTEN=f"127.0.0.1:{free_port()}", **environment)
 
     def send(self, record, topic=None, recorded=None, **options):
         """Queue a record, bytes or a tombstone for a native topic, by its short name. Follow with `flush`."""

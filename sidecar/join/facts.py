@@ -35,6 +35,9 @@ class SharedFacts:
     def hole(self, path: str, source: str, pause: int, window: Span) -> Span | None:
         return self.feeds.hole(path, source, pause, window)
 
+    def loss(self, path: str, source: str, window: Span) -> Span | None:
+        return self.feeds.loss(path, source, window)
+
     def overdue(self, path: str, source: str) -> int:
         return self.feeds.overdue(path, source)
 

@@ -12,7 +12,7 @@ from sidecar.rules.coverage import Run, Span, add_run, difference, to_vouch_for
 from sidecar.rules.entities import DeclarationState, FeedState, declaration_key, feed_key, names_in, source_queue
 from sidecar.rules.identity import Result, count
 from sidecar.rules.messages import Arrival, Declared, Heard
-from sidecar.rules.records import Heartbeat, Outage, digest
+from sidecar.rules.records import Heartbeat, Outage, digest, is_operators_vouch
 from sidecar.rules.rulebook import Path
 
 _REMEMBERED_HEARTBEATS = 64
@@ -41,7 +41,12 @@ class Feeds:
 
     def hole(self, path: str, source: str, pause: int, window: Span) -> Span | None:
         feed = self._current(key := feed_key(path, source)) or FeedState()
-        return to_vouch_for(self._spans(key, feed, pause, window.end), feed.coverage.outages, window)
+        outages = feed.coverage.outages + feed.coverage.losses
+        return to_vouch_for(self._spans(key, feed, pause, window.end), outages, window)
+
+    def loss(self, path: str, source: str, window: Span) -> Span | None:
+        feed = self._current(feed_key(path, source))
+        return feed.coverage.lost_within(window) if feed and feed.coverage.losses else None
 
     def overdue(self, path: str, source: str) -> int:
         feed = self._current(feed_key(path, source))
@@ -76,6 +81,9 @@ class Feeds:
 
     def receive(self, path: Path, arrival: Arrival, record: Heartbeat | Outage, tick: int) -> None:
         source, seen = path.source_name(record.source), digest(record)
+        if type(record) is Outage and record.topic:
+            feed = self._current(feed_key(path.name, source)) or FeedState()
+            record.since = feeds.start_of_loss(path, source, feed, record.since)
         if source not in path.sources:
             is_new = True
         elif record.since is None:
@@ -112,7 +120,8 @@ class Feeds:
             until = record.event_time if is_outage or is_timely else arrival.recorded
             if since <= until:
                 span = Span(ticks.micros(since), ticks.micros(until))
-                self._declared.append(Declared(tick, path.name, source, span, is_outage, seen))
+                by_operator = record.topic if type(record) is Outage else is_operators_vouch(record.event_id)
+                self._declared.append(Declared(tick, path.name, source, span, is_outage, seen, bool(by_operator)))
                 self._urgent = True
             if not (is_new or is_outage):
                 self.note_report(path, source, min(until, arrival.recorded), tick)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from sidecar.rules.messages import Arrival, Refusal
-from sidecar.rules.records import TYPE_NAMES, Decision, Outcome, Policy, Recommendation, Resolution
+from sidecar.rules.records import TYPE_NAMES, Decision, Outage, Outcome, Policy, Recommendation, Resolution
 from sidecar.rules.rulebook import Path, Rulebook
 from sidecar.rules.values import read_value, what_fits
 
@@ -28,6 +28,8 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
             if (given := record.attributes) is not None:
                 kept = {name: given[name] for name in path.attributes if given.get(name) is not None}
                 record.attributes = kept or None
+        elif type(record) is Outage and record.topic:  # It is recorded as of the start of the loss.
+            return None
     if ((type(record) is Outcome and record.day_start) or record.event_time) - arrival.recorded > _FUTURE:
         detail = "Its event_time is over a day after it reached us: check the producer's clock and time unit."
         return refusal(arrival, "future_time", detail)

@@ -26,16 +26,32 @@ class Advice(Struct, frozen=True, gc=False):
 
 def feed_outage(path: str, target: str, source: str, span: Span) -> Advice:
     since, until = ticks.from_micros(span.start), ticks.from_micros(span.end)
-    times = f"--from {_time(since)} --to {_time(until)}"
     return Advice(
         f"The source {source} is not known to have reported throughout the window, so its silence is no evidence. "
-        f"Send what it missed, then run: sidecar vouch --path {shlex.quote(path)} --source {shlex.quote(source)} "
-        f"{times} --reason TEXT. If such pauses are normal, raise max_pause in {_table(path, target, source)}.",
+        f"Send what it missed, then run: {vouch_command(path, source, since, until)}. "
+        f"If such pauses are normal, raise max_pause in {_table(path, target, source)}.",
         target,
         source,
         since,
         until,
     )
+
+
+def lost_input(path: str, target: str, source: str, span: Span) -> Advice:
+    since, until = ticks.from_micros(span.start), ticks.from_micros(span.end)
+    return Advice(
+        f"Input that may have held outcomes of {source}, or actions, was deleted before it was read. "
+        f"Have it sent again, then run: {vouch_command(path, source, since, until)}.",
+        target,
+        source,
+        since,
+        until,
+    )
+
+
+def vouch_command(path: str, source: str, since: datetime, until: datetime) -> str:
+    names = f"--path {shlex.quote(path)} --source {shlex.quote(source)}"
+    return f"sidecar vouch {names} --from {_time(since)} --to {_time(until)} --reason TEXT"
 
 
 def unusable_record(quarantine_ids: list[str]) -> Advice:

@@ -26,6 +26,9 @@ class Facts(Protocol):
     def hole(self, path: str, source: str, pause: int, window: Span) -> Span | None:
         """What the source would have to vouch for, unless it covers the window."""
 
+    def loss(self, path: str, source: str, window: Span) -> Span | None:
+        """What an operator would have to vouch for, if input that bears on the window was lost."""
+
     def overdue(self, path: str, source: str) -> int:
         """The tick from which reports will count that the clock has already passed, or 0 if there are none."""
 

@@ -43,16 +43,25 @@ class Coverage(Struct, array_like=True, gc=False):
     outages: list[Span] = []
     compacted: int = 0
     """How many runs there were after they were last merged."""
+    losses: list[Span] = []
+    """Outages that are on our side: the source may have reported, and its records were lost before we read them."""
 
     def covered(self, pause: int) -> list[Span]:
         runs = (run for run in (*self.runs, *self.coarse_runs) if run.longest_pause <= pause)
         reported = union([*(Span(run.start - pause, run.end) for run in runs), *self.vouched])
-        return difference(reported, union(self.outages)) if self.outages else reported
+        return difference(reported, union(self.outages + self.losses)) if self.outages or self.losses else reported
 
-    def vouch(self, span: Span) -> None:
-        """It mends the outages that it spans whole. Part of one is not enough."""
+    def vouch(self, span: Span, *, by_operator: bool = False) -> None:
+        """It mends the outages that it spans whole. A source cannot know of a loss, so only an operator mends one."""
         self.vouched = union([*self.vouched, span])
         self.outages = [one for one in self.outages if one.start < span.start or one.end > span.end]
+        if by_operator:
+            self.losses = [one for one in self.losses if one.start < span.start or one.end > span.end]
+
+    def lost_within(self, window: Span) -> Span | None:
+        """The span that one vouch would need to mend every loss that touches the window."""
+        inside = [one for one in self.losses if one.start <= window.end and one.end >= window.start]
+        return Span(min(inside).start, max(map(_END, inside))) if inside else None
 
     def shorten_pause(self, pause: int) -> None:
         """Set aside the runs that no longer show enough, so that new reports are not merged into them."""

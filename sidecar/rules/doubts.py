@@ -19,9 +19,12 @@ def feed_outage(
     """A source that was down could have changed the value. Positives get the gap too, or they would be too many."""
     target = path.targets[name]
     window = Span(ticks.micros(decision_time), ticks.micros(window_end))
-    for source_name in target.silent:
-        source = target.sources[source_name]
-        if RANK[source.kind] <= RANK[state]:
+    for source_name, source in target.sources.items():
+        if RANK[source.kind] > RANK[state]:
+            continue
+        if loss := context.facts.loss(path.name, source_name, window):
+            return advice.lost_input(path.name, name, source_name, loss)
+        if source_name in target.silent:
             pause = source.pause(window_end - decision_time) // ticks.MICROSECOND
             if hole := context.facts.hole(path.name, source_name, pause, window):
                 return advice.feed_outage(path.name, name, source_name, hole)

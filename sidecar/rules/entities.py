@@ -113,7 +113,7 @@ class PolicyState(Entity):
 
 
 class Reports(Struct, array_like=True, gc=False):
-    """A source's reports that were recorded within one second, from `first_tick` to `tick`."""
+    """A source's reports that were recorded from `first_tick` to `tick`, which is usually within one second."""
 
     tick: int
     up_to: datetime

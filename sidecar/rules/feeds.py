@@ -5,7 +5,7 @@ Otherwise a heartbeat could overtake the outcome that was sent before it, and a 
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 
 from sidecar.rules import ticks
@@ -18,6 +18,9 @@ from sidecar.rules.records import Heartbeat, Outage
 from sidecar.rules.rulebook import Path
 
 _TICK = attrgetter("tick")
+_MOST_AHEAD = 600
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+"""Where a loss starts when nothing shows that it started later."""
 
 
 def shortest_pause(path: Path, source: str) -> int:
@@ -48,6 +51,8 @@ def note_in_journal(context: Context, arrival: Arrival, record: Heartbeat | Outa
         source=record.source,
         since=record.since,
         reason=record.reason,
+        event_id=record.event_id,
+        topic=record.topic if type(record) is Outage else None,
     )
     context.journal(entry, arrival.path, record.source)
 
@@ -57,14 +62,41 @@ def expect_reports(feed: FeedState, heard: Heard, pause: int) -> None:
     ahead, second = feed.ahead, heard.tick // ticks.PER_SECOND
     at = bisect_left(ahead, second * ticks.PER_SECOND, key=_TICK)
     first_tick = heard.first_tick or heard.tick
-    if at == len(ahead) or ahead[at].tick // ticks.PER_SECOND != second:
+    if at == len(ahead) or (ahead[at].first_tick or ahead[at].tick) // ticks.PER_SECOND > second:
         ahead.insert(at, Reports(heard.tick, heard.up_to, first_tick))
-    reports = ahead[at]
-    reports.tick, reports.up_to = max(reports.tick, heard.tick), max(reports.up_to, heard.up_to)
-    reports.first_tick = min(reports.first_tick or reports.tick, first_tick)
-    for run in heard.runs:
-        add_run(reports.runs, run, pause)
+    _merge(ahead[at], heard, pause)
     feed.latest = max(heard.up_to, feed.latest or heard.up_to)
+    if len(ahead) > _MOST_AHEAD:
+        _coarsen(feed, pause)
+
+
+def _merge(reports: Reports, more: Heard | Reports, pause: int) -> None:
+    reports.first_tick = min(reports.first_tick or reports.tick, more.first_tick or more.tick)
+    reports.tick, reports.up_to = max(reports.tick, more.tick), max(reports.up_to, more.up_to)
+    for run in more.runs:
+        add_run(reports.runs, run, pause)
+
+
+def _coarsen(feed: FeedState, pause: int) -> None:
+    """While the clock is held, reports gather without end. Let more of them count together, which only delays them."""
+    ahead, feed.ahead = feed.ahead, []
+    step = (ahead[-1].tick - ahead[0].tick) // (_MOST_AHEAD // 2) + 1
+    for reports in ahead:
+        if feed.ahead and feed.ahead[-1].tick // step == reports.tick // step:
+            _merge(feed.ahead[-1], reports, pause)
+        else:
+            feed.ahead.append(reports)
+
+
+def start_of_loss(path: Path, source: str, feed: FeedState, unread_since: datetime) -> datetime:
+    """The earliest that an outcome can have happened which reached Kafka after `unread_since`.
+
+    Any outcome may be `grace` late, and a source that reports in batches still owed all since its last report.
+    """
+    targets = [target for target in path.targets.values() if source in target.sources]
+    if any(source in target.silent for target in targets):
+        unread_since = min(unread_since, feed.heard or LONG_AGO)
+    return unread_since - max([target.grace for target in targets], default=timedelta(0))
 
 
 def expect_declaration(feed: FeedState, declared: Declared) -> None:
@@ -96,11 +128,14 @@ def hear(path: Path, source: str, feed: FeedState, tick: int, pause: int) -> boo
     before = [coverage.covered(allowed) for _, _, allowed in windows]
     for run in runs:
         add_run(coverage.runs, run, pause)
+    losses = set(coverage.losses)
     for one in declared:
         if one.is_outage:
-            coverage.outages.append(one.span)
+            (coverage.losses if one.by_operator else coverage.outages).append(one.span)
         else:
-            coverage.vouch(one.span)
+            coverage.vouch(one.span, by_operator=one.by_operator)
+    for loss in sorted(losses.symmetric_difference(coverage.losses)):
+        feed.revisits += _revisits_for_loss(path, source, loss)
     coverage.compact(pause)
     feed.heard = max(filter(None, [feed.heard, *(one.up_to for one in reports)]), default=None)
     for (name, window, allowed), was in zip(windows, before, strict=True):
@@ -110,6 +145,13 @@ def hear(path: Path, source: str, feed: FeedState, tick: int, pause: int) -> boo
             if ends.start <= ripe:
                 feed.revisits.append(Revisit(mature_queue(path.name, name), ends.start, min(ends.end, ripe)))
     return not routine
+
+
+def _revisits_for_loss(path: Path, source: str, loss: Span) -> Iterator[Revisit]:
+    """A loss bears on every source, whether or not its silence is read."""
+    for name, window in sorted({item for windows in path.eras for item in windows.items()}):
+        if source in path.targets[name].sources:
+            yield Revisit(mature_queue(path.name, name), loss.start, loss.end + window // ticks.MICROSECOND)
 
 
 def _window_ends_touched(was: list[Span], now: list[Span], declared: list[Declared], window: int) -> Iterator[Span]:
@@ -133,6 +175,7 @@ def absorb(feed: FeedState, former: FeedState, pause: int) -> None:
     feed.coverage.coarse_runs += former.coverage.coarse_runs
     feed.coverage.vouched = union(feed.coverage.vouched + former.coverage.vouched)
     feed.coverage.outages += former.coverage.outages
+    feed.coverage.losses += former.coverage.losses
     feed.heard = max(filter(None, (feed.heard, former.heard)), default=None)
     feed.latest = max(filter(None, (feed.latest, former.latest)), default=None)
     for one in former.ahead:

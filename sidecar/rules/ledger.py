@@ -158,4 +158,7 @@ class JournalEntry(Struct, kw_only=True):
     quarantine_id: str | None = None
     reason: str | None = None
     """In the words of whoever vouched, declared the outage or dismissed the entry."""
+    event_id: str | None = None
+    topic: str | None = None
+    """For an outage that `sidecar accept-loss` declared: the input topic in which records were lost."""
     format: int = FORMAT

@@ -122,6 +122,8 @@ class Declared(_Message, tag=7):
     span: Span
     is_outage: bool
     digest: int
+    by_operator: bool = False
+    """An accepted loss of input, or a vouch that can mend one."""
 
 
 @final

@@ -99,6 +99,14 @@ class Outcome(OutcomeFields, array_like=True, tag=4):
     """If it was dated by a day alone: that day's first moment. Its `event_time` is then the day's last."""
 
 
+OPERATOR_VOUCH = "vouch-"
+"""How the `event_id` starts of a heartbeat that `sidecar vouch` sends."""
+
+
+def is_operators_vouch(event_id: str | None) -> bool:
+    return event_id is not None and event_id.startswith(OPERATOR_VOUCH)
+
+
 @final
 class Heartbeat(Event, array_like=True, tag=5):
     source: str
@@ -114,6 +122,8 @@ class Outage(Event, array_like=True, tag=9):
     source: str
     since: datetime
     reason: str | None = None
+    topic: str | None = None
+    """Set when the sidecar declares it: the input topic in which records were lost."""
 
 
 @final

@@ -202,10 +202,10 @@ class Story:
         view, unlisted = view_of(target, state.decision.record if state.decision else None, state.actions, window_end)
         readings = evidence.readings(target, silence_speaks=view is View.OPEN)
         would_be, reading = observe(target, readings, blocked=view is not View.OPEN)
-        if target.silent and (
-            outage := doubts.feed_outage(context, path, name, would_be, self.decision_time, window_end)
-        ):
+        if outage := doubts.feed_outage(context, path, name, would_be, self.decision_time, window_end):
             gaps["feed_outage"] = outage
+            if not target.silent:  # Such a label is in no queue otherwise, and a vouch must find it.
+                self.waits.append((mature_queue(path.name, name), ticks.micros(window_end)))
             self.overdue = max(self.overdue, context.facts.overdue(path.name, outage.source or ""))
         if (state.unusable or state.outcomes or state.strays) and (
             unusable := doubts.unusable_record(path, name, self.decision_id, state)

@@ -29,6 +29,8 @@ class InputPosition(Struct, array_like=True):
     offset: int | None
     """The next to forward, or None to start at the beginning."""
     read: int = BEGINNING
+    topic_id: str | None = None
+    """Of the topic that the offset is in. None if the broker, or the release that stored this, gave none."""
 
 
 class Checkpoint(Struct):

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from sidecar.errors import require_format
 from sidecar.settings.kafka import KafkaSettings
+from sidecar.stream.input_problems import InputProblem
 from sidecar.stream.reading import TopicReader
 
 FORMAT = 1
@@ -17,6 +18,9 @@ class InputReport(Struct):
     partition: int
     read_up_to: datetime | None
     lag: int
+    problem: InputProblem | None = None
+    topic_id: str | None = None
+    offset: int | None = None
 
 
 class ClockReport(Struct):
@@ -30,6 +34,11 @@ class ClockReport(Struct):
     open_decisions: int
     unrevised_decisions: int = 0
     """Those that a change of rules has yet to reach."""
+    clock_offset_s: float | None = None
+    """How far its worker's clock is ahead of the broker's, if that is too far for it to go on."""
+    chunks_sent: list[int] = []
+    chunks_applied: list[int] = []
+    """To and from each partition."""
     format: int = FORMAT
 
 

@@ -3,51 +3,64 @@
 import logging
 import time
 from collections import defaultdict
-from contextlib import suppress
 from datetime import datetime
 from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
 from xxhash import xxh3_64_intdigest
 
-from sidecar.errors import SidecarError
 from sidecar.intake.reader import Reader, Unavailable
 from sidecar.join.routing import Letter, encode_message, key_of, partition_of
 from sidecar.rules import admission, ticks
+from sidecar.rules.feeds import LONG_AGO
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import NATIVE_TOPICS, Erasure, Origin, Policy, Resolution
 from sidecar.settings import Settings
+from sidecar.stream import losses
 from sidecar.stream.checkpoint import InputPosition
+from sidecar.stream.fetcher import Fetcher
 from sidecar.stream.input_partition import InputPartition
-from sidecar.stream.reading import Place, new_consumer
+from sidecar.stream.input_problems import InputProblem
+from sidecar.stream.reading import Place
 from sidecar.stream.survey import Survey, input_topics
 
 _log = logging.getLogger(__name__)
-_FETCH = 3000
-_LOW, _HIGH = 700, 3000
-_HIGH_BYTES = 4 << 20
-_FORWARD = 800
-"""At most, from one input partition in one batch."""
+_FORWARD, _FORWARD_BYTES = 800, 1 << 20
+"""At most, from one input partition in one batch. The bytes are those that the records decode to."""
+_CLOCK_HELD_S = 3.0
+"""A clock that has not moved for this long is not catching up, so the inputs stop waiting for it."""
+_REGISTRY_RETRY_S = 2.0
 _SPECIAL = frozenset([Policy, Erasure, Resolution])
 _Routed = dict[int, list[tuple[datetime, Letter]]]
 
 
+class Blocked(NamedTuple):
+    topic: str
+    partition: int
+    """Negative for the whole topic."""
+    problem: InputProblem
+
+    def describe(self) -> str:
+        return self.problem.describe(self.topic, self.partition)
+
+
 class Inputs:
     def __init__(self, settings: Settings, partition: int, positions: list[InputPosition], read: int) -> None:
-        self._kafka = kafka = settings.kafka
-        self._partition = partition
-        self._sources: dict[str, str | int] = {kafka.topic(name): at for at, name in enumerate(NATIVE_TOPICS)}
+        self._settings, self._kafka, self._partition = settings, settings.kafka, partition
+        self._sources: dict[str, str | int] = {self._kafka.topic(name): at for at, name in enumerate(NATIVE_TOPICS)}
         self._readers = dict.fromkeys(self._sources, Reader(settings))
         self._readers |= {topic: Reader(settings, names) for topic, names in settings.input_topics().items()}
         self._mapped = set(settings.input_topics())
         self._positions = {(position.topic, position.partition): position for position in positions}
-        self._consumer = new_consumer(
-            kafka, "intake", max_partition_fetch_bytes=256 << 10, queued_max_messages_kbytes=1024
-        )
         self._survey: Survey | None = None
-        self._unreadable: list[str] = []
+        self._clock, self._clock_moved_s = ticks.BEGINNING, time.monotonic()
+        self._registry_failed_s = 0.0
         self.active: dict[Place, InputPartition] = {}
+        self.fetcher = Fetcher(self._kafka, self.active)
+        self.unreadable: list[Blocked] = []
+        """Whole topics, which hold the clock in every partition."""
+        self.blocked: list[Blocked] = []
+        """Those, and the partitions of its own that hold the clock."""
         self.read = read
         """Every record of these inputs up to this tick has been forwarded."""
 
@@ -56,102 +69,118 @@ class Inputs:
         """Those of removed inputs too, which go on from there if they are added again."""
         return list(self._positions.values())
 
-    @property
-    def unreadable(self) -> list[str]:
-        """Topics that hold the clock because they are absent, or newer settings than this worker's map them."""
-        return self._unreadable
-
     def follow(self, survey: Survey) -> None:
         if survey is self._survey:
             return
         self._survey, topics = survey, input_topics(self._kafka, survey.version)
-        unreadable = [topic for topic in topics if topic in survey.absent or topic not in self._readers]
-        if unreadable and unreadable != self._unreadable and self._partition == 0:
-            _log.warning("inputs that are absent or unmapped hold the clock", extra={"topics": unreadable})
-        self._unreadable = unreadable
-        for place in [place for place in self.active if place[0] not in topics]:
-            self._assign(place, self.active.pop(place), False)
-        for place, end in survey.ends.items():
-            if place[0] in topics and place[0] in self._readers and self._owner(*place) == self._partition:
-                if place not in self.active:
-                    position = self._positions.setdefault(place, InputPosition(*place, None))
-                    position.read = max(position.read, self.read)
-                    self.active[place] = InputPartition(position)
-                if end is not None:
-                    self.active[place].aim(2 * survey.time_us + 1, end)
+        self.unreadable = [
+            Blocked(topic, -1, InputProblem.ABSENT if topic in self._readers else InputProblem.UNMAPPED)
+            for topic in topics
+            if topic not in survey.topic_ids or topic not in self._readers
+        ]
+        readable = set(topics) - {one.topic for one in self.unreadable}
+        for place in [place for place in self.active if place[0] not in readable]:
+            self.fetcher.release(self.active.pop(place))
+        for place in [*survey.ends, *self._positions]:  # A topic that is made again may have fewer partitions.
+            if place[0] in readable and place not in self.active and self._owner(*place) == self._partition:
+                self._activate(place, survey)
+        for place, one in self.active.items():
+            self._compare(place, one, survey)
+        self._note_blocked()
 
     def _owner(self, topic: str, partition: int) -> int:
         """Native topics keyed alike meet in one intake, so that a decision's records travel together."""
         spread = 0 if topic in self._sources else xxh3_64_intdigest(topic.encode())
         return (spread + partition) % self._kafka.partitions
 
-    def fetch(self, timeout_s: float) -> None:
-        for place, one in self.active.items():
-            if one.assigned and (len(one.messages) > _HIGH or one.bytes > _HIGH_BYTES):
-                self._assign(place, one, False)
-            elif not one.assigned and len(one.messages) < 2 * _LOW and one.bytes < _HIGH_BYTES // 2:
-                self._assign(place, one, True)
-        if any(one.assigned and len(one.messages) < _LOW for one in self.active.values()):
-            self._take(self._consumer.consume(_FETCH, timeout_s))
-        else:
-            time.sleep(timeout_s)
+    def _activate(self, place: Place, survey: Survey) -> None:
+        """A partition that was added while the ledger ran starts at 0, so that it cannot expire unnoticed."""
+        topic, partition = place
+        first = survey.version.first_seen.get(topic)
+        start = 0 if first and partition >= first.partitions else None
+        topic_id = first.topic_id if first and start is None else None
+        position = self._positions.setdefault(place, InputPosition(topic, partition, start, topic_id=topic_id))
+        position.read = max(position.read, self.read)
+        self.active[place] = InputPartition(position)
 
-    def _assign(self, place: Place, one: InputPartition, wanted: bool) -> None:
-        if wanted:
-            self._consumer.incremental_assign(
-                [TopicPartition(*place, one.fetched if one.located else OFFSET_BEGINNING)]
-            )
-        elif one.assigned:
-            self._consumer.incremental_unassign([TopicPartition(*place)])
-        one.assigned = wanted
+    def _compare(self, place: Place, one: InputPartition, survey: Survey) -> None:
+        position, topic_id = one.position, survey.topic_ids[place[0]]
+        position.topic_id = position.topic_id or topic_id
+        if topic_id not in (None, position.topic_id) and one.loss_reason is None:
+            one.discard()
+            one.fault = InputProblem.REPLACED
+        if one.is_lost and not one.messages and (reason := survey.version.accepted_loss(position)) is not None:
+            one.resume_after_loss(reason)
+            self.fetcher.reconnect()
+        if place[0] in survey.compacted and not one.is_lost:
+            one.fault = InputProblem.COMPACTED
+        elif one.fault is InputProblem.COMPACTED:
+            one.fault = None
+        if not one.is_lost:
+            one.surveyed(survey.tick, survey.ends.get(place))
 
-    def _take(self, messages: list[Any]) -> None:
-        active, now_ms = self.active, time.time_ns() // 1_000_000
-        for message in messages:
-            one, error = active.get((message.topic(), message.partition())), message.error()
-            if error is None:
-                if one and (offset := message.offset()) >= one.fetched:
-                    one.fetched, one.located = offset + 1, True
-                    one.messages.append(message)
-                    stamp = message.timestamp()[1]
-                    one.times_ms.append(stamp if stamp >= 0 else now_ms)
-                    one.bytes += len(message)
-            elif error.code() == KafkaError._PARTITION_EOF:
-                if one:
-                    one.fetched, one.located = max(one.fetched, message.offset()), True
-            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise SidecarError(
-                    f"topic {message.topic()} partition {message.partition()} no longer has the offset at which to "
-                    f"go on, so records were lost to retention or the topic was replaced: {error.str()}"
-                )
-            elif error.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION):
-                raise KafkaException(error)
+    def _note_blocked(self) -> None:
+        own = [Blocked(*place, problem) for place, one in self.active.items() if (problem := one.problem)]
+        for new in [one for one in own + (self.unreadable if self._partition == 0 else []) if one not in self.blocked]:
+            extra = {"topic": new.topic, "problem": new.problem}
+            _log.warning("the clock is held by %s", new.describe(), extra=extra)
+        self.blocked = self.unreadable + own
 
     def forward(self, clock: int) -> dict[int, list[Letter]]:
         """Take the next records, by the partition that each is for, and move `read`."""
-        if self._survey is None:
+        if (survey := self._survey) is None:
             return {}
         routed: _Routed = defaultdict(list)
-        surveyed, now_ms = 2 * self._survey.time_us + 1, time.time_ns() // 1_000_000
-        inputs = list(self.active.values())
-        for one in inputs:
-            one.update_mark(surveyed, now_ms)
-        free = [one for one in inputs if not one.is_too_far_ahead(clock)]
+        now_ms = time.time_ns() // 1_000_000
+        for place, one in list(self.active.items()):
+            if one.loss_reason is not None and (one.located or place not in survey.ends):
+                self._declare_loss(place, one, one.loss_reason, survey, routed)
+            one.update_watermark(survey.tick)
+        free = self._free(clock)
         horizons = [one.horizon_ms(now_ms) for one in free]
-        horizons += [max(one.times_ms[:_FORWARD]) for one in free if len(one.times_ms) > _FORWARD]
+        horizons += [max(one.times_ms[:_FORWARD]) for one in free if len(one.times_ms) > _FORWARD and not one.fault]
         horizon = min(horizons, default=now_ms)
         for one in free:
             one.forwarded(self._route(one, horizon, now_ms, routed), now_ms)
-            one.update_mark(surveyed, now_ms)
-        if not self._unreadable:
-            self.read = max(self.read, min([one.position.read for one in inputs], default=surveyed))
+            one.update_watermark(survey.tick)
+        if not self.unreadable:
+            self.read = max(self.read, min([one.position.read for one in self.active.values()], default=survey.tick))
         return {to: [letter for _, letter in sorted(timed, key=itemgetter(0))] for to, timed in routed.items()}
+
+    def _free(self, clock: int) -> list[InputPartition]:
+        """The partitions whose records may be forwarded now."""
+        now_s = time.monotonic()
+        if clock != self._clock:
+            self._clock, self._clock_moved_s = clock, now_s
+        is_held, free = now_s - self._clock_moved_s > _CLOCK_HELD_S, []
+        for one in self.active.values():
+            if one.fault is InputProblem.NO_SCHEMA and now_s - self._registry_failed_s < _REGISTRY_RETRY_S:
+                continue
+            if one.fault is not InputProblem.COMPACTED and (not one.is_too_far_ahead(clock) or is_held):
+                free.append(one)
+        return free
+
+    def _declare_loss(self, place: Place, one: InputPartition, reason: str, survey: Survey, routed: _Routed) -> None:
+        """The outages commit together with the position that skips the loss."""
+        position, stamp_ms = one.position, one.broker_stamp_ms()
+        since_us = max(position.read // 2 + 1, ticks.micros(LONG_AGO))
+        until_us = 1000 * (stamp_ms + 1) if stamp_ms and 1000 * stamp_ms > since_us else time.time_ns() // 1000
+        span = ticks.from_micros(since_us), ticks.from_micros(until_us)
+        origin = Origin(*place, position.offset or 0)
+        for outage in losses.outages(self._settings, survey.version.rules, origin, *span, reason):
+            key = key_of(outage)
+            routed[partition_of(key, self._kafka.partitions)].append((outage.recorded, (key, encode_message(outage))))
+        _log.warning("an accepted loss is skipped", extra={"topic": place[0], "partition": place[1]})
+        one.loss_reason, position.topic_id = None, survey.topic_ids[place[0]]
+        if place not in survey.ends:
+            self.fetcher.release(self.active.pop(place))
+            del self._positions[place]
 
     def _route(self, one: InputPartition, horizon_ms: int, now_ms: int, routed: _Routed) -> int:
         topic, partition = one.position.topic, one.position.partition
         read, source, mapped = self._readers[topic].read, self._sources.get(topic, topic), topic in self._mapped
         earliest_us, partitions = one.position.read // 2 + 1, self._kafka.partitions
-        count, last_ms, recorded = 0, None, ticks.EPOCH
+        count, size, last_ms, recorded = 0, 0, None, ticks.EPOCH
         for message, time_ms in zip(one.messages[:_FORWARD], one.times_ms, strict=False):
             if time_ms != last_ms:
                 if horizon_ms < time_ms <= now_ms:
@@ -164,34 +193,37 @@ class Inputs:
                 else:
                     items = read(message.value(), origin, recorded)
             except Unavailable as error:
-                _log.warning("an input waits", extra={"topic": topic, "cause": str(error)})
-                time.sleep(1)
-                break
+                if one.fault is None:
+                    _log.warning("an input waits", extra={"topic": topic, "cause": str(error)})
+                    one.fault = InputProblem.NO_SCHEMA
+                self._registry_failed_s = time.monotonic()
+                return count
             count += 1
             for item in items:
                 if type(item) is Refusal or type(item.record) in _SPECIAL:
-                    self._route_special(item, topic, routed)
+                    size += self._route_special(item, topic, routed)
                 else:
-                    key = key_of(item)
-                    routed[partition_of(key, partitions)].append((item.recorded, (key, encode_message(item))))
+                    key, encoded = key_of(item), encode_message(item)
+                    routed[partition_of(key, partitions)].append((item.recorded, (key, encoded)))
+                    size += len(encoded)
+            if size > _FORWARD_BYTES:
+                break
+        if count and one.fault is InputProblem.NO_SCHEMA:
+            one.fault = None
         return count
 
-    def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> None:
+    def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> int:
+        """Return the bytes routed."""
         kafka, control = self._kafka, self._kafka.topic("control")
         everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)
         if isinstance(item, Arrival) and not everywhere and topic != control:
             item = admission.refusal(item, "invalid", f"A record of this type is taken only from topic {control}.")
-        key = key_of(item)
+        key, encoded = key_of(item), encode_message(item)
         owner = partition_of(key, kafka.partitions) if key else self._partition
-        for partition in range(kafka.partitions) if everywhere else [owner]:
-            routed[partition].append((item.recorded, (key, encode_message(item))))
-
-    def mirror_offsets(self) -> None:
-        """For lag tools only. The offsets that count are in the checkpoint."""
-        offsets = [TopicPartition(*place, one.position.offset or 0) for place, one in self.active.items()]
-        if offsets:
-            with suppress(KafkaException):
-                self._consumer.commit(offsets=offsets, asynchronous=True)
+        receivers = range(kafka.partitions) if everywhere else [owner]
+        for partition in receivers:
+            routed[partition].append((item.recorded, (key, encoded)))
+        return len(encoded) * len(receivers)
 
     def close(self) -> None:
-        self._consumer.close()
+        self.fetcher.close()

@@ -5,19 +5,25 @@ Workers apply the newest version here, whatever their own settings say, so a rol
 
 import logging
 import uuid
+from collections.abc import Callable
 
 import msgspec
 from confluent_kafka import Producer
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.errors import SidecarError, require_format
 from sidecar.join.routing import HASH
 from sidecar.privacy import Privacy
+from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.rules.rulebook import Rulebook
 from sidecar.settings import Settings
 from sidecar.settings.kafka import KafkaSettings
 from sidecar.settings.paths import digest_of
-from sidecar.stream.reading import LIBRDKAFKA, TopicReader
+from sidecar.stream.checkpoint import InputPosition
+from sidecar.stream.losses import AcceptedLoss
+from sidecar.stream.reading import LIBRDKAFKA, TopicReader, watermarks
+from sidecar.stream.topic_ids import Described, describe_topics, irreplaceable_topics, replaced, require_same_topics
 
 FORMAT = 2
 _log = logging.getLogger(__name__)
@@ -41,6 +47,15 @@ class Version(Struct, frozen=True):
     """The users' own topics."""
     case_pseudonyms: str
     """Changes when the same case id would be stored differently."""
+    own_topic_ids: dict[str, str | None] = {}
+    first_seen: dict[str, Described] = {}
+    """Each input topic as it was when it became an input of the ledger."""
+    losses: tuple[AcceptedLoss, ...] = ()
+
+    def accepted_loss(self, position: InputPosition) -> str | None:
+        """The operator's reason, if the loss at this position has been accepted."""
+        wanted = (position.topic, position.partition, position.topic_id, position.offset)
+        return next((a.reason for a in self.losses if (a.topic, a.partition, a.topic_id, a.offset) == wanted), None)
 
 
 class Meta:
@@ -64,12 +79,15 @@ class Meta:
         rules, topics = settings.rulebook(), tuple(sorted(settings.input_topics()))
         pseudonyms = Privacy(settings).case_fingerprint
         fingerprint = digest_of([rules.digest, topics, pseudonyms, settings.revision])
-        self.refresh()
+        inputs = [*map(self._kafka.topic, NATIVE_TOPICS), *topics]
+        found = self._refresh_and_verify(inputs)
         while not any(v.fingerprint == fingerprint or v.revision > settings.revision for v in self.versions):
             last = self.versions[-1] if self.versions else None
             self._check(last)
             if last and last.case_pseudonyms != pseudonyms and not settings.privacy.accept_key_change:
                 raise SidecarError(_OTHER_PSEUDONYMS)
+            if absent := [topic for topic in topics if topic not in found and not (last and topic in last.topics)]:
+                raise SidecarError(f"the input topic {absent[0]} does not exist, or may not be read")
             proposal = Version(
                 format=FORMAT,
                 number=len(self.versions) + 1,
@@ -81,9 +99,13 @@ class Meta:
                 rules=rules.after(last.rules) if last else rules,
                 topics=topics,
                 case_pseudonyms=pseudonyms,
+                own_topic_ids=last.own_topic_ids if last else {},
+                first_seen=last.first_seen if last else {},
+                losses=last.losses if last else (),
             )
-            self._write(proposal)
+            self._write(self._with_topics(proposal, found))
             self.refresh()
+        self._amend(lambda version: self._with_topics(version, found))  # Format 1 did not note them.
         self._check(self.versions[-1])
         if self.versions[-1].case_pseudonyms != pseudonyms:
             raise SidecarError(_OTHER_PSEUDONYMS + ", and raise `revision`")
@@ -92,6 +114,41 @@ class Meta:
                 "these settings have been superseded, and the newer rules apply: to go back, raise `revision`",
                 extra={"rules": self.versions[-1].rules.digest, "revision": self.versions[-1].revision},
             )
+
+    def accept(self, losses: list[AcceptedLoss]) -> None:
+        self.refresh()
+        self._amend(lambda version: replace(version, losses=tuple(dict.fromkeys([*version.losses, *losses]))))
+
+    def verify_topics(self) -> None:
+        """Raise if one of our own topics is not the one that the ledger was written to."""
+        known = self.versions[-1].own_topic_ids
+        require_same_topics(known, describe_topics(self._reader.admin, irreplaceable_topics(self._kafka)))
+
+    def _refresh_and_verify(self, inputs: list[str]) -> dict[str, Described]:
+        """Return what Kafka has of our own topics and these inputs."""
+        admin, changelog = self._reader.admin, self._kafka.topic("changelog")
+        found = describe_topics(admin, [*irreplaceable_topics(self._kafka), *inputs])
+        partitions = found[changelog].partitions if changelog in found else 0
+        places = [(changelog, partition) for partition in range(partitions)]
+        has_state = bool(places) and any(watermarks(admin, places).values())
+        self.refresh()  # Only now: a version is written before any state is.
+        if self.versions:
+            require_same_topics(self.versions[-1].own_topic_ids, found)
+        elif has_state:
+            raise replaced(self.topic)
+        return found
+
+    def _with_topics(self, version: Version, found: dict[str, Described]) -> Version:
+        own = irreplaceable_topics(self._kafka)
+        ids = {topic: one.topic_id for topic, one in found.items() if topic in own}
+        inputs = {topic: one for topic, one in found.items() if topic not in own}
+        return replace(version, own_topic_ids=ids | version.own_topic_ids, first_seen=inputs | version.first_seen)
+
+    def _amend(self, change: Callable[[Version], Version]) -> None:
+        """Add a version with the same rules, unless the newest already has the change."""
+        while (changed := change(self.versions[-1])) != self.versions[-1]:
+            self._write(replace(changed, format=FORMAT, number=changed.number + 1))
+            self.refresh()
 
     def _check(self, version: Version | None) -> None:
         if version and (version.partitions, version.hash) != (self._kafka.partitions, HASH):

@@ -25,8 +25,11 @@ class Stalled(SidecarError):
     """Kafka did not answer in time. It may later."""
 
 
-def new_consumer(kafka: KafkaSettings, group: str, **config: Any) -> Consumer:
-    """It joins no group and commits nothing by itself, and an offset that has expired is an error."""
+def new_consumer(kafka: KafkaSettings, group: str, fetch_bytes: int = 64 << 10, **config: Any) -> Consumer:
+    """It joins no group and commits nothing by itself, and an offset that has expired is an error.
+
+    `fetch_bytes` is as compressed, and a broker sends a larger batch all the same. LZ4 expands up to 255 times.
+    """
     fixed = {
         "group.id": kafka.topic(group),
         "enable.auto.commit": False,
@@ -35,6 +38,10 @@ def new_consumer(kafka: KafkaSettings, group: str, **config: Any) -> Consumer:
         "isolation.level": "read_committed",
         "auto.offset.reset": "error",
         "fetch.wait.max.ms": 100,
+        "fetch.max.bytes": fetch_bytes,
+        "max.partition.fetch.bytes": fetch_bytes,
+        "message.max.bytes": fetch_bytes,  # The client refuses a fetch that is smaller than this.
+        "receive.message.max.bytes": 100_000_000,
         "fetch.queue.backoff.ms": 10,
         "queued.max.messages.kbytes": 4096,
         "reconnect.backoff.max.ms": 1000,
@@ -74,7 +81,7 @@ class TopicReader:
     """A context manager. Each `read` sees everything that was committed before it began."""
 
     def __init__(self, kafka: KafkaSettings, admin: AdminClient) -> None:
-        self._admin = admin
+        self.admin = admin
         self._consumer = new_consumer(kafka, "reader", fetch_wait_max_ms=20)
         self.ends: dict[int, int] = {}
         """For each partition, the offset from which a later read goes on."""
@@ -95,15 +102,15 @@ class TopicReader:
         """Yield each partition's messages in order, from `starts` or else from the beginning."""
         try:
             if partitions is None:
-                found = self._admin.list_topics(timeout=_TIMEOUT_S).topics.get(topic)
+                found = self.admin.list_topics(timeout=_TIMEOUT_S).topics.get(topic)
                 if found is None:
                     raise SidecarError(
                         f"topic {topic} does not exist: check kafka.prefix, and that the sidecar has run"
                     )
                 partitions = list(found.partitions)
             places = [(topic, partition) for partition in partitions]
-            self.ends = {place[1]: end for place, end in watermarks(self._admin, places).items()}
-            firsts = {place[1]: first for place, first in watermarks(self._admin, places, high=False).items()}
+            self.ends = {place[1]: end for place, end in watermarks(self.admin, places).items()}
+            firsts = {place[1]: first for place, first in watermarks(self.admin, places, high=False).items()}
         except KafkaException as failure:
             raise Stalled(f"cannot read topic {topic}: {failure.args[0].str()}") from None
         starts = firsts | dict(starts or {})
@@ -112,7 +119,8 @@ class TopicReader:
         moved = time.monotonic()
         while left:
             alive()
-            messages = self._consumer.consume(500, 0.02)
+            # To wait for many would let them gather without a bound on their bytes.
+            messages = self._consumer.consume(500, 0) or self._consumer.consume(1, 0.02)
             if messages:
                 moved = time.monotonic()
             elif time.monotonic() - moved > _STALL_S:

@@ -23,7 +23,7 @@ from sidecar.stream import checkpoint
 from sidecar.stream.chunks import Marks, encode_chunks
 from sidecar.stream.clock import ClockReport, InputReport
 from sidecar.stream.inbox import Inbox
-from sidecar.stream.inputs import Inputs
+from sidecar.stream.inputs import Blocked, Inputs
 from sidecar.stream.meta import Meta
 from sidecar.stream.reading import TopicReader, watermarks
 from sidecar.stream.restore import restore
@@ -63,7 +63,9 @@ class Session(ExitStack):
         super().__init__()
         self._shared, self._partition, self._inbox = shared, partition, inbox
         self._kafka = shared.settings.kafka
-        self._committed = self._reported = self._mirrored = 0.0
+        self._reported = self._mirrored = 0.0
+        self.committed_s = 0.0
+        """When a batch was last committed and saved, by the monotonic clock."""
         self._backlog = False
         self._complete = ticks.BEGINNING
         """Every deadline up to this tick has fired."""
@@ -75,6 +77,7 @@ class Session(ExitStack):
         encode = shared.codec.encode if shared.codec.avro else None
         self._transactions = self.enter_context(closing(Transactions(kafka, partition, encode)))
         self._transactions.fence()
+        shared.meta.verify_topics()
         self._store = RedisStore(shared.redis, kafka.prefix, shared.meta.versions[0].ledger_id, partition)
         with TopicReader(kafka, shared.admin) as reader:
             lacked = restore(self._store, reader, kafka.topic("changelog"), partition, alive)
@@ -106,6 +109,10 @@ class Session(ExitStack):
         shared.metrics.add({("restores",): 1} if lacked else {})
         _log.info("partition is running", extra={"partition": partition, "changes_restored": lacked})
 
+    @property
+    def blocked_inputs(self) -> list[Blocked]:
+        return self._inputs.blocked
+
     def step(self) -> None:
         engine, at, inputs = self._engine, self._at, self._inputs
         if survey := self._shared.surveyor.latest:
@@ -114,13 +121,14 @@ class Session(ExitStack):
                 at.version = survey.version.number
             if survey.version.number == at.version:
                 inputs.follow(survey)
-        inputs.fetch(0 if self._backlog else _BATCH_S)
+        inputs.fetcher.fetch(0 if self._backlog else _BATCH_S)
         with take_turn() as turn:
             self._work(turn)
 
     def _work(self, turn: ExitStack) -> None:
         engine, at, inputs = self._engine, self._at, self._inputs
-        routed = {} if self._inbox.is_full else inputs.forward(engine.context.tick)
+        must_wait = self._inbox.is_full or self._shared.surveyor.clock_offset_s is not None
+        routed = {} if must_wait else inputs.forward(engine.context.tick)
         busy = self._inbox.apply(engine, at)
         self._inbox.rewind_if_starved(at)
         arrived = engine.advance(min(sender.marks.answered for sender in at.senders), _DEADLINES_AT_ONCE)
@@ -133,11 +141,11 @@ class Session(ExitStack):
             answered=min(sender.marks.told for sender in at.senders),
         )
         forwarded = sum(map(len, routed.values()))
-        behind = any(one.lag > 1000 for one in inputs.active.values())
+        behind = any(one.has_backlog for one in inputs.active.values())
         self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or (busy and self._inbox.is_full)
         moved = marks != at.marks or engine.context.tick != at.progress.tick
         wait_s = 0 if behind and moved else _IDLE_S if moved else 2 * _REPORT_S
-        if forwarded or busy or sweeping or engine.state.unsaved or time.monotonic() - self._committed > wait_s:
+        if forwarded or busy or sweeping or engine.state.unsaved or time.monotonic() - self.committed_s > wait_s:
             self._commit(routed, marks, turn)
 
     def _commit(self, routed: dict[int, list[Letter]], marks: Marks, turn: ExitStack) -> None:
@@ -165,12 +173,12 @@ class Session(ExitStack):
         # 3. A crash before this is mended from the changelog.
         self._store.save(batch.changes, Position(offset, time.time_ns() // 1_000_000))
 
-        self._committed = time.monotonic()
-        metrics.commit_seconds.observe(self._committed - started)
+        self.committed_s = time.monotonic()
+        metrics.commit_seconds.observe(self.committed_s - started)
         metrics.partitions[self._partition] = self._view()
         if started - self._mirrored > _MIRROR_S:
             self._mirrored = started
-            self._inputs.mirror_offsets()
+            self._inputs.fetcher.mirror_offsets()
 
     def _view(self) -> PartitionView:
         view = PartitionView.of(self._engine)
@@ -186,8 +194,11 @@ class Session(ExitStack):
 
     def _report(self) -> bytes:
         self._reported, context = time.monotonic(), self._engine.context
-        inputs = [InputReport(*place, _time(one.position.read), one.lag) for place, one in self._inputs.active.items()]
-        inputs += [InputReport(topic, -1, _time(self._inputs.read), 0) for topic in self._inputs.unreadable]
+        inputs, read = [], _time(self._inputs.read)
+        for place, one in self._inputs.active.items():
+            at = one.position
+            inputs.append(InputReport(*place, _time(at.read), one.lag, one.problem, at.topic_id, at.offset))
+        inputs += [InputReport(one.topic, -1, read, 0, one.problem) for one in self._inputs.unreadable]
         report = ClockReport(
             partition=self._partition,
             partitions=self._kafka.partitions,
@@ -198,6 +209,9 @@ class Session(ExitStack):
             log_lag=self._log_lag(),
             open_decisions=int(sum(count for key, count in context.levels.items() if key[0] == "open_decisions")),
             unrevised_decisions=self._at.progress.unrevised,
+            clock_offset_s=self._shared.surveyor.clock_offset_s,
+            chunks_sent=self._at.sent,
+            chunks_applied=[sender.number for sender in self._at.senders],
         )
         return msgspec.json.encode(report)
 

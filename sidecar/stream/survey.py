@@ -3,26 +3,27 @@
 import time
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient
 
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.settings.kafka import KafkaSettings
+from sidecar.stream.broker_clock import TOLERANCE_S, BrokerClock
 from sidecar.stream.meta import Meta, Version
 from sidecar.stream.reading import Place, high_watermarks
-
-_NOT_THERE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+from sidecar.stream.topic_ids import describe_topics, irreplaceable_topics, require_same_topics
 
 
 @dataclass(frozen=True)
 class Survey:
-    time_us: int
+    tick: int
     """Noted before anything was asked, so whatever reached Kafka by then lies below the ends."""
     version: Version
     ends: dict[Place, int | None]
     """Every partition of the inputs and the log. None where the leader did not answer."""
-    absent: tuple[str, ...]
-    """Input topics that Kafka does not have."""
+    topic_ids: dict[str, str | None]
+    """Of the input topics that Kafka has."""
+    compacted: frozenset[str]
+    """Input topics that are compacted, and may not be."""
 
 
 def input_topics(kafka: KafkaSettings, version: Version) -> list[str]:
@@ -32,28 +33,33 @@ def input_topics(kafka: KafkaSettings, version: Version) -> list[str]:
 class Surveyor:
     def __init__(self, kafka: KafkaSettings, admin: AdminClient, meta: Meta) -> None:
         self._kafka, self._admin, self._meta = kafka, admin, meta
+        self._broker_clock = BrokerClock(kafka)
+        self._answered_s: float | None = None
         self.latest: Survey | None = None
+        self.compacted: frozenset[str] = frozenset()
+        self.clock_offset_s: float | None = None
+        """How far this machine's clock is ahead of the broker's, while that is too far to trust either."""
 
     @property
     def age_s(self) -> float:
-        return time.time() - self.latest.time_us / 1e6 if self.latest else float("inf")
+        """Since Kafka last answered."""
+        return float("inf") if self._answered_s is None else time.monotonic() - self._answered_s
 
     def run(self) -> None:
-        """Raises if Kafka cannot be reached, and the last survey then holds the clock."""
-        now_us, meta = time.time_ns() // 1000, self._meta
-        version = meta.versions[-1]
-        places, absent = [(meta.topic, 0)], []
-        places += [(self._kafka.topic("log"), partition) for partition in range(version.partitions)]
-        topics = TopicCollection(input_topics(self._kafka, version))
-        for topic, future in self._admin.describe_topics(topics, request_timeout=5).items():
-            try:
-                places += [(topic, partition.id) for partition in future.result().partitions]
-            except KafkaException as error:
-                if error.args[0].code() not in _NOT_THERE:
-                    raise
-                absent.append(topic)
+        """If Kafka cannot be reached this raises, and the last survey then holds the clock."""
+        broker_s, own_s, started_s = self._broker_clock.now_s(), time.time(), time.monotonic()
+        self.clock_offset_s = own_s - broker_s if abs(own_s - broker_s) > TOLERANCE_S else None
+        meta, version = self._meta, self._meta.versions[-1]
+        inputs = input_topics(self._kafka, version)
+        found = describe_topics(self._admin, [*inputs, *irreplaceable_topics(self._kafka)])
+        require_same_topics(version.own_topic_ids, found)
+        topic_ids = {topic: found[topic].topic_id for topic in inputs if topic in found}
+        places = [(meta.topic, 0), *((self._kafka.topic("log"), partition) for partition in range(version.partitions))]
+        places += [(topic, partition) for topic in topic_ids for partition in range(found[topic].partitions)]
         ends = high_watermarks(self._admin, places)
         if ends[meta.topic, 0] != meta.end:
             meta.refresh()
-        if meta.versions[-1] is version:  # Otherwise there may be inputs that were not asked about.
-            self.latest = Survey(now_us, version, ends, tuple(absent))
+        self._answered_s = started_s
+        # Under a newer version there may be inputs that were not asked about.
+        if meta.versions[-1] is version and self.clock_offset_s is None:
+            self.latest = Survey(2 * int(min(broker_s, own_s) * 1e6) - 1, version, ends, topic_ids, self.compacted)

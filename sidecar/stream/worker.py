@@ -9,25 +9,27 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaException
 
-from sidecar.errors import SidecarError
 from sidecar.formats.ledger import LedgerCodec
 from sidecar.intake.reader import Reader
 from sidecar.metrics import Metrics
 from sidecar.settings import Settings
 from sidecar.stores import redis
 from sidecar.stream import topics
+from sidecar.stream.broker_clock import describe_offset
 from sidecar.stream.group import Group
+from sidecar.stream.input_problems import InputProblem
 from sidecar.stream.meta import Meta
 from sidecar.stream.reading import Stalled, TopicReader
 from sidecar.stream.runner import Runner
 from sidecar.stream.session import Shared
-from sidecar.stream.startup import prepare_topics
+from sidecar.stream.startup import compacted_inputs, prepare_topics
 from sidecar.stream.survey import Surveyor
 from sidecar.stream.trimming import LogTrimmer
 from sidecar.web.server import serving
 
 _log = logging.getLogger(__name__)
 _SURVEY_S = 0.5
+_COMPACTION_CHECK_S = 10
 _CUT_OFF_S = 8
 _STUCK_S = 150
 _STOP_S = 25
@@ -42,8 +44,6 @@ def run(settings: Settings) -> None:
     client = redis.connect(settings.redis, kafka.prefix)
     admin = topics.connect(kafka)
     prepare_topics(admin, settings)
-    if absent := set(settings.input_topics()) - set(admin.list_topics(timeout=10).topics):
-        raise SidecarError(f"the input topic {min(absent)} does not exist, or may not be read")
     with TopicReader(kafka, admin) as reader:
         meta = Meta(kafka, reader)
         meta.propose(settings)
@@ -61,6 +61,7 @@ class Worker:
         self._runners: dict[int, Runner] = {}
         self._leaving: list[Runner] = []
         self._joined = False
+        self._cut_off_by = "it has not answered"
         self._error: BaseException | None = None
         self._done = asyncio.Event()
         self._last_checked = self._last_cut_off = time.monotonic()
@@ -69,11 +70,13 @@ class Worker:
         shared, self._loop = self._shared, asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._done.set)
-        async with serving(shared.settings, shared.metrics.registry, self._health, self._readiness):
+        registry = shared.metrics.registry
+        async with serving(shared.settings, registry, self._health, self._readiness, remark=self._remark):
             self._group = group = Group(shared.settings.kafka, self)
             group.every(_SURVEY_S, self._survey)
             group.every(0.2, self._rewind)
             group.every(5, self._housekeep)
+            group.every(_COMPACTION_CHECK_S, self._check_compaction)
             watching = asyncio.create_task(self._run_group())
             _log.info("started", extra={"listen": shared.settings.http.listen, "rules": shared.metrics.rules.digest})
             await self._done.wait()
@@ -132,11 +135,24 @@ class Worker:
 
     async def _survey(self) -> None:
         shared = self._shared
-        with suppress(KafkaException, Stalled):
+        was_in_step = shared.surveyor.clock_offset_s is None
+        try:
             await asyncio.to_thread(shared.surveyor.run)
+        except KafkaException as error:
+            self._cut_off_by = error.args[0].str()
+        except Stalled as error:
+            self._cut_off_by = str(error)
+        if was_in_step and (offset_s := shared.surveyor.clock_offset_s) is not None:
+            _log.error("this worker has stopped reading, because %s", describe_offset(offset_s))
         shared.metrics.rules = shared.meta.versions[-1].rules
         if shared.surveyor.age_s > _CUT_OFF_S:
             self._last_cut_off = time.monotonic()
+
+    async def _check_compaction(self) -> None:
+        shared = self._shared
+        with suppress(KafkaException):
+            found = await asyncio.to_thread(compacted_inputs, shared.admin, shared.settings)
+            shared.surveyor.compacted = frozenset(found)
 
     async def _rewind(self) -> None:
         for partition, runner in list(self._runners.items()):
@@ -156,8 +172,23 @@ class Worker:
         if not self._joined or self._done.is_set():
             return "not in the consumer group"
         if self._shared.surveyor.age_s > _CUT_OFF_S:
-            return "cut off from Kafka"
-        return next((f"partition {r.partition}: {r.trouble}" for r in self._runners.values() if r.trouble), None)
+            return f"cut off from Kafka: {self._cut_off_by}"
+        if (offset_s := self._shared.surveyor.clock_offset_s) is not None:
+            return describe_offset(offset_s)
+        for runner in self._runners.values():
+            if trouble := runner.not_ready:
+                return f"partition {runner.partition}: {trouble}"
+        return self._held_by(open_transaction=False)
+
+    def _remark(self) -> str | None:
+        """Some producers keep each transaction open for minutes, so that is named without failing the probe."""
+        return self._held_by(open_transaction=True)
+
+    def _held_by(self, *, open_transaction: bool) -> str | None:
+        for one in [one for runner in self._runners.values() for one in runner.blocked_inputs]:
+            if (one.problem is InputProblem.OPEN_TRANSACTION) == open_transaction:
+                return f"the clock is held by {one.describe()}"
+        return None
 
     def _health(self) -> str | None:
         """An outage is waited out, and is no reason to restart. Being stuck while Kafka answers is."""

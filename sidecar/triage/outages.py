@@ -6,6 +6,7 @@ from datetime import datetime
 from sidecar.ledger import Ledger
 from sidecar.rules.ledger import JOURNAL, JournalEntry, QuarantineEntry
 from sidecar.rules.quarantine import UNUSABLE
+from sidecar.rules.records import is_operators_vouch
 from sidecar.rules.rulebook import Path, Rulebook
 
 
@@ -27,10 +28,13 @@ def standing(declared: Iterable[JournalEntry]) -> list[JournalEntry]:
         if entry.type == "outage":
             outages.append(entry)
         else:
-            outages = [
-                one for one in outages if not (start_of(entry) <= start_of(one) and one.event_time <= entry.event_time)
-            ]
+            outages = [one for one in outages if not _mends(entry, one)]
     return outages
+
+
+def _mends(vouch: JournalEntry, outage: JournalEntry) -> bool:
+    spans_it = start_of(vouch) <= start_of(outage) and outage.event_time <= vouch.event_time
+    return spans_it and (outage.topic is None or is_operators_vouch(vouch.event_id))
 
 
 def start_of(declaration: JournalEntry) -> datetime:

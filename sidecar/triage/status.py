@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from sidecar.stores.folder import MANIFEST, read_manifest
+from sidecar.stream.broker_clock import describe_offset
 from sidecar.stream.clock import ClockReport, InputReport, ledger_clock
 from sidecar.triage import text
 from sidecar.triage.subject import Sidecar
@@ -63,7 +64,8 @@ def of_reports(name: str, reports: list[ClockReport], digest: str, now: datetime
         ledger=name,
         clock=clock,
         delay_seconds=(now - clock).total_seconds() if clock else None,
-        held_back_by=None if clock and now - clock <= _CURRENT else _culprit(reports, now),
+        held_back_by=_reported_problem(reports, now)
+        or (None if clock and now - clock <= _CURRENT else _culprit(reports, now)),
         same_rules=all(report.rules == digest for report in reports) if reports else None,
         inputs=[
             Input(topic, sum(p.partition >= 0 for p in parts), _least_read(parts).read_up_to, sum(p.lag for p in parts))
@@ -79,6 +81,20 @@ def _least_read(inputs: list[InputReport]) -> InputReport:
     return min(inputs, key=lambda one: (one.read_up_to or _NEVER, -one.lag))
 
 
+def _reported_problem(reports: list[ClockReport], now: datetime) -> str | None:
+    """A worker that has a wrong clock also dates its report wrongly, so that report's age is not looked at."""
+    for report in reports:
+        if report.clock_offset_s is not None:
+            return f"the worker of partition {report.partition}, since {describe_offset(report.clock_offset_s)}"
+    inputs = [one for report in reports if now - report.written_time <= _CURRENT for one in report.inputs]
+    if blocked := [one for one in inputs if one.problem]:
+        slowest = _least_read(blocked)
+        return slowest.problem and slowest.problem.describe(slowest.topic, slowest.partition)
+    if (clock := ledger_clock(reports)) and clock - now > _CURRENT:
+        return f"nothing, but the clock of this machine is {text.span(clock - now)} behind the ledger's"
+    return None
+
+
 def _culprit(reports: list[ClockReport], now: datetime) -> str:
     """Workers first: what a silent one last said of its inputs is out of date."""
     if not reports:
@@ -91,8 +107,6 @@ def _culprit(reports: list[ClockReport], now: datetime) -> str:
         return f"partition {', '.join(silent)} of the join: its worker is down, restoring or rebalancing"
     inputs = [one for report in reports for one in report.inputs]
     if inputs and now - ((slowest := _least_read(inputs)).read_up_to or _NEVER) > _CURRENT:
-        if slowest.partition < 0:
-            return f"topic {slowest.topic}, which does not exist or may not be read"
         read = f"read up to {text.moment(slowest.read_up_to)}" if slowest.read_up_to else "not read yet"
         behind = (
             f"{text.counted(slowest.lag, 'offset')} behind" if slowest.lag else "with no lag known: has it a leader?"

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from sidecar.errors import SidecarError
 from sidecar.rules.ledger import QuarantineEntry
+from sidecar.rules.records import OPERATOR_VOUCH
 from sidecar.rules.rulebook import Path, Rulebook
 from sidecar.triage import outages, text
 from sidecar.triage.quarantined import open_entries
@@ -79,7 +80,7 @@ def vouch(sidecar: Sidecar, claim: Claim, *, force: bool, wait_s: float) -> Vouc
     if refused and not force:
         raise SidecarError(_objection(claim.source, refused))
 
-    event_id = f"vouch-{uuid.uuid4()}"
+    event_id = f"{OPERATOR_VOUCH}{uuid.uuid4()}"
     heartbeat = {"type": "heartbeat", "path": path.name, "source": claim.source, "event_id": event_id}
     sidecar.submit([heartbeat | {"since": claim.since, "event_time": claim.until, "reason": claim.reason}])
     if not sidecar.catches_up(wait_s):
@@ -167,7 +168,7 @@ def describe(result: Vouched) -> str:
         lines.append(f"Mended {text.counted(len(result.outages_mended), 'outage')}.")
     for outage in result.outages_standing[:_SPANS_SHOWN]:
         lines.append(f"The outage {span(outage)} still stands: one vouch must span it whole.")
-    if result.reads_silence:
+    if result.reads_silence or result.gaps_closed:
         lines.append(f"Closed the gap feed_outage on {text.counted(result.gaps_closed, 'decision')}.")
     else:
         lines.append("No target reads this source's silence, so no label changes.")

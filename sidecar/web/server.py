@@ -26,9 +26,17 @@ _log.addFilter(lambda line: not (line.exc_info and isinstance(line.exc_info[1], 
 
 @asynccontextmanager
 async def serving(
-    settings: Settings, registry: CollectorRegistry, health: Probe, readiness: Probe, sink: Sink | None = None
+    settings: Settings,
+    registry: CollectorRegistry,
+    health: Probe,
+    readiness: Probe,
+    sink: Sink | None = None,
+    remark: Probe = lambda: None,
 ) -> AsyncIterator[None]:
-    """With no `sink`, records go to Kafka. On leaving, the requests in hand are answered first."""
+    """With no `sink`, records go to Kafka. On leaving, the requests in hand are answered first.
+
+    `remark` gives what `/readyz` is to mention without failing.
+    """
     own = KafkaSink(settings) if sink is None and settings.kafka.bootstrap else None
     sink = sink or own
 
@@ -44,7 +52,8 @@ async def serving(
 
     async def probe(request: web.Request) -> web.Response:
         trouble = probes[request.path]()
-        return web.Response(text=f"{trouble or 'ok'}\n", status=503 if trouble else 200)
+        well = f"ok, but {note}" if request.path == "/readyz" and (note := remark()) else "ok"
+        return web.Response(text=f"{trouble or well}\n", status=503 if trouble else 200)
 
     app = web.Application(middlewares=[track_requests])
     app.add_routes([web.get("/metrics", metrics), *(web.get(path, probe) for path in probes)])

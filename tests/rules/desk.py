@@ -17,6 +17,7 @@ from sidecar.rules.ledger import JournalEntry, Label, QuarantineEntry, to_json
 from sidecar.rules.records import Origin
 from sidecar.settings import parse_settings
 from sidecar.stores.sqlite import SqliteStore
+from sidecar.stream import losses
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
 SOURCES = {
@@ -52,7 +53,7 @@ class Desk:
     """Every step goes through the store into a new engine, so nothing can rest on what stayed in memory."""
 
     def __init__(self, *, publish=True, **settings):
-        parsed = parse_settings(settings_text(**settings))
+        self._settings = parsed = parse_settings(settings_text(**settings))
         self.rules = parsed.rulebook()
         self.now = START
         self._outputs = []
@@ -73,6 +74,14 @@ class Desk:
             self._line += 1
             data = record if isinstance(record, bytes) else to_json(record)
             messages.append(parse_json(data, Origin("story", -1, self._line), recorded or self.now, None))
+        self._receive(messages, recorded)
+
+    def lose_input(self, since, until):
+        """What a worker declares when an operator accepts the loss of a native topic's records."""
+        origin = Origin("provenance.outcomes", 0, 7)
+        self._receive(list(losses.outages(self._settings, self.rules, origin, since, until, "expired")), None)
+
+    def _receive(self, messages, recorded):
         if recorded is None:  # With `recorded`, they are read ahead of the clock.
             self._unreached = max(ticks.reached(self.now), self._engine.context.tick + 1)
         keys, messages = encoded(messages)

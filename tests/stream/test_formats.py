@@ -90,7 +90,8 @@ def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live,
         meta = Meta(live.kafka, reader)
         meta.propose(live.settings)
         meta.propose(live.settings)
-        assert [one.rules.release for one in meta.versions] == sorted({version, RELEASE})
+        assert [one.rules.release for one in meta.versions] == [version, RELEASE]
+        assert all(meta.versions[-1].own_topic_ids.values())
         for partition in range(2):
             store = RedisStore(redis.Redis.from_url(redis_server.url), live.kafka.prefix, "sample", partition)
             restore(store, reader, live.kafka.topic("changelog"), partition, lambda: None)

@@ -9,12 +9,11 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 import redis
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions
 
 from sidecar.replay.run import replay
 from sidecar.stream.peek import peek_decisions
 from tests.ledgers import Ledger
-from tests.live import Deployment
 from tests.services import free_port, wait_for
 from tests.traffic import Traffic, settings_text
 
@@ -32,11 +31,6 @@ sources.s = { kind = "exposed" }
 
 def now(kind, **fields):
     return {"type": kind, "path": "p", "event_time": datetime.now(UTC).isoformat()} | fields
-
-
-@pytest.fixture
-def deploy(tmp_path, kafka, redis_server, prefix):
-    return lambda text, **options: Deployment(tmp_path, text, kafka.bootstrap, redis_server.url, prefix, **options)
 
 
 def run_once(config, **environment):
@@ -169,24 +163,10 @@ def test_garbage_is_quarantined_and_the_worker_goes_on(deploy):
         assert worker.get("/healthz")[0] == 200
 
 
-def test_offsets_that_expired_while_it_was_down_stop_the_worker(deploy):
+def test_the_partition_count_cannot_change(deploy):
     with deploy(QUICK, partitions=1) as live:
-        live.create_inputs()
-        live.send(now("decision", decision_id="read", selected="a"))
-        worker = live.start_worker()
-        live.catch_up()
-        assert worker.stop() == 0
-        for name in ("expired", "kept"):
-            live.send(now("decision", decision_id=name, selected="a"))
-        live.flush()
-        for future in live.admin.delete_records([TopicPartition(live.kafka.topic("decisions"), 0, 2)]).values():
-            future.result()
-        environment = {key.removeprefix("SIDECAR_"): value for key, value in live.environment.items()}
-        done = run_once(live.config, **environment)
-        assert done.returncode == 2 and "no longer has the offset" in done.stderr.splitlines()[-1]
-        assert ("p", "kept", "t") not in live.labels()
-
-        done = run_once(live.config, **environment | {"KAFKA__PARTITIONS": "3"})
+        assert live.start_worker().stop() == 0
+        done = live.run_until_exit(KAFKA__PARTITIONS="3")
         assert done.returncode == 2 and "kafka.partitions cannot change" in done.stderr
 
 

@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from sidecar.stream.clock import ClockReport, InputReport
+from sidecar.stream.input_problems import InputProblem
 from sidecar.triage.status import describe, of_reports
 from tests.replay.files import decision
 from tests.rules.desk import at
@@ -12,10 +13,10 @@ from tests.triage.running import report as heartbeat
 NOW = at(hours=1)
 
 
-def report(partition, clock=NOW, written=NOW, read=NOW, lag=0, log_lag=0, rules="ours", number=None):
+def report(partition, clock=NOW, written=NOW, read=NOW, lag=0, log_lag=0, rules="ours", number=None, problem=None):
     inputs = [
         InputReport("p.decisions", partition, written, 1),
-        InputReport("p.outcomes", number or partition, read, lag),
+        InputReport("p.outcomes", number or partition, read, lag, problem),
     ]
     return ClockReport(partition, 2, clock, written, rules, inputs, log_lag, 10)
 
@@ -45,7 +46,10 @@ def test_a_sidecar_that_keeps_up():
         ([report(0, at(), at(), at(), 900), report(1, at())], "partition 0 of the join: its worker is down"),
         ([report(0, at()), report(1, at(), read=at(), lag=900)], "p.outcomes partition 1, read up to 2025-03-01T00:00"),
         ([report(0, None), report(1, None, read=None)], "p.outcomes partition 1, not read yet"),
-        ([report(0, at()), report(1, at(), read=at(), number=-1)], "p.outcomes, which does not exist"),
+        (
+            [report(0, at()), report(1, at(), read=at(), number=-1, problem=InputProblem.ABSENT)],
+            "p.outcomes, which does not exist",
+        ),
         ([report(0, at()), report(1, at(), log_lag=70)], "partition 1 of the join, with 70 offsets"),
     ],
 )
