@@ -1,16 +1,21 @@
 """`sidecar check --live`: tries what a worker needs of Kafka and Redis, and goes on past each problem."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import KafkaError as GroupClientError
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from sidecar.errors import SidecarError
 from sidecar.settings import Settings
+from sidecar.settings.kafka import KafkaSettings
 from sidecar.stores import redis
 from sidecar.stream import permissions, topic_settings, topics
+from sidecar.stream.aiokafka_connection import connection_options
 from sidecar.stream.broker_clock import TOLERANCE_S, BrokerClock, describe_offset
 from sidecar.stream.findings import Finding, Level
 from sidecar.stream.reading import Stalled
@@ -30,7 +35,7 @@ def check_live(settings: Settings) -> Iterator[Section]:
         rest = Finding(Level.UNCHECKED, "topics, permissions and clocks, since Kafka cannot be reached")
         yield "Kafka", [Finding(Level.PROBLEM, str(error)), rest]
         return
-    yield "Kafka", []
+    yield "Kafka", _attempt(lambda: asyncio.run(_group_client(settings.kafka)))
     with ExitStack() as cleanup:
         check = _KafkaCheck(admin, settings, cleanup)
         yield "Topics", _attempt(check.own_topics)
@@ -52,6 +57,19 @@ def _attempt(step: Callable[[], Iterable[Finding]]) -> list[Finding]:
 
 def _redis(settings: Settings) -> list[Finding]:
     redis.connect(settings.redis, settings.kafka.prefix).close()
+    return []
+
+
+async def _group_client(kafka: KafkaSettings) -> list[Finding]:
+    """A worker joins its group through a second library, which has its own TLS and SASL."""
+    try:
+        consumer = AIOKafkaConsumer(**connection_options(kafka))
+        try:
+            await asyncio.wait_for(consumer.start(), 3 * _TIMEOUT_S)
+        finally:
+            await consumer.stop()
+    except (GroupClientError, OSError, ValueError) as error:
+        return [Finding(Level.PROBLEM, f"librdkafka reaches Kafka, but aiokafka does not: {error!r}")]
     return []
 
 

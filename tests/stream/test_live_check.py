@@ -43,6 +43,13 @@ def test_it_says_when_the_clocks_could_not_be_compared(tmp_path, kafka, redis_se
         Commands(live.config, environment=live.environment).invoke("check", "--live")
 
 
+def test_it_tries_the_client_that_joins_the_group_too(tmp_path, kafka, redis_server, prefix, monkeypatch):
+    live = Deployment(tmp_path, QUICK, kafka.bootstrap, redis_server.url, prefix)
+    nowhere = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
+    monkeypatch.setattr("sidecar.stream.live_check.connection_options", lambda _: nowhere)
+    assert "aiokafka does not" in texts(live.settings, Level.PROBLEM)["Kafka"]
+
+
 def test_json_has_a_line_for_each_subject(tmp_path, kafka, redis_server, prefix):
     live = Deployment(tmp_path, QUICK, kafka.bootstrap, redis_server.url, prefix)
     lines = Commands(live.config, environment=live.environment).text("check", "--live", "--json").splitlines()

@@ -2,9 +2,7 @@
 
 import logging
 import re
-import subprocess
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 from confluent_kafka import KafkaException
@@ -26,8 +24,7 @@ from sidecar.stream.reading import watermarks
 from sidecar.stream.startup import compacted_inputs, prepare_topics
 from tests.live import Deployment
 from tests.services import Kafka, free_port, wait_for
-from tests.services.kafka import kafka_classpath
-from tests.services.process import program
+from tests.services.kafka import compile_plugin
 from tests.stream.test_live import QUICK, now
 from tests.stream.test_topics import EVENTS, create, setting
 from tests.triage.commands import Commands
@@ -40,12 +37,9 @@ SETTINGS = QUICK.replace('keep = "2s"', 'keep = "1d"')
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
     """Whoever connects to `.bootstrap` may do anything. The roles sign in at `.guarded`."""
-    folder, classpath = tmp_path_factory.mktemp("restricted"), kafka_classpath()
-    jars = ":".join(map(str, Path(classpath).parent.glob("kafka-clients*.jar")))
-    javac = [program("java"), "-m", "jdk.compiler/com.sun.tools.javac.Main"]  # A runtime alone has no javac command.
-    subprocess.run([*javac, "-cp", jars, "-d", folder, Path(__file__).with_name("ServiceLimits.java")], check=True)
-    with patch("tests.services.kafka.kafka_classpath", return_value=f"{classpath}:{folder}"):
-        broker = Kafka(folder / "kafka")
+    folder = tmp_path_factory.mktemp("restricted")
+    plugins = compile_plugin(Path(__file__).parents[1] / "services/ServiceLimits.java", folder / "plugins")
+    broker = Kafka(folder / "kafka", plugins=plugins)
     broker.guarded = f"127.0.0.1:{free_port()}"
     users = " ".join(f'user_{role}="password"' for role in ROLES)
     broker.properties |= {
