@@ -43,14 +43,23 @@ class ClockReport(Struct):
 
 
 def read_reports(reader: TopicReader, kafka: KafkaSettings) -> list[ClockReport]:
-    """The last report of each partition that has written one."""
-    last = {message.key(): message.value() for message in reader.read(kafka.topic("clock"))}
-    reports = []
-    for value in filter(None, last.values()):
-        fields = msgspec.json.decode(value)
-        require_format(f"topic {kafka.topic('clock')}", fields.get("format"), FORMAT)
-        reports.append(msgspec.convert(fields, ClockReport))
-    return sorted(reports, key=lambda report: report.partition)
+    """The last report of each partition that has written one.
+
+    Where a cluster compacts only once a week, the topic is long. So its end is read first, and more only if need be.
+    """
+    topic, length = kafka.topic("clock"), 1000
+    while True:
+        last = {message.key(): message.value() for message in reader.read(topic, last=length)}
+        reports = [_decode(topic, value) for value in last.values() if value]
+        if (reports and len(reports) >= reports[0].partitions) or length >= reader.ends[0]:
+            return sorted(reports, key=lambda report: report.partition)
+        length *= 30
+
+
+def _decode(topic: str, value: bytes) -> ClockReport:
+    fields = msgspec.json.decode(value)
+    require_format(f"topic {topic}", fields.get("format"), FORMAT)
+    return msgspec.convert(fields, ClockReport)
 
 
 def ledger_clock(reports: list[ClockReport]) -> datetime | None:

@@ -98,8 +98,9 @@ class TopicReader:
         starts: Mapping[int, int] | None = None,
         partitions: list[int] | None = None,
         alive: Callable[[], object] = lambda: None,
+        last: int | None = None,
     ) -> Iterator[Message]:
-        """Yield each partition's messages in order, from `starts` or else from the beginning."""
+        """Yield each partition's messages in order, from `starts`, or its `last` offsets, or else the beginning."""
         try:
             if partitions is None:
                 found = self.admin.list_topics(timeout=_TIMEOUT_S).topics.get(topic)
@@ -113,6 +114,8 @@ class TopicReader:
             firsts = {place[1]: first for place, first in watermarks(self.admin, places, high=False).items()}
         except KafkaException as failure:
             raise Stalled(f"cannot read topic {topic}: {failure.args[0].str()}") from None
+        if last is not None:
+            firsts = {partition: max(first, self.ends[partition] - last) for partition, first in firsts.items()}
         starts = firsts | dict(starts or {})
         left = {partition for partition, end in self.ends.items() if starts[partition] < end}
         self._consumer.assign([TopicPartition(topic, partition, starts[partition]) for partition in left])

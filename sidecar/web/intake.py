@@ -96,11 +96,11 @@ class Intake:
                     if zipped:
                         body = await asyncio.to_thread(bodies.gunzip, body, route.max_bytes)
                         hold(len(body))
-                    items, answer = await asyncio.to_thread(route.read, body, headers)
+                    items = await asyncio.to_thread(route.read, body, headers)
                     hold(len(items) * _BYTES_PER_RECORD)
                 if items:
                     await self._sink.store(items)
-        return answer
+                return await asyncio.to_thread(route.answer, items)
 
     async def _receive(self, request: web.Request, limit: int, hold: Callable[[int], None]) -> bytes:
         body = bytearray()

@@ -30,15 +30,18 @@ class Route:
         self._reader = Reader(settings, inputs)
         self._rules = settings.rulebook()
 
-    def read(self, body: bytes, headers: Headers) -> tuple[list[Item], bytes]:
-        """The items to store, and the answer to give once they are stored. One call at a time."""
+    def read(self, body: bytes, headers: Headers) -> list[Item]:
+        """The items to store. One call at a time."""
         now = datetime.now(UTC)
         origin = Origin(f"http:{self.path}", 0, ticks.micros(now))
-        items = [self._permitted(item) for item in self._items(body, headers, origin, now)]
+        return [self._permitted(item) for item in self._items(body, headers, origin, now)]
+
+    def answer(self, items: list[Item]) -> bytes:
+        """What to tell the sender of the items as they were stored."""
         results = [self._result(item) for item in items]
         accepted = results.count(_ACCEPTED)
         answer = {"accepted": accepted, "quarantined": len(results) - accepted, "results": results}
-        return items, msgspec.json.encode(answer) + b"\n"
+        return msgspec.json.encode(answer) + b"\n"
 
     def _items(self, body: bytes, headers: Headers, origin: Origin, now: datetime) -> list[Item]:
         messages = enumerate(self._messages(body))

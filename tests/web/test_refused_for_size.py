@@ -31,7 +31,7 @@ def action(name, size=1):
 def test_the_intake_quarantines_the_one_record_and_stores_the_rest(kafka, prefix, settings, tmp_path):
     with capture(tmp_path, kafka.bootstrap, prefix) as sidecar:
         answer = sidecar.post([action("d1"), action("d2", 200_000), action("d3")], Authorization="Bearer s3cret")
-    assert answer.status == 200
+    assert (answer.status, [one.get("reason") for one in answer.body["results"]]) == (200, [None, "too_large", None])
     read, stored = Reader(settings).read, native_messages(kafka.bootstrap, prefix)["actions"]
     items = [item for value in stored for item in read(value, Origin(2, 0, 0), datetime.now(UTC))]
     assert {item.decision_id: getattr(item, "reason", None) for item in items} == {
