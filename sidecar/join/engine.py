@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import cast
 
 from msgspec import Raw, Struct
 
 from sidecar.join.arrivals import Arrivals
+from sidecar.join.backlog import Backlog
 from sidecar.join.entities import Entities
 from sidecar.join.facts import SharedFacts
 from sidecar.join.routing import Letter, decode_message, encode_message, key_of, partition_of
@@ -20,8 +22,10 @@ from sidecar.rules.messages import Arrival, CaseErased, Declared, Hand, Heard, J
 from sidecar.rules.rulebook import Rulebook
 
 _BATCH_BYTES = 8 << 20
-_BYTES_PER_MESSAGE = 1000
-"""About what the revision will take that a message from a case gives rise to."""
+"""A batch takes no more input past this. It has as much again for what follows, so that the clock is not starved."""
+_BYTES_PER_MESSAGE = 300
+_UNSEEN_VALUE_BYTES = 1 << 20
+"""What to reckon with during a sweep, since format 1 did not note its largest value."""
 _Internal = Join | Leave | Hand | Heard | Declared | CaseErased
 
 
@@ -34,6 +38,9 @@ class Progress(Struct):
     decided: dict[str, Span] = {}
     sweep: bytes | None = None
     """While a change of rules is being applied: the index entry up to which it has been."""
+    backlog: tuple[int, int] = (0, 0)
+    """The number of its first page, and of the one after its last."""
+    largest_bytes: int = 0
 
     @property
     def unrevised(self) -> int:
@@ -52,7 +59,11 @@ class Batch(Struct):
 
 
 class Engine:
-    """Call `receive`, `advance` and `sweep` in any order, then `drain`, and store the batch before going on."""
+    """Call `receive`, `advance` and `sweep` in any order, then `drain`, and store the batch before going on.
+
+    Each stops when the batch is full, even amid the messages that one record has caused. The rest go to the backlog,
+    and until that is empty no input is taken and the clock stands still.
+    """
 
     def __init__(
         self,
@@ -67,13 +78,17 @@ class Engine:
     ) -> None:
         progress = progress or Progress()
         self.state = State(store, cache_bytes)
-        self.state.entries = progress.entries
+        self.state.entries, self.state.largest_bytes = progress.entries, progress.largest_bytes
         self.facts = SharedFacts(self.state, rules, topic_prefix, speaks=partition == 0)
         self.context = self.facts.context
         self.context.move_clock(progress.tick)
         self.context.levels.update(progress.levels)
         self.context.decided.update(progress.decided)
-        self._sweep = progress.sweep
+        self._sweep: bytes | None = None
+        self._move_sweep(progress.sweep)
+        self._backlog = Backlog(self.state, *progress.backlog)
+        self._message_bytes = 0
+        """The size of the messages that this batch has received, or encoded for later."""
         self._partition, self._partitions = partition, partitions
         self._entities = Entities(self.state, self.context)
         self._arrivals = Arrivals(self.state, self.facts, self._entities, speaks=partition == 0)
@@ -82,6 +97,11 @@ class Engine:
     @property
     def is_sweeping(self) -> bool:
         return self._sweep is not None
+
+    @property
+    def has_backlog(self) -> bool:
+        """If so, decisions and cases have yet to tell one another of what has been received."""
+        return self._backlog.first_page != self._backlog.end_page
 
     def adopt(self, rules: Rulebook) -> None:
         """Apply other rules from now on, and start a sweep. They must come from `Rulebook.after`."""
@@ -93,7 +113,7 @@ class Engine:
         ]
         for path in changed:
             context.levels["unrevised", path.name] = context.levels["open_decisions", path.name]
-            self._sweep = DEADLINES
+            self._move_sweep(DEADLINES)
         self.facts.feeds.adopt(changed)
 
     def receive(self, keys: Sequence[bytes], messages: Sequence[Raw | bytes]) -> int:
@@ -101,14 +121,19 @@ class Engine:
 
         Each entity is finished with when the next key comes, so sort them by key, as `routing.encoded` does.
         """
+        if self.has_backlog:
+            self.settle()
+        if self.has_backlog or self._batch_bytes() > _BATCH_BYTES:
+            return 0
         self.state.prefetch(filter(None, keys))
         context, last, done = self.context, b"", 0
         for key, encoded in zip(keys, messages, strict=True):
             if key != last:
                 self._finish(last)
                 last = key
-            if context.label_bytes > _BATCH_BYTES:
+            if self._batch_bytes() > _BATCH_BYTES:
                 break
+            self._message_bytes += len(encoded)
             message, earliest = decode_message(encoded), context.tick + 1  # The ledger up to the clock is closed.
             if type(message) is Arrival:
                 self._arrivals.take(key, message, max(ticks.reached(message.recorded), earliest))
@@ -124,15 +149,17 @@ class Engine:
     def advance(self, tick: int, budget: int | None = None) -> bool:
         """Move the clock toward `tick`, and say whether it got there.
 
-        With a `budget`, stop after about that many deadlines, or once it is time to `drain`.
+        Stop once it is time to `drain` or, with a `budget`, after about that many deadlines.
         """
         self.settle()
+        if self.has_backlog:
+            return False
         context = self.context
         if not self.state.is_due(tick):
             context.move_clock(tick)
             return True
         left = ticks.NEVER if budget is None else budget
-        while left > 0:
+        while left > 0 and not (self.has_backlog or self._is_full()):
             due = self.state.pop(DEADLINES, tick)
             if due is None and not context.messages:
                 context.move_clock(tick)
@@ -142,8 +169,6 @@ class Engine:
             else:
                 context.move_clock(due[0])
                 left -= self._wake(due[1])
-                if budget is not None and context.label_bytes > _BATCH_BYTES:
-                    break
         self.settle()
         return False
 
@@ -153,13 +178,13 @@ class Engine:
         The index has every decision, in an order that outlasts a restore. An entity moves in it only by being
         derived again, so none can slip behind the cursor under the old rules.
         """
-        if self._sweep is None:
+        if self._sweep is None or self.has_backlog:
             return
         context, entries = self.context, self.state.scan(self._sweep, DEADLINES + b"\xff", budget)
         keys = [split_entry(DEADLINES, entry)[1] for entry in entries]
         self.state.prefetch(keys)
         for entry, key in zip(entries, keys, strict=True):
-            if context.label_bytes + _BYTES_PER_MESSAGE * len(context.messages) > _BATCH_BYTES:
+            if self._is_full():
                 return self.settle()
             self._sweep = entry
             found = self.state.read(key) if key[0] in (DECISION, CASE) else None
@@ -172,25 +197,47 @@ class Engine:
                 self._entities.case(key, context.tick + 1)
                 self._entities.close_case(key)
             self.state.release(key)
-        self._sweep = self._sweep if len(entries) == budget else None
+        self._move_sweep(self._sweep if len(entries) == budget else None)
         self.settle()
 
     def settle(self, *, urgent_only: bool = True) -> None:
         """Pass on what decisions, cases and feeds have to tell one another."""
-        while self.context.messages:
-            self._post()
+        while self.context.messages or (self.has_backlog and not self._is_full()):
+            if self.context.messages:
+                self._post()
+            else:
+                self._resume()
         for message in self.facts.feeds.news(urgent_only):
             self._broadcast(message)
 
     def drain(self) -> Batch:
         self.settle(urgent_only=False)
+        while keys := self.state.oversized():
+            for key in keys:
+                self._entities.cut_down(key)
+            self.settle()
         context, changes = self.context, self.state.drain()
         levels, decided = list(context.levels.items()), dict(context.decided)
-        progress = Progress(context.tick, self.state.entries, levels, decided, self._sweep)
+        pages = self._backlog.first_page, self._backlog.end_page
+        progress = Progress(
+            context.tick, self.state.entries, levels, decided, self._sweep, pages, self.state.largest_bytes
+        )
         batch = Batch(context.outputs, self._outbox, changes, context.counts, progress)
         context.outputs, context.counts, self._outbox = [], defaultdict(int), defaultdict(list)
-        context.label_bytes = 0
+        context.output_bytes = context.handed_bytes = self._message_bytes = 0
         return batch
+
+    def _batch_bytes(self) -> int:
+        context = self.context
+        messages = self._message_bytes + context.handed_bytes + _BYTES_PER_MESSAGE * len(context.messages)
+        return messages + context.output_bytes + self.state.decoded_bytes
+
+    def _is_full(self) -> bool:
+        return self._batch_bytes() > 2 * _BATCH_BYTES
+
+    def _move_sweep(self, cursor: bytes | None) -> None:
+        self._sweep = cursor
+        self.state.assumed_bytes = 0 if cursor is None else _UNSEEN_VALUE_BYTES
 
     def _deliver(self, key: bytes, message: _Internal) -> None:
         path = self.context.rules.paths[message.path]
@@ -229,13 +276,41 @@ class Engine:
             elif self._partitions == 1 or (partition := partition_of(key, self._partitions)) == self._partition:
                 local.setdefault(key, []).append(message)
             else:
-                self._outbox[partition].append((key, encode_message(message)))
-        if len(local) > 1:
+                self._outbox[partition].append(self._letter(key, message))
+        later: list[Letter] = []
+        waits = self.has_backlog  # Nothing may overtake what is there.
+        if len(local) > 1 and not waits:
             self.state.prefetch(local)
         for key, its_own in local.items():
             for one in its_own:
-                self._deliver(key, one)
+                if waits := waits or self._is_full():
+                    later.append(self._letter(key, one))
+                else:
+                    self._deliver(key, one)
             self._finish(key)
+        if later:
+            self._backlog.extend(later)
+
+    def _resume(self) -> None:
+        """Deliver from the front of the backlog."""
+        letters, last, done = self._backlog.front(), b"", 0
+        self.state.prefetch(key for key, _ in letters)
+        for key, encoded in letters:
+            if key != last:
+                self._finish(last)
+                last = key
+            if self._is_full():
+                break
+            self._deliver(key, cast("_Internal", decode_message(encoded)))
+            self._message_bytes += len(encoded)
+            done += 1
+        self._finish(last)
+        self._backlog.drop(done)
+
+    def _letter(self, key: bytes, message: _Internal) -> Letter:
+        encoded = encode_message(message)
+        self._message_bytes += _BYTES_PER_MESSAGE + len(key) + len(encoded)
+        return key, encoded
 
     def _broadcast(self, message: Heard | Declared | CaseErased) -> None:
         if self._partitions > 1:

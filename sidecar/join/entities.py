@@ -1,9 +1,9 @@
 """Opens decisions and cases for a change, and stores or deletes them afterwards."""
 
 from sidecar.join.state import State
-from sidecar.rules import cases, decisions, forgetting, ticks
+from sidecar.rules import cases, decisions, forgetting, oversize, ticks
 from sidecar.rules.context import Context
-from sidecar.rules.entities import CaseState, DecisionState, names_in
+from sidecar.rules.entities import CASE, DECISION, CaseState, DecisionState, names_in
 from sidecar.rules.revisions import revise
 from sidecar.rules.rulebook import Path
 
@@ -58,6 +58,21 @@ class Entities:
         name, decision_id = names_in(key)
         self._open = None
         forgetting.erase(self._context, self._context.rules.paths[name], decision_id, state, tick)
+
+    def cut_down(self, key: bytes) -> None:
+        """Make a decision or case small enough to be written. What else is stored is bounded by the limits on input."""
+        context = self._context
+        if key[0] == DECISION:
+            state = self.decision(key, context.tick)
+            if not oversize.drop_originals(state):
+                oversize.cut_decision(context, *names_in(key), state)
+            self.finish(not_before=context.tick + 1)
+        elif key[0] == CASE:
+            case = self.case(key, context.tick + 1)
+            if not oversize.drop_originals(self._state.read(key)):
+                case.overflow()
+                oversize.cut_case(context, names_in(key)[0], self._state.read(key))
+            self.close_case(key)
 
     def case(self, key: bytes, tick: int) -> cases.Case:
         """Follow with `close_case`."""

@@ -8,6 +8,8 @@ from sidecar.rules.entities import ErasedCases, case_key
 
 _KEYS = [b"e%02x" % bucket for bucket in range(256)]
 """By the first byte of a case's digest, so that an erasure rewrites a small part of the list."""
+_PAGE_BYTES = 64 << 10
+"""A bucket goes on under a further key once it has this much, so that no value grows with the list."""
 _COUNT = ("erased_cases",)
 
 
@@ -29,12 +31,25 @@ class Erased:
     def add(self, path: str, case_id: str) -> None:
         if not self.has(path, case_id):
             digest = xxh3_64_digest(case_key(path, case_id))
-            self._loaded()[digest[0]] += digest
-            self._state.change(_KEYS[digest[0]], ErasedCases).digests = self._buckets[digest[0]]
+            page = len(self._loaded()[digest[0]]) // _PAGE_BYTES
+            self._buckets[digest[0]] += digest
+            self._state.change(_page_key(_KEYS[digest[0]], page), ErasedCases).digests += digest
             self._levels[_COUNT] += 1
 
     def _loaded(self) -> list[bytes]:
         if not self._buckets:
             self._state.prefetch(_KEYS)
-            self._buckets = [found.digests if (found := self._state.read(key)) else b"" for key in _KEYS]
+            self._buckets = list(map(self._read_bucket, _KEYS))
         return self._buckets
+
+    def _read_bucket(self, key: bytes) -> bytes:
+        pages: list[bytes] = []
+        while found := self._state.read(_page_key(key, len(pages))):
+            pages.append(found.digests)
+            if len(found.digests) < _PAGE_BYTES:
+                break
+        return b"".join(pages)
+
+
+def _page_key(bucket_key: bytes, page: int) -> bytes:
+    return b"%b.%d" % (bucket_key, page) if page else bucket_key

@@ -15,6 +15,7 @@ from sidecar.rules.records import Policy
 from sidecar.rules.rulebook import Rulebook
 
 _WAITERS_AT_ONCE = 500
+_WAITERS_BYTES = 4 << 20
 
 
 class SharedFacts:
@@ -51,14 +52,15 @@ class SharedFacts:
 
     def wake(self, key: bytes, wake_decision: Callable[[bytes], None]) -> int:
         """The clock has reached a policy or a report. Wake some who wait for it, and return how many."""
+        limit = min(_WAITERS_AT_ONCE, self._state.count_within(_WAITERS_BYTES))
         if key.startswith(b"f"):
-            return self.feeds.wake(key, wake_decision, _WAITERS_AT_ONCE)
+            return self.feeds.wake(key, wake_decision, limit)
         policy, woken = self._state.change(key, PolicyState), 0
         policies.reveal(self._speaker(), policy)
-        while woken < _WAITERS_AT_ONCE and (waiter := self._state.pop(key, 0)):
+        while woken < limit and (waiter := self._state.pop(key, 0)):
             wake_decision(waiter[1])
             woken += 1
-        policy.wake = self.context.tick if woken == _WAITERS_AT_ONCE else 0
+        policy.wake = self.context.tick if woken == limit else 0
         self._state.changed(key, policy)
         return woken
 

@@ -5,7 +5,8 @@ from heapq import heappop, heappush
 from typing import Any, TypeVar
 
 from sidecar.join.store import DEADLINES, DECODERS, Changes, Store, compress, encode, expand, index_entries, split_entry
-from sidecar.rules.entities import Entity, Wait
+from sidecar.rules.entities import CASE, DECISION, Entity, Wait
+from sidecar.rules.limits import WRITTEN_BYTES
 from sidecar.rules.ticks import NEVER, PER_SECOND
 
 E = TypeVar("E", bound=Entity)
@@ -14,6 +15,12 @@ _SOON = 2 * PER_SECOND
 _ENTRY_BYTES = 160
 """What a key and its place in the cache take."""
 _LARGE_BYTES = 8 << 10
+_PREFETCH_BYTES = 8 << 20
+"""What one batch may read ahead of its need, once expanded."""
+_FETCH_BYTES = 32 << 20
+"""What one call of the store may return."""
+_SURPLUS_BYTES = 3 << 20
+"""A batch that overfills the cache by more than this leaves it empty."""
 _Places = tuple[int, tuple[Wait, ...]]
 
 
@@ -46,18 +53,42 @@ class State:
         """For each that has been changed: its value, deadline and waits as it was last encoded."""
         self._deadlines = _Queue(DEADLINES)
         self._queues = {DEADLINES: self._deadlines}
+        self._prefetched_bytes = 0
+        self._oversized: set[bytes] = set()
         self.entries = 0
+        self.decoded_bytes = 0
+        """The size of the decisions and cases that this batch has opened."""
+        self.largest_bytes = 0
+        """The size of the largest value so far. A store cannot say how large a value is without sending it."""
+        self.assumed_bytes = 0
+        """What to reckon with while there may be values that `largest_bytes` has not seen."""
 
     @property
     def unsaved(self) -> int:
         return len(self._stored)
 
+    def count_within(self, size: int) -> int:
+        """How many values, one at least, can be counted on to fit in `size` bytes."""
+        return max(1, size // max(self.largest_bytes, self.assumed_bytes, 1))
+
     def prefetch(self, keys: Iterable[bytes]) -> None:
-        recent, older = self._recent, self._older
-        if wanted := list({key for key in keys if key not in recent and key not in older}):
-            values = expand(self._store.get(wanted))
-            recent.update(zip(wanted, values, strict=True))
-            self._recent_bytes += _ENTRY_BYTES * len(wanted) + sum(map(len, filter(None, values)))
+        """Read ahead from the first of `keys`, as far as the batch's allowance goes."""
+        if self._prefetched_bytes > _PREFETCH_BYTES:
+            return
+        recent, older, step = self._recent, self._older, self.count_within(_FETCH_BYTES)
+        wanted = list({key: None for key in keys if key not in recent and key not in older})
+        for start in range(0, len(wanted), step):
+            some = wanted[start : start + step]
+            for key, stored in zip(some, self._store.get(some), strict=True):
+                if value := self._remember(key, stored):
+                    self._prefetched_bytes += len(value)
+                    if self._prefetched_bytes > _PREFETCH_BYTES:
+                        return
+
+    def _remember(self, key: bytes, stored: bytes | None) -> bytes | None:
+        value = self._recent[key] = stored and expand(stored)
+        self._recent_bytes += _ENTRY_BYTES + len(value) if value else _ENTRY_BYTES
+        return value
 
     def read(self, key: bytes) -> Any:
         if key in self._open:
@@ -67,8 +98,9 @@ class State:
         elif key in self._older:
             value = self._older[key]
         else:
-            self.prefetch((key,))
-            value = self._recent[key]
+            value = self._remember(key, self._store.get([key])[0])
+        if value and key not in self._stored and key[0] in (DECISION, CASE):
+            self.decoded_bytes += len(value)
         entity = self._open[key] = None if value is None else DECODERS[key[0]](value)
         return entity
 
@@ -110,6 +142,17 @@ class State:
             self._recent[key] = value = encode(entity)
             self._closed[key] = (value, (entity.place(), entity.waits))
             self._recent_bytes += _ENTRY_BYTES + len(value)
+            if len(value) > self.largest_bytes:
+                self.largest_bytes = len(value)
+            if len(value) > WRITTEN_BYTES:
+                self._oversized.add(key)
+
+    def oversized(self) -> list[bytes]:
+        """Encode all that has changed. Return the keys of what has come out too large to write since the last call."""
+        for key in self._open.keys() & self._stored.keys():
+            self._close(key)
+        keys, self._oversized = self._oversized, set()
+        return sorted(key for key in keys if len(self._closed[key][0] or b"") > WRITTEN_BYTES)
 
     def is_due(self, tick: int) -> bool:
         """Whether `pop` may find a deadline at or before `tick`."""
@@ -175,6 +218,7 @@ class State:
                 self.entries += (stored is None) - (places is None)
         changes.values = dict(zip(values, compress(values.values()), strict=True))
         self._open, self._stored, self._closed = {}, {}, {}
+        self.decoded_bytes = self._prefetched_bytes = 0
         self._trim()
         return changes
 
@@ -184,5 +228,7 @@ class State:
                 del self._queues[name]
             elif queue.heap:
                 queue.unread, queue.cursor, queue.heap = min(queue.unread, queue.heap[0][0]), name, []
-        if self._recent_bytes > self._cache_bytes // 2:
+        if self._recent_bytes > self._cache_bytes + _SURPLUS_BYTES:
+            self._older, self._recent, self._recent_bytes = {}, {}, 0
+        elif self._recent_bytes > self._cache_bytes // 2:
             self._older, self._recent, self._recent_bytes = self._recent, {}, 0

@@ -63,8 +63,8 @@ def compress(encoded: Iterable[bytes | None]) -> list[bytes | None]:
     return [one and bytes(lz4.compress_block(one)) for one in encoded]
 
 
-def expand(values: Iterable[bytes | None]) -> list[bytes | None]:
-    return [value and bytes(lz4.decompress_block(value)) for value in values]
+def expand(value: bytes) -> bytes:
+    return bytes(lz4.decompress_block(value))
 
 
 def unpack(key: bytes, value: bytes) -> Any:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,7 +23,7 @@ from sidecar.replay.ordering import Item, Sorter, timed, with_notices
 from sidecar.replay.summary import Summary
 from sidecar.rules import ticks
 from sidecar.rules.entities import case_key
-from sidecar.rules.ledger import FORMAT, STREAMS
+from sidecar.rules.ledger import FORMAT, STREAMS, Output
 from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Decision, Recommendation
 from sidecar.settings import Settings
@@ -32,6 +31,7 @@ from sidecar.stores.folder import MANIFEST, Manifest, lines_of, write_manifest
 from sidecar.stores.sqlite import SqliteStore
 
 _BLOCK = 500
+_BLOCK_BYTES = 2 << 20
 _DEADLINES_AT_ONCE = 2000
 _OUTPUT_BYTES_IN_MEMORY = 1 << 20
 _CHANGED_IN_MEMORY = 8000
@@ -108,6 +108,18 @@ def _read(
     return sorter
 
 
+def _blocks(items: Iterable[Item]) -> Iterator[list[Item]]:
+    block: list[Item] = []
+    size = 0
+    for item in items:
+        block.append(item)
+        size += len(item.raw)
+        if len(block) == _BLOCK or size > _BLOCK_BYTES:
+            yield block
+            block, size = [], 0
+    yield block
+
+
 def _keys_wanted(block: list[Item]) -> Iterator[bytes]:
     """One query for a block is far cheaper than one for each record, and for each case that a decision joins."""
     for item in block:
@@ -128,8 +140,8 @@ class _Run(ExitStack):
         self.metrics = Metrics(rules, settings.min_groups())
 
     def feed(self, items: Iterable[Item]) -> None:
-        engine, stream, time = self.engine, iter(items), None
-        while block := list(islice(stream, _BLOCK)):
+        engine, time = self.engine, None
+        for block in _blocks(items):
             engine.state.prefetch(_keys_wanted(block))
             start = 0
             for at, item in enumerate(block):
@@ -145,6 +157,8 @@ class _Run(ExitStack):
         if clock:
             self._advance(ticks.reached(clock))
         self._save()
+        while self.engine.has_backlog:
+            self._save()
         for file in self._files.values():
             file.close()
         context = self.engine.context
@@ -158,24 +172,25 @@ class _Run(ExitStack):
         keys, messages = encoded(items)
         while (done := self.engine.receive(keys, messages)) < len(keys):
             keys, messages = keys[done:], messages[done:]
-            self._write()
+            self._save()
 
     def _advance(self, tick: int) -> None:
         while not self.engine.advance(tick, _DEADLINES_AT_ONCE):
             self._save()
-        if self.engine.context.label_bytes > _OUTPUT_BYTES_IN_MEMORY or len(self.engine.context.outputs) > 500:
+        if self.engine.context.output_bytes > _OUTPUT_BYTES_IN_MEMORY or len(self.engine.context.outputs) > 500:
             self._write()
 
     def _write(self) -> None:
-        outputs = self.engine.context.outputs
+        self._append(self.engine.context.outputs)
+        self.engine.context.outputs.clear()
+        self.engine.context.output_bytes = 0
+
+    def _append(self, outputs: list[Output]) -> None:
         for stream, lines in lines_of(outputs).items():
             self._files[stream].write(lines)
-        outputs.clear()
-        self.engine.context.label_bytes = 0
 
     def _save(self) -> None:
-        self.engine.settle()
-        self._write()
         batch = self.engine.drain()
+        self._append(batch.outputs)
         self._store.save(batch.changes)
         self.metrics.add(batch.counts)

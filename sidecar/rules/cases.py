@@ -1,6 +1,9 @@
 """A case hands the outcomes that name only the case to the decisions they belong to.
 
 Members and outcomes are both kept in order of time, so a change touches only the stretch that it affects.
+
+A case that passes a limit overflows: it takes back all that it has handed out, and its outcomes go to quarantine. So
+the labels are the same whichever record took it past the limit, and later records cost one message at most.
 """
 
 from bisect import bisect_left, bisect_right, insort
@@ -11,6 +14,7 @@ from typing import Any
 from sidecar.rules import (
     admission,
     consent,
+    fan_out,
     forgetting,
     identity,
     limits,
@@ -48,14 +52,16 @@ class Case:
         state.basis = (self._path.attribution, self._path.clock_skew)
         if twin := outcomes.twin(context, self._path, state, outcome):
             result = self._update(twin, held)
-        elif self._is_full(arrival.size):
+        elif fan_out.is_full(state, arrival.size):
             quarantine.refuse(context, admission.refusal(arrival, "too_large", quarantine.GAPS["too_large"]))
-            self._overflow()
+            self.overflow()
             return Result.REFUSED
         else:
             result = Result.ACCEPTED
             state.size += arrival.size
-            if original := outcomes.add(self._path, state, held):
+            original = outcomes.add(self._path, state, held)
+            self._check_limits()
+            if original:
                 self._offer([original])
             else:
                 self._review([held])
@@ -70,10 +76,11 @@ class Case:
         if any(one.quarantine_id == unusable.quarantine_id for one in state.unusable):
             return
         if len(state.unusable) >= limits.RECORDS_PER_DECISION:
-            return self._overflow()
+            return self.overflow()
         state.unusable.append(unusable)
-        for member in state.members[: bisect_right(state.members, unusable.recorded, key=_TIME)]:
-            self._hand(member, unusable=[unusable])
+        if self._check_limits():
+            for member in state.members[: bisect_right(state.members, unusable.recorded, key=_TIME)]:
+                self._hand(member, unusable=[unusable])
         self.wake()
 
     def resolve(self, entry: QuarantineEntry) -> bool:
@@ -81,7 +88,7 @@ class Case:
         state = self._state
         contested = [held for held in state.outcomes if any(one.rivals for one in (held, *held.corrections))]
         is_open = resolutions.settle_record(state, entry)
-        if entry.reason in quarantine.UNUSABLE:  # Its members may still hold what the case has let go.
+        if entry.reason in quarantine.UNUSABLE and not state.overflow:  # Members may hold what the case has let go.
             for member in state.members:
                 self._hand(member, resolved=entry.quarantine_id)
         elif entry.reason == "conflict":
@@ -97,13 +104,15 @@ class Case:
             return
         known = (message.was, member[1], member[2]) if message.was else None
         full = not known and len(state.members) + len(state.forgotten or ()) >= limits.DECISIONS_PER_CASE
+        if not (known or full) and (state.outcomes or state.unusable):
+            self._check_limits(joining=1)
         if state.overflow or full:
             self._hand(member, overflow=True)
         if full:
             return
         if known is None or self._has(known):
             self._replace(known, member)
-            if unusable := [one for one in state.unusable if member[0] <= one.recorded]:
+            if not state.overflow and (unusable := [one for one in state.unusable if member[0] <= one.recorded]):
                 self._hand(member, unusable=unusable)
 
     def leave(self, message: Leave) -> None:
@@ -127,6 +136,14 @@ class Case:
         wake = min(wake, orphans.expire(self._context, self._path, state.unusable))
         state.wake = 0 if wake == ticks.NEVER else wake
 
+    def overflow(self) -> None:
+        state = self._state
+        if not state.overflow:
+            state.overflow = True
+            for member in state.members:
+                self._hand(member, overflow=True)
+            self._review(list(state.outcomes))
+
     def erase(self) -> None:
         state = self._state
         for member in state.members:
@@ -143,11 +160,17 @@ class Case:
         state.version = path.version
         if state.erased:  # Format 1 did not tell the other partitions.
             self._context.messages.append(CaseErased(self._tick, path.name, self._id))
+        if state.overflow:  # In format 1 it went on sharing.
+            state.overflow = False
+            self.overflow()
         if state.outcomes or state.strays or state.unusable:
+            state.size = max(state.size, fan_out.record_bytes(outcomes.everything(state)))
             identity.name_rivals(outcomes.everything(state), state.rejected)
             if renamed := outcomes.has_earlier_names(path, state):
                 outcomes.merge_renamed(self._context, path, None, state)
-            if renamed or state.rejected or state.basis != (path.attribution, path.clock_skew):
+            if self._check_limits() and (
+                renamed or state.rejected or state.basis != (path.attribution, path.clock_skew)
+            ):
                 self._hand_out_afresh()
             else:
                 self._review([*state.outcomes, *state.strays])
@@ -156,10 +179,14 @@ class Case:
     def _update(self, twin: Held[Outcome], held: Held[Outcome]) -> Result:
         """An outcome has come whose identity is taken. Pass on whatever that changes."""
         state, stood, recorded = self._state, twin.record, twin.recorded
-        owners = [] if stood.corrects else self._owners(twin)
+        owners, size = [] if stood.corrects else self._owners(twin), fan_out.record_bytes([twin])
         result = identity.update(self._context, self._path.name, None, twin, held, state.rejected)
-        if twin.record is not stood or twin.recorded != recorded:
+        if changed := twin.record is not stood or twin.recorded != recorded:
             outcomes.regroup(self._path, state)
+            state.size += fan_out.record_bytes([twin]) - size
+        if not self._check_limits():
+            self._review([one for one in (*state.outcomes, *state.strays) if one is twin])
+        elif changed:
             if stood.corrects or twin.record.corrects:
                 self._hand_out_afresh()
             else:
@@ -170,20 +197,11 @@ class Case:
             self._offer(h for h in state.outcomes if h is twin or any(c is twin for c in h.corrections))
         return result
 
-    def _overflow(self) -> None:
-        if not self._state.overflow:
-            self._state.overflow = True
-            for member in self._state.members:
-                self._hand(member, overflow=True)
-
-    def _is_full(self, size: int) -> bool:
-        state = self._state
-        if state.size + size > limits.BYTES_PER_CASE:
-            return True
-        # No outcome is under 64 bytes, so a small case need not be counted.
-        may_be = state.size >= 64 * limits.OUTCOMES_PER_CASE
-        held = len(state.outcomes) + len(state.strays)
-        return may_be and held + sum([len(h.corrections) for h in state.outcomes]) >= limits.OUTCOMES_PER_CASE
+    def _check_limits(self, joining: int = 0) -> bool:
+        """Overflow if the case is past a limit. Say whether it still shares what it holds."""
+        if not self._state.overflow and fan_out.is_excessive(self._path, self._state, joining):
+            self.overflow()
+        return not self._state.overflow
 
     def _has(self, member: Member) -> bool:
         members = self._state.members
@@ -193,7 +211,7 @@ class Case:
     def _replace(self, old: Member | None, new: Member | None, forgotten: bool = False) -> None:
         """Add, move or remove a member, and pass on the outcomes that change hands."""
         state, members = self._state, self._state.members
-        if not state.outcomes:
+        if not state.outcomes or state.overflow:
             return self._move_member(old, new, forgotten)
         was_empty = not members
         touched = {id(held): held for one in (old, new) if one for held in self._stretch(one)}
@@ -203,18 +221,27 @@ class Case:
         before = [self._owners(held, leaving) for held in touched.values()]
         self._move_member(old, new, forgotten)
         hands: dict[str, Hand] = {}
+        losers: set[Member] = set()
         for held, owners in zip(touched.values(), before, strict=True):
             had = {member[1] for member in owners}
             has = {member[1] for member in self._owners(held, coming)}
             for decision_id in had ^ has:
-                hand = hands.setdefault(decision_id, Hand(self._tick, self._path.name, decision_id, self._id))
+                if (hand := hands.get(decision_id)) is None:
+                    hand = hands[decision_id] = Hand(self._tick, self._path.name, decision_id, self._id)
                 if decision_id in has:
                     hand.give.append(_copy(held))
-                else:
+                elif alone:
                     hand.take.append(digest(held.record))
-        if forgotten and old:
+                else:
+                    losers.update(owners)
+        for loser in losers:  # Until its successor was known, its share may have been too large to hold.
+            if member := new if loser == old else loser:
+                share = [_copy(held) for held in self._stretch(member) if member in self._owners(held)]
+                hands[member[1]].give, hands[member[1]].reset = share, True
+        if old and not new:  # It has been forgotten, or has let go of everything on leaving.
             hands.pop(old[1], None)
-        self._context.messages.extend(hands.values())
+        for hand in hands.values():
+            fan_out.send(self._context, hand)
         # With the first or last member, the reason changes for every outcome that has no owner.
         self._review(list(state.outcomes if was_empty or not members else touched.values()))
 
@@ -238,6 +265,8 @@ class Case:
         return state.outcomes[start:end]
 
     def _owners(self, held: Held[Outcome], among: list[Member] | None = None) -> list[Member]:
+        if self._state.overflow:
+            return []
         path, gone = self._path, self._state.forgotten
         members = self._state.members if among is None else among
         end = self._earlier(held, members)
@@ -257,6 +286,8 @@ class Case:
         members, gone = self._state.members, self._state.forgotten
         if held.record.corrects is not None:
             return "unknown_correction"
+        if self._state.overflow:
+            return "too_large"
         if self._owners(held, members[:1] if self._path.attribution == "all" else None) or self._owners(held):
             return None
         if not (members or gone) or (gone and self._earlier(held, gone)):
@@ -275,7 +306,8 @@ class Case:
             before = len(state.outcomes) + len(state.strays)
             state.outcomes = [held for held in state.outcomes if id(held) not in dropped]
             state.strays = [held for held in state.strays if id(held) not in dropped]
-            state.size = state.size * (before - len(dropped)) // before
+            share = state.size * (before - len(dropped)) // before
+            state.size = max(share, fan_out.record_bytes(outcomes.everything(state)))
 
     def _offer(self, originals: Iterable[Held[Outcome]]) -> None:
         """Give new or changed outcomes to their owners."""
@@ -297,7 +329,7 @@ class Case:
             self._hand(member, give=share, reset=True)
 
     def _hand(self, member: Member, **what: Any) -> None:
-        self._context.messages.append(Hand(self._tick, self._path.name, member[1], self._id, **what))
+        fan_out.send(self._context, Hand(self._tick, self._path.name, member[1], self._id, **what))
 
 
 def is_empty(state: CaseState) -> bool:

@@ -43,9 +43,10 @@ class Context:
         self.tick = ticks.BEGINNING
         self.clock = ticks.time_of(self.tick)
         self.outputs: list[Output] = []
-        self.label_bytes = 0
-        """The size of the revisions among the outputs."""
+        self.output_bytes = 0
         self.messages: list[Join | Leave | Hand | CaseErased] = []
+        self.handed_bytes = 0
+        """The size of the outcomes and refusals that cases have put in messages during this batch."""
         self.counts: Counts = defaultdict(int)
         """What counters gain."""
         self.levels: Counts = defaultdict(int)
@@ -54,7 +55,11 @@ class Context:
         """For each path, the earliest and latest decision time so far."""
 
     def journal(self, entry: JournalEntry, *key: str | None) -> None:
-        self.outputs.append((JOURNAL, to_json((entry.type, *key)), to_json(entry)))
+        self.write(JOURNAL, to_json((entry.type, *key)), to_json(entry))
+
+    def write(self, stream: str, key: bytes, value: bytes) -> None:
+        self.outputs.append((stream, key, value))
+        self.output_bytes += len(value)
 
     def count_outcome(self, path_name: str, source: str | None, result: str) -> None:
         """`result` is joined, orphaned or refused."""

@@ -9,7 +9,6 @@ from sidecar.rules.context import DELAY_BUCKETS_S, Context
 from sidecar.rules.coverage import Span
 from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.identity import Result, count, reconcile
-from sidecar.rules.ledger import to_json
 from sidecar.rules.messages import Arrival, Hand, Join, Leave
 from sidecar.rules.records import Action, Decision, Held, Outcome, Recommendation, Unusable, digest, insert, order
 from sidecar.rules.resolutions import records_of
@@ -66,14 +65,26 @@ def _twin(state: DecisionState, record: object) -> Held[Any] | None:
 
 def _has_room(state: DecisionState, size: int) -> bool:
     """Count a record against the limits. Past one, the labels get a gap, for they may lack what was refused."""
-    records = len(state.recommendations) + len(state.actions) + len(state.strays) + (state.decision is not None)
-    if state.outcomes or state.shared:
-        records += sum([1 + len(held.corrections) for held in (*state.outcomes, *state.shared)])
-    if records >= limits.RECORDS_PER_DECISION or state.size + size > limits.BYTES_PER_DECISION:
+    if state.shared and not _fits(state, 1, size):  # The case can hand its outcomes out again, so they give way.
+        _decline_share(state)
+    if not _fits(state, 1, size):
         state.overflow = True
         return False
     state.size += size
     return True
+
+
+def _fits(state: DecisionState, records: int, size: int) -> bool:
+    records += len(state.recommendations) + len(state.actions) + len(state.strays) + (state.decision is not None)
+    if state.outcomes or state.shared:
+        records += outcomes.count((*state.outcomes, *state.shared))
+    return records <= limits.RECORDS_PER_DECISION and state.size + size <= limits.BYTES_PER_DECISION
+
+
+def _decline_share(state: DecisionState) -> None:
+    """Holding none of it makes the label the same, whichever part came first."""
+    _give_back(state, None)
+    state.share_overflow = True
 
 
 def note_unusable(state: DecisionState, unusable: Unusable) -> None:
@@ -103,35 +114,45 @@ def adopt(context: Context, path: Path, decision_id: str, state: DecisionState) 
 
 def take(context: Context, path: Path, state: DecisionState, hand: Hand) -> None:
     """Apply what the decision's case has given or taken back."""
-    state.overflow |= hand.overflow
+    if hand.overflow or state.case_overflow:
+        _drop_what_the_case_gave(state)
+        state.case_overflow = True
+        return
     if hand.resolved:
         state.unusable = [one for one in state.unusable if one.quarantine_id != hand.resolved]
     for unusable in hand.unusable:
         note_unusable(state, unusable)
-    known = set()
+    if state.share_overflow and not hand.reset:
+        return
+    known, state.share_overflow = set(), False
     if state.shared and (hand.reset or hand.take or any(h.corrections or h.contested for h in hand.give)):
         known = {digest(held.record) for held in state.shared}
         gone = known if hand.reset else {*hand.take, *(digest(held.record) for held in hand.give)}
         _give_back(state, gone)
+    size = sum(map(outcomes.size_of, hand.give))
+    if hand.too_many or (hand.give and not _fits(state, outcomes.count(hand.give), size)):
+        return _decline_share(state)
+    state.size += size
     for held in hand.give:
-        if _has_room(state, _size(held)):
-            insert(state.shared, held)
-            if not known or digest(held.record) not in known:
-                _time_outcome(context, path, state, held)
+        insert(state.shared, held)
+        if not known or digest(held.record) not in known:
+            _time_outcome(context, path, state, held)
+
+
+def _drop_what_the_case_gave(state: DecisionState) -> None:
+    _give_back(state, None)
+    state.unusable = [one for one in state.unusable if not one.names_case]
+    state.case_overflow = state.share_overflow = False
 
 
 def _give_back(state: DecisionState, digests: set[int] | None) -> None:
     kept = []
     for held in state.shared:
         if digests is None or digest(held.record) in digests:
-            state.size -= _size(held)
+            state.size -= outcomes.size_of(held)
         else:
             kept.append(held)
     state.shared = kept
-
-
-def _size(held: Held[Outcome]) -> int:
-    return len(to_json(held))
 
 
 def _time_outcome(context: Context, path: Path, state: DecisionState, held: Held[Outcome]) -> None:
@@ -165,8 +186,7 @@ def link(context: Context, path: Path, decision_id: str, state: DecisionState) -
         old_case, was = state.told
         if old_case != case_id:
             context.messages.append(Leave(tick, path.name, old_case, (was, decision_id, state.era)))
-            _give_back(state, None)
-            state.unusable = [one for one in state.unusable if not one.names_case]
+            _drop_what_the_case_gave(state)
             was = None
     state.told = now
     _note_time(context, path, time)

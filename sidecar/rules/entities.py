@@ -82,6 +82,10 @@ class DecisionState(Holder):
     """Those of `gaps` whose entry an operator has closed."""
     advice: dict[str, int] = {}
     """For a gap, the digest of what its entry says to do."""
+    case_overflow: bool = False
+    """Its case is past a limit, and shares nothing with it."""
+    share_overflow: bool = False
+    """It has no room for its share of the case's outcomes, and holds none until the case hands it a share afresh."""
 
     def place(self) -> int:
         return self.wake or (0 if self.erased else NEVER)
@@ -157,6 +161,11 @@ class ErasedCases(Entity):
     """Eight bytes for each."""
 
 
+class BacklogPage(Entity):
+    letters: list[tuple[bytes, bytes]] = []
+    """Encoded messages within the partition, each with its key, that a full batch has left for a later one."""
+
+
 def decision_key(path: str, decision_id: str) -> bytes:
     return f"d{path}\0{decision_id}".encode()
 
@@ -201,4 +210,5 @@ KINDS: dict[int, type[Entity]] = {
     ord("f"): FeedState,
     DECLARATION: DeclarationState,
     ord("e"): ErasedCases,
+    ord("b"): BacklogPage,
 }

@@ -9,5 +9,10 @@ BYTES_PER_DECISION = 4 << 20
 DECISIONS_PER_CASE = 10_000
 OUTCOMES_PER_CASE = 5_000
 BYTES_PER_CASE = 4 << 20
+COPIES_PER_CASE = 10_000
+"""A case's decisions times the records that it shares among them all."""
+COPIED_BYTES_PER_CASE = 16 << 20
+WRITTEN_BYTES = 7_900_000
+"""Of any one value that the join writes. With its key and framing, a Kafka message stays under 8,000,000 bytes."""
 HOLES_PER_SOURCE = 1_000
 """Past this, the shortest stretches of coverage between holes are forgotten."""

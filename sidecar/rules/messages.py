@@ -92,12 +92,14 @@ class Hand(_Message, tag=5):
     reset: bool = False
     """Take back everything first."""
     overflow: bool = False
-    """The case is past a limit, so outcomes may be missing."""
+    """The case is past a limit, so it takes back everything and shares no more."""
     erase: bool = False
     unusable: list[Unusable] = []
     """Refused outcomes of the case, which may have been this decision's."""
     resolved: str | None = None
     """The quarantine id of one that no longer stands in the way."""
+    too_many: bool = False
+    """It stands for more outcomes than a decision may hold."""
 
 
 @final

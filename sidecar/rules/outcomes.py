@@ -1,12 +1,13 @@
 """The outcomes that a decision or a case holds, each with its corrections."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from sidecar.rules import identity, quarantine, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
+from sidecar.rules.ledger import to_json
 from sidecar.rules.records import Held, Outcome, insert, order
 from sidecar.rules.rulebook import Path
 
@@ -15,6 +16,15 @@ Keeper = DecisionState | CaseState
 
 def time_of(held: Held[Outcome]) -> datetime:
     return held.record.event_time
+
+
+def count(originals: Iterable[Held[Outcome]]) -> int:
+    """With their corrections."""
+    return sum([1 + len(held.corrections) for held in originals])
+
+
+def size_of(held: Held[Outcome]) -> int:
+    return len(to_json(held))
 
 
 def everything(keeper: Keeper) -> Iterator[Held[Outcome]]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from sidecar.rules import limits, originals
@@ -27,8 +28,9 @@ GAPS = {
     "declare the source, or correct its name at the producer.",
     "conflict": "Two different records of this decision have the same identity: stop the producer reusing ids.",
     "too_large": f"The decision has over {limits.RECORDS_PER_DECISION} records or {limits.BYTES_PER_DECISION} bytes, "
-    f"or its case has over {limits.DECISIONS_PER_CASE} decisions or {limits.OUTCOMES_PER_CASE} outcomes: "
-    "look for an id that unrelated records share.",
+    f"or its case has over {limits.DECISIONS_PER_CASE} decisions, {limits.OUTCOMES_PER_CASE} outcomes, "
+    f"or {limits.COPIES_PER_CASE} of the one times the other, or too many bytes of them: "
+    "look for an id that unrelated records share, and have outcomes name their decision.",
     "invalid": "A source holds a value that does not fit the target's type: change type, or correct the outcome.",
     "feed_outage": "A source whose silence has a value did not report throughout the window: "
     "send what it missed, then run sidecar vouch.",
@@ -49,6 +51,7 @@ RECORDS = {
     "unknown_correction": "It corrects an outcome that is not held: "
     "send that outcome, with the same ids, target and source.",
     "unknown_target": "Its decision was first seen under settings without this target, so has no such label.",
+    "too_large": GAPS["too_large"],
 }
 REASONS = tuple(
     dict.fromkeys(["undecodable", "invalid", "too_large", "unknown_path", "future_time", "too_late", *RECORDS, *GAPS])
@@ -169,7 +172,9 @@ def gap_entry(
 
 def rewrite(context: Context, entry: QuarantineEntry) -> None:
     """Write an entry whose status is as it was."""
-    context.outputs.append((QUARANTINE, entry.quarantine_id.encode(), to_json(entry)))
+    if len(value := to_json(entry)) > limits.WRITTEN_BYTES:  # An original takes at most 6 MiB, and a detail any size.
+        value = to_json(replace(entry, detail=entry.detail[:_EXCERPT_BYTES]))
+    context.write(QUARANTINE, entry.quarantine_id.encode(), value)
 
 
 def write(context: Context, entry: QuarantineEntry) -> None:

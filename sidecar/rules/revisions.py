@@ -6,7 +6,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from sidecar.rules import consent, forgetting, gap_entries, orphans, ticks
+from sidecar.rules import consent, forgetting, gap_entries, orphans, oversize, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import DecisionState, Written
 from sidecar.rules.ledger import LABELS, PARTS, STATES, TRAINING, LabelContent, label_json, to_json
@@ -112,7 +112,10 @@ def _write_labels(context: Context, path: Path, state: DecisionState, story: Sto
             if story.overdue and "feed_outage" in gaps:
                 held_back = True
                 continue
-            _write(context, path, label, windows[name], written, tick)
+            if not oversize.can_be_written(content := to_json(label)):
+                gaps["too_large"] = None
+                content = to_json(label := oversize.without_evidence(label))
+            _write(context, path, label, content, windows[name], written, tick)
             if label.overridden or not state.counted & _ACTION_COUNTED:
                 _count_label(context, path, state, label, story)
     if (any(of_labels) or state.gaps) and not held_back:
@@ -120,8 +123,9 @@ def _write_labels(context: Context, path: Path, state: DecisionState, story: Sto
     return held_back
 
 
-def _write(context: Context, path: Path, label: LabelContent, window: timedelta, written: Written, tick: int) -> None:
-    content = to_json(label)
+def _write(
+    context: Context, path: Path, label: LabelContent, content: bytes, window: timedelta, written: Written, tick: int
+) -> None:
     digest = xxh3_64_intdigest(content)
     if digest == written.digest:
         return
@@ -137,7 +141,7 @@ def _write(context: Context, path: Path, label: LabelContent, window: timedelta,
     rules = path.digest if path.eras[-1].get(label.target) == window else _with_window(path.digest, window)
     value = label_json(content, written.revision, ticks.time_of(tick), rules)
     context.outputs.append((LABELS, key, value))
-    context.label_bytes += len(value)
+    context.output_bytes += len(value)
     if label.eligible or written.eligible:
         context.outputs.append((TRAINING, key, value if label.eligible else None))
         written.eligible = label.eligible

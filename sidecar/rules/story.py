@@ -77,7 +77,7 @@ class Story:
         self._context, self._path, self._state = context, path, state
         self.decision_id = decision_id
         self.case_id, self.decision_time = state.told
-        self.gaps: Gaps = {"too_large": None} if state.overflow else {}
+        self.gaps: Gaps = {"too_large": None} if state.overflow or state.case_overflow or state.share_overflow else {}
         self.overdue = 0
         """A tick to wait for before believing a hole, since reports that the clock has passed are yet to count."""
         self.awaited = self.missing = 0

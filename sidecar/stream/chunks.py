@@ -10,13 +10,17 @@ from operator import itemgetter
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from sidecar.errors import require_format
-from sidecar.join.routing import Letter, decode_message, key_of
+from sidecar.join.routing import Letter, decode_message, encode_message, key_of
+from sidecar.rules.limits import WRITTEN_BYTES
+from sidecar.rules.messages import Refusal
 from sidecar.rules.ticks import BEGINNING
 
 FORMAT = 2
 _MAX_BYTES = 1 << 20
+_EXCERPT_BYTES = 4096
 
 
 class Marks(Struct, array_like=True, frozen=True):
@@ -73,8 +77,19 @@ def encode_chunks(
 
 
 def _parts(letters: list[Letter]) -> Iterator[list[Letter]]:
-    if len(letters) <= 1 or sum(map(len, chain.from_iterable(letters))) <= _MAX_BYTES:
+    if (size := sum(map(len, chain.from_iterable(letters)))) <= _MAX_BYTES:
         yield letters
+    elif len(letters) == 1:
+        yield letters if size <= WRITTEN_BYTES else [_excerpt(*letters[0])]
     else:
         yield from _parts(letters[: len(letters) // 2])
         yield from _parts(letters[len(letters) // 2 :])
+
+
+def _excerpt(key: bytes, encoded: bytes) -> Letter:
+    """Only a refusal can be so large. A record takes 6 MiB at most with its original, and a case's message 5 MiB."""
+    refusal = decode_message(encoded)
+    assert type(refusal) is Refusal
+    return key, encode_message(
+        replace(refusal, raw=refusal.raw[:_EXCERPT_BYTES], detail=refusal.detail[:_EXCERPT_BYTES])
+    )

@@ -140,6 +140,8 @@ class Session(ExitStack):
             told=min(sender.marks.read for sender in at.senders),
             answered=min(sender.marks.told for sender in at.senders),
         )
+        if engine.has_backlog:  # Its decisions and cases have not yet passed on all that it has received.
+            marks = Marks(inputs.read, at.marks.told, at.marks.answered)
         forwarded = sum(map(len, routed.values()))
         behind = any(one.has_backlog for one in inputs.active.values())
         self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or (busy and self._inbox.is_full)

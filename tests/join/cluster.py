@@ -54,15 +54,18 @@ class Cluster:
         self.streams = {stream: [] for stream in STREAMS}
         self.counts = Counter()
         self._links = defaultdict(deque)
+        self._applied = {}
         self._heard = defaultdict(Marks)
         self._sent = defaultdict(Marks)
 
     def in_order(self, items, end):
         """What `replay` does: one engine, which reads each record when the clock reaches it."""
+        engine = self.engines[0]
         for item in items:
-            self.engines[0].advance(ticks.reached(item.recorded) - 1)
-            self.engines[0].receive(*encoded([item]))
-        self.engines[0].advance(ticks.reached(end))
+            while not (engine.advance(ticks.reached(item.recorded) - 1) and engine.receive(*encoded([item]))):
+                self._commit(0)
+        while not engine.advance(ticks.reached(end)):
+            self._commit(0)
         self._commit(0)
         return self
 
@@ -86,12 +89,18 @@ class Cluster:
         for sender in senders:
             link = self._links[sender, partition]
             for _ in range(self.random.randint(0, len(link))):
-                chunk = decode_chunk(link.popleft())
-                assert engine.receive(chunk.keys, chunk.messages) == len(chunk.messages)
+                chunk, done = decode_chunk(link[0]), self._applied.pop((sender, partition), 0)
+                done += engine.receive(chunk.keys[done:], chunk.messages[done:])
+                if done < len(chunk.messages):
+                    self._applied[sender, partition] = done
+                    break
+                link.popleft()
                 self._heard[sender, partition] = chunk.marks
         heard = [self._heard[sender, partition] for sender in senders]
         arrived = engine.advance(min(marks.answered for marks in heard), self.random.choice([3, 1000]))
         marks = Marks(read, min(marks.read for marks in heard), min(marks.told for marks in heard))
+        if engine.has_backlog:
+            marks = Marks(read, self._sent[partition].told, self._sent[partition].answered)
         outbox = self._commit(partition, restart=self.random.random() < 0.3)
         for item in taken:
             everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)

@@ -166,7 +166,8 @@ class Desk:
 
     def _advance(self, tick):
         if tick > self._engine.context.tick:
-            assert self._engine.advance(tick)
+            while not self._engine.advance(tick):
+                self._save()
             self._save()
 
     @property
@@ -180,6 +181,8 @@ class Desk:
         self._outputs += batch.outputs
         self._metrics.add(batch.counts)
         self._engine = Engine(self.rules, self._store, batch.progress)
+        if self._engine.has_backlog:
+            self._save()
 
     def _read(self, stream, kind):
         return [msgspec.json.decode(value, type=kind) for name, _, value in self.outputs if name == stream]

@@ -1,0 +1,38 @@
+"""Messages within a partition that did not fit their batch. They wait in the state, in order, for the next."""
+
+from sidecar.join.routing import Letter
+from sidecar.join.state import State
+from sidecar.rules.entities import BacklogPage
+
+_PAGE_BYTES = 256 << 10
+
+
+class Backlog:
+    def __init__(self, state: State, first_page: int, end_page: int) -> None:
+        self._state = state
+        self.first_page, self.end_page = first_page, end_page
+
+    def extend(self, letters: list[Letter]) -> None:
+        page: list[Letter] = []
+        size = 0
+        for letter in letters:
+            if not page or size > _PAGE_BYTES:
+                page, size = self._state.change(_key(self.end_page), BacklogPage).letters, 0
+                self.end_page += 1
+            page.append(letter)
+            size += len(letter[0]) + len(letter[1])
+
+    def front(self) -> list[Letter]:
+        return self._state.change(_key(self.first_page), BacklogPage).letters
+
+    def drop(self, count: int) -> None:
+        """The first `count` letters of `front` have been delivered."""
+        page = self.front()
+        del page[:count]
+        if not page:
+            self._state.delete(_key(self.first_page))
+            self.first_page += 1
+
+
+def _key(page: int) -> bytes:
+    return b"b%d" % page

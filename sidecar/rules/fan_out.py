@@ -1,0 +1,58 @@
+"""The limits on what a case holds and hands out, which bound the work that one record can cause."""
+
+from collections.abc import Iterable
+
+from sidecar.rules import limits, outcomes
+from sidecar.rules.context import Context
+from sidecar.rules.entities import CaseState
+from sidecar.rules.ledger import to_json
+from sidecar.rules.messages import Hand
+from sidecar.rules.records import Held, Outcome
+from sidecar.rules.rulebook import Path
+
+_UNUSABLE_BYTES = 200
+
+
+def is_full(state: CaseState, size: int) -> bool:
+    """Whether it has no room for another outcome of `size` bytes."""
+    if state.size + size > limits.BYTES_PER_CASE:
+        return True
+    # No outcome is under 64 bytes, so a small case need not be counted.
+    may_be = state.size >= 64 * limits.OUTCOMES_PER_CASE
+    return may_be and outcomes.count(state.outcomes) + len(state.strays) >= limits.OUTCOMES_PER_CASE
+
+
+def is_excessive(path: Path, state: CaseState, joining: int) -> bool:
+    """Whether its decisions, with those `joining`, times the records that they all share are past a limit.
+
+    Times play no part, so the product only grows as records come, in whatever order. Under "last" an outcome has one
+    owner, and only refused outcomes are shared.
+    """
+    if state.size > limits.BYTES_PER_CASE:  # Updates have made its outcomes larger.
+        return True
+    if (decisions := len(state.members) + joining) <= 1:
+        return False
+    shared = len(state.unusable)
+    if path.attribution == "all":
+        helds = list(outcomes.everything(state))
+        shared += len(helds) + sum([len(held.rivals) for held in helds])
+        most = limits.COPIED_BYTES_PER_CASE // decisions
+        if state.size > most and record_bytes(helds) > most:  # Its size also counts fields that are not kept.
+            return True
+    return decisions * shared > limits.COPIES_PER_CASE
+
+
+def record_bytes(helds: Iterable[Held[Outcome]]) -> int:
+    return len(to_json([held.record for held in helds]))
+
+
+def send(context: Context, hand: Hand) -> None:
+    """Outcomes that no decision could hold are left out, which also bounds the size of the message."""
+    if hand.give:
+        too_many = outcomes.count(hand.give) > limits.RECORDS_PER_DECISION
+        if too_many or (size := sum(map(outcomes.size_of, hand.give))) > limits.BYTES_PER_DECISION:
+            hand.give, hand.too_many = [], True
+        else:
+            context.handed_bytes += size
+    context.handed_bytes += _UNUSABLE_BYTES * len(hand.unusable)
+    context.messages.append(hand)

@@ -1,0 +1,119 @@
+"""What becomes of a label, a decision or a case that is too large to be written as one message.
+
+The limits on input make this rare, and cannot rule it out: a number can take four times the bytes that it came in,
+an update can be larger than what it replaces, and originals and conflicts are kept beside the records.
+"""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidecar.rules import limits, outcomes, quarantine, ticks
+from sidecar.rules.context import Context
+from sidecar.rules.entities import CaseState, DecisionState
+from sidecar.rules.ledger import LabelContent
+from sidecar.rules.records import FREE_FORM, Held
+from sidecar.rules.resolutions import records_of
+
+S = TypeVar("S", bound=Struct)
+_AVRO_GROWTH = 6
+"""The most bytes that an item of a map or list gains in Avro: `1.0` becomes a branch number and a double."""
+_SPARE_BYTES = 500_000
+"""Left free in a value that is cut down, so that the next record does not fill it again."""
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def can_be_written(content: bytes) -> bool:
+    """Whether a label's JSON fits, as it is and as Avro, so that the choice of format changes no label."""
+    if len(content) * (1 + _AVRO_GROWTH) <= limits.WRITTEN_BYTES:
+        return True
+    return len(content) + _AVRO_GROWTH * content.count(b",") <= limits.WRITTEN_BYTES
+
+
+def without_evidence(label: LabelContent) -> LabelContent:
+    """The label with the gap `too_large`. Its only records are two, without their maps and lists."""
+    return replace(
+        label,
+        observation_state="immature" if label.observation_state == "immature" else "unknown",
+        value=None,
+        source=None,
+        basis=None,
+        traceable=False,
+        gaps=sorted({*label.gaps, "too_large"}),
+        eligible=False,
+        ineligible=["no_value", *(reason for reason in label.ineligible if reason == "no_consent")],
+        attributes={},
+        recommendation=label.recommendation and _bare(label.recommendation),
+        other_recommendations=[],
+        decision=label.decision and _bare(label.decision),
+        actions=[],
+        outcomes=[],
+        readings=[],
+    )
+
+
+def drop_originals(state: DecisionState | CaseState) -> bool:
+    """Say whether that is enough. It loses nothing, since an entry can show the record as it was read."""
+    for held in records_of(state):
+        held.raw = None
+    return len(_encode(state)) <= limits.WRITTEN_BYTES - _SPARE_BYTES
+
+
+def cut_decision(context: Context, path: str, decision_id: str, state: DecisionState) -> None:
+    """Quarantine its largest records. Those two stay that give it its time and case, and they always fit."""
+    state.overflow, state.shared = True, []
+    first_live = next((held for held in state.recommendations if not held.record.shadow), None)
+    keepers: list[list[Any]] = [state.recommendations, state.actions, state.outcomes, state.strays]
+    _cut(context, path, decision_id, state, keepers, first_live)
+
+
+def cut_case(context: Context, path: str, state: CaseState) -> None:
+    """Call it once the case has overflowed, when its members have their gap and need nothing more from it."""
+    state.forgotten = None
+    _cut(context, path, None, state, [state.outcomes, state.strays], None)
+    state.size = sum(map(outcomes.size_of, (*state.outcomes, *state.strays)))
+    excess = _excess(state)
+    while excess > 0 and state.members:
+        excess -= len(_encode(state.members.pop()))
+
+
+def _cut(
+    context: Context,
+    path: str,
+    decision_id: str | None,
+    state: DecisionState | CaseState,
+    keepers: list[list[Held[Any]]],
+    spared: Held[Any] | None,
+) -> None:
+    for held in records_of(state):
+        held.rivals = held.rivals[-1:]
+    excess, dropped = _excess(state), set()
+    sizes = [(len(_encode(held)), held) for keeper in keepers for held in keeper if held is not spared]
+    for size, held in sorted(sizes, key=lambda sized: -sized[0]):
+        if excess <= 0:
+            break
+        excess -= size
+        dropped.add(id(held))
+        _quarantine(context, path, decision_id, (held, *held.corrections))
+    for keeper in keepers:
+        keeper[:] = [held for held in keeper if id(held) not in dropped]
+
+
+def _quarantine(context: Context, path: str, decision_id: str | None, helds: Iterable[Held[Any]]) -> None:
+    for held in helds:
+        if "too_large" not in (held.reason, held.dismissed):
+            if held.reason:
+                context.levels["quarantine_open", held.reason] -= 1
+            time = max(held.recorded, ticks.time_of(context.tick + 1))
+            quarantine.record_entry(context, path, decision_id, held, "too_large", "open", time)
+
+
+def _excess(state: DecisionState | CaseState) -> int:
+    return len(_encode(state)) + _SPARE_BYTES - limits.WRITTEN_BYTES
+
+
+def _bare(record: S) -> S:
+    return replace(record, **dict.fromkeys(FREE_FORM.intersection(record.__struct_fields__)))
