@@ -6,10 +6,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from test_upgrade import old_program  # noqa: F401
-
 from tests.worst_cases import SETTINGS, verdict
 
+RELEASE = "e0cfe31"
 STEPS = """
 import json, re, sys
 from datetime import UTC, datetime, timedelta
@@ -33,7 +32,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 """
 
 
-def test_a_case_that_is_already_past_the_limit_gets_the_gap(old_program, tmp_path):  # noqa: F811
+def test_a_case_that_is_already_past_the_limit_gets_the_gap(tmp_path_factory, tmp_path):
     def steps(records, seconds, code=STEPS):
         usual = {"path": "p", "case_id": "anonymous", "event_time": "2025-03-01T00:00:00Z"}
         lines = "\n".join(json.dumps(usual | record) for record in records).encode()
@@ -45,7 +44,10 @@ def test_a_case_that_is_already_past_the_limit_gets_the_gap(old_program, tmp_pat
 
     decisions = [{"type": "decision", "decision_id": n, "selected": "a"} for n in range(1000)]
     outcomes = [{"type": "outcome", "target": "t", "source": "s", "value": 1, "event_id": n} for n in range(40)]
-    release = old_program[1].partition("from sidecar")[0] + "pass\n" + STEPS
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.check_output(["git", "archive", RELEASE, "sidecar", "schemas"], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
+    release = f"import sys; sys.path.insert(0, {str(folder)!r})\n{STEPS}"
     assert steps(decisions + outcomes, 0, release)[0] == {1: 1000}
     said, peak_kb = steps([], 60)
     assert said == {"too_large": 1000}
