@@ -8,17 +8,17 @@ _PAGE_BYTES = 256 << 10
 
 
 class Backlog:
-    def __init__(self, state: State, first_page: int, end_page: int) -> None:
+    def __init__(self, state: State, first_page: int, pages: int) -> None:
         self._state = state
-        self.first_page, self.end_page = first_page, end_page
+        self.first_page, self.pages = first_page, pages
 
     def extend(self, letters: list[Letter]) -> None:
         page: list[Letter] = []
         size = 0
         for letter in letters:
             if not page or size > _PAGE_BYTES:
-                page, size = self._state.change(_key(self.end_page), BacklogPage).letters, 0
-                self.end_page += 1
+                page, size = self._state.change(_key(self.first_page + self.pages), BacklogPage).letters, 0
+                self.pages += 1
             page.append(letter)
             size += len(letter[0]) + len(letter[1])
 
@@ -31,7 +31,7 @@ class Backlog:
         del page[:count]
         if not page:
             self._state.delete(_key(self.first_page))
-            self.first_page += 1
+            self.first_page, self.pages = self.first_page + 1, self.pages - 1
 
 
 def _key(page: int) -> bytes:

@@ -39,7 +39,7 @@ class Progress(Struct):
     sweep: bytes | None = None
     """While a change of rules is being applied: the index entry up to which it has been."""
     backlog: tuple[int, int] = (0, 0)
-    """The number of its first page, and of the one after its last."""
+    """The number of its first page, and how many it has."""
     largest_bytes: int = 0
 
     @property
@@ -101,7 +101,7 @@ class Engine:
     @property
     def has_backlog(self) -> bool:
         """If so, decisions and cases have yet to tell one another of what has been received."""
-        return self._backlog.first_page != self._backlog.end_page
+        return self._backlog.pages > 0
 
     def adopt(self, rules: Rulebook) -> None:
         """Apply other rules from now on, and start a sweep. They must come from `Rulebook.after`."""
@@ -121,17 +121,17 @@ class Engine:
 
         Each entity is finished with when the next key comes, so sort them by key, as `routing.encoded` does.
         """
-        if self.has_backlog:
+        if self._backlog.pages:
             self.settle()
-        if self.has_backlog or self._batch_bytes() > _BATCH_BYTES:
-            return 0
+            if self._backlog.pages:
+                return 0
         self.state.prefetch(filter(None, keys))
         context, last, done = self.context, b"", 0
         for key, encoded in zip(keys, messages, strict=True):
             if key != last:
                 self._finish(last)
                 last = key
-            if self._batch_bytes() > _BATCH_BYTES:
+            if self._is_full(budgets=1):
                 break
             self._message_bytes += len(encoded)
             message, earliest = decode_message(encoded), context.tick + 1  # The ledger up to the clock is closed.
@@ -152,14 +152,14 @@ class Engine:
         Stop once it is time to `drain` or, with a `budget`, after about that many deadlines.
         """
         self.settle()
-        if self.has_backlog:
+        if self._backlog.pages:
             return False
         context = self.context
         if not self.state.is_due(tick):
             context.move_clock(tick)
             return True
         left = ticks.NEVER if budget is None else budget
-        while left > 0 and not (self.has_backlog or self._is_full()):
+        while left > 0 and not (self._backlog.pages or self._is_full()):
             due = self.state.pop(DEADLINES, tick)
             if due is None and not context.messages:
                 context.move_clock(tick)
@@ -178,7 +178,7 @@ class Engine:
         The index has every decision, in an order that outlasts a restore. An entity moves in it only by being
         derived again, so none can slip behind the cursor under the old rules.
         """
-        if self._sweep is None or self.has_backlog:
+        if self._sweep is None or self._backlog.pages:
             return
         context, entries = self.context, self.state.scan(self._sweep, DEADLINES + b"\xff", budget)
         keys = [split_entry(DEADLINES, entry)[1] for entry in entries]
@@ -202,7 +202,7 @@ class Engine:
 
     def settle(self, *, urgent_only: bool = True) -> None:
         """Pass on what decisions, cases and feeds have to tell one another."""
-        while self.context.messages or (self.has_backlog and not self._is_full()):
+        while self.context.messages or (self._backlog.pages and not self._is_full()):
             if self.context.messages:
                 self._post()
             else:
@@ -218,7 +218,7 @@ class Engine:
             self.settle()
         context, changes = self.context, self.state.drain()
         levels, decided = list(context.levels.items()), dict(context.decided)
-        pages = self._backlog.first_page, self._backlog.end_page
+        pages = self._backlog.first_page, self._backlog.pages
         progress = Progress(
             context.tick, self.state.entries, levels, decided, self._sweep, pages, self.state.largest_bytes
         )
@@ -227,13 +227,10 @@ class Engine:
         context.output_bytes = context.handed_bytes = self._message_bytes = 0
         return batch
 
-    def _batch_bytes(self) -> int:
+    def _is_full(self, budgets: int = 2) -> bool:
         context = self.context
         messages = self._message_bytes + context.handed_bytes + _BYTES_PER_MESSAGE * len(context.messages)
-        return messages + context.output_bytes + self.state.decoded_bytes
-
-    def _is_full(self) -> bool:
-        return self._batch_bytes() > 2 * _BATCH_BYTES
+        return messages + context.output_bytes + self.state.decoded_bytes > budgets * _BATCH_BYTES
 
     def _move_sweep(self, cursor: bytes | None) -> None:
         self._sweep = cursor
@@ -278,7 +275,7 @@ class Engine:
             else:
                 self._outbox[partition].append(self._letter(key, message))
         later: list[Letter] = []
-        waits = self.has_backlog  # Nothing may overtake what is there.
+        waits = self._backlog.pages > 0  # Nothing may overtake what is there.
         if len(local) > 1 and not waits:
             self.state.prefetch(local)
         for key, its_own in local.items():

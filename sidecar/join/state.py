@@ -73,14 +73,18 @@ class State:
 
     def prefetch(self, keys: Iterable[bytes]) -> None:
         """Read ahead from the first of `keys`, as far as the batch's allowance goes."""
-        if self._prefetched_bytes > _PREFETCH_BYTES:
+        recent, older = self._recent, self._older
+        missing = {key: None for key in keys if key not in recent and key not in older}
+        if not missing or self._prefetched_bytes > _PREFETCH_BYTES:
             return
-        recent, older, step = self._recent, self._older, self.count_within(_FETCH_BYTES)
-        wanted = list({key: None for key in keys if key not in recent and key not in older})
+        wanted, step = list(missing), self.count_within(_FETCH_BYTES)
         for start in range(0, len(wanted), step):
             some = wanted[start : start + step]
             for key, stored in zip(some, self._store.get(some), strict=True):
-                if value := self._remember(key, stored):
+                if stored is None:
+                    recent[key] = None
+                    self._recent_bytes += _ENTRY_BYTES
+                elif value := self._remember(key, stored):
                     self._prefetched_bytes += len(value)
                     if self._prefetched_bytes > _PREFETCH_BYTES:
                         return
@@ -141,10 +145,10 @@ class State:
         else:
             self._recent[key] = value = encode(entity)
             self._closed[key] = (value, (entity.place(), entity.waits))
-            self._recent_bytes += _ENTRY_BYTES + len(value)
-            if len(value) > self.largest_bytes:
-                self.largest_bytes = len(value)
-            if len(value) > WRITTEN_BYTES:
+            self._recent_bytes += _ENTRY_BYTES + (size := len(value))
+            if size > self.largest_bytes:
+                self.largest_bytes = size
+            if size > WRITTEN_BYTES:
                 self._oversized.add(key)
 
     def oversized(self) -> list[bytes]:

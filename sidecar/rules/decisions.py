@@ -65,13 +65,14 @@ def _twin(state: DecisionState, record: object) -> Held[Any] | None:
 
 def _has_room(state: DecisionState, size: int) -> bool:
     """Count a record against the limits. Past one, the labels get a gap, for they may lack what was refused."""
-    if state.shared and not _fits(state, 1, size):  # The case can hand its outcomes out again, so they give way.
+    if _fits(state, 1, size):
+        state.size += size
+        return True
+    if state.shared:  # The case can hand its outcomes out again, so they give way.
         _decline_share(state)
-    if not _fits(state, 1, size):
-        state.overflow = True
-        return False
-    state.size += size
-    return True
+        return _has_room(state, size)
+    state.overflow = True
+    return False
 
 
 def _fits(state: DecisionState, records: int, size: int) -> bool:
