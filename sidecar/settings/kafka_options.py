@@ -18,10 +18,10 @@ _RESERVED = {
     ),
     r"debug|log.*|statistics\..*": "its output could hold secrets, and would pile up unread",
     # Whole families, so that aliases and the keys of later releases are refused too.
-    r"(acks|allow|auto|batch|check|compression|consume|default|delivery|enable(?!\.metrics\.push$)|fetch|group"
+    r"(acks|allow|api|auto|batch|check|compression|consume|default|delivery|enable(?!\.metrics\.push$)|fetch|group"
     r"|heartbeat|internal|isolation|linger|max|message|offset|partition|partitioner|plugin|produce|queue|queued"
     r"|queuing|receive|reconnect|retries|retry|session|share|sticky|test|transaction|transactional)(\..*)?"
-    r"|request\.required\.acks|socket\.timeout\.ms|topic\.(?!metadata\.).*|.*_.*": _GUARANTEES,
+    r"|broker\.version\..*|request\.required\.acks|socket\.timeout\.ms|topic\.(?!metadata\.).*|.*_.*": _GUARANTEES,
 }
 
 

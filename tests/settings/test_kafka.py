@@ -76,6 +76,7 @@ delivery.timeout.ms delivery.report.only.error transactional.id transaction.time
 auto.commit.enable auto.offset.reset enable.partition.eof fetch.max.bytes max.partition.fetch.bytes message.max.bytes
 queued.max.messages.kbytes partitioner check.crcs allow.auto.create.topics topic.blacklist topic.acks oauth_cb
 default.topic.config.acks metadata.broker.list sasl.password ssl.ca.pem enable.ssl.certificate.verification debug
+api.version.request broker.version.fallback
 """
 
 
