@@ -153,13 +153,13 @@ def abort_transaction(rig):
 
 
 def hold_transaction_open(rig):
-    name = f"held-{rig.random.getrandbits(32)}"
-    producer = rig.open_transaction("decisions", [(None, _decision(name))])
+    decision = _decision(f"held-{rig.random.getrandbits(32)}")
+    producer = rig.open_transaction("decisions", [(None, decision)])
     opened = time.time()
     time.sleep(12 * rig.unit.total_seconds() + 2)  # Longer than link_wait, and than a window with its grace.
     assert rig.clock() <= opened, "the clock ran past an open transaction"
     producer.commit_transaction(60)
-    rig.acknowledged += 1
+    rig.acknowledged.add(decision.encode())
     return f"the clock stood still for {time.time() - opened:.0f} s"
 
 

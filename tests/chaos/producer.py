@@ -17,13 +17,13 @@ def key_of(record):
 
 
 class Producer(threading.Thread):
-    def __init__(self, deployment, seed, unit, cases_per_s):
+    def __init__(self, deployment, acknowledged, seed, unit, cases_per_s):
         super().__init__(daemon=True)
         self._deployment, self._unit, self._cases_per_s = deployment, unit, cases_per_s
         self._traffic = Traffic(seed, unit)
         self._due, self._order = [], itertools.count()
         self.enough, self.finished = threading.Event(), threading.Event()
-        self.acknowledged, self.errors = 0, []
+        self._acknowledged, self.errors = acknowledged, []
 
     def backlog(self, days, cases):
         """A burst of traffic for each of the last days, with the timestamps of then. Return the outcomes unsent."""
@@ -67,8 +67,8 @@ class Producer(threading.Thread):
     def _send(self, record, recorded=None):
         self._deployment.send(record, recorded=recorded, key=key_of(record), on_delivery=self._delivered)
 
-    def _delivered(self, error, _):
+    def _delivered(self, error, message):
         if error:
             self.errors.append(error)
         else:
-            self.acknowledged += 1
+            self._acknowledged.add(message.value())

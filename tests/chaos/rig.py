@@ -12,6 +12,7 @@ from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from sidecar.stream.reading import LIBRDKAFKA, watermarks
+from tests.chaos.acknowledgements import Acknowledgements
 from tests.chaos.faults import PATIENCE_S
 from tests.live import Deployment
 from tests.services import Redis, wait_for
@@ -27,8 +28,7 @@ class Rig(ExitStack):
         super().__init__()
         self.random, self.unit = random.Random(seed), unit
         self._folder, self._settings_text, self._brokers = folder, settings_text, brokers
-        self.acknowledged = 0
-        """Records that faults have committed to the inputs."""
+        self.acknowledged = Acknowledgements()
 
     def start(self):
         self.kafka = self.enter_context(KafkaCluster(self._folder / "kafka", self._brokers, _BROKER))

@@ -54,14 +54,14 @@ def run(folder, seed, plan, say=print):
 
     with Rig(folder, text, seed, unit, plan.brokers) as rig:
         rig.start()
-        producer = Producer(rig.deployment, seed, unit, plan.cases_per_second)
+        producer = Producer(rig.deployment, rig.acknowledged, seed, unit, plan.cases_per_second)
         note("input days behind", _start_with_outcomes_days_behind(rig, producer, cases=20 * plan.cases_per_second))
         producer.start()
         for _ in range(math.ceil(plan.faults / len(kinds))):
             for name in rig.random.sample(kinds, len(kinds)):
                 rig.recover()
                 note(name, faults[name](rig))
-        wait_for(lambda: producer.acknowledged >= plan.records, 3600, "enough records")
+        wait_for(lambda: rig.acknowledged.count >= plan.records, 3600, "enough records")
         producer.enough.set()
         wait_for(producer.finished.is_set, PATIENCE_S, "the traffic to end")
         settled = datetime.now(UTC) + 5 * unit + timedelta(seconds=keep_s or 0)
@@ -71,7 +71,7 @@ def run(folder, seed, plan, say=print):
             result.findings += _left_in_state(rig)
         for worker in rig.running:
             rig.terminate(worker)
-        _account(rig, folder, clock, producer.acknowledged + rig.acknowledged, result)
+        _account(rig, folder, clock, result)
     return result
 
 
@@ -95,7 +95,8 @@ def _start_with_outcomes_days_behind(rig, producer, cases):
     assert rig.clock() < time.time() - 2 * 86400, "the clock ran past outcomes that had not been read"
     evidence = f"{decisions()} decisions were read while {len(outcomes)} outcomes were not, and the clock waited"
     held.commit_transaction(60)
-    rig.acknowledged += len(outcomes)
+    for _, value in values:
+        rig.acknowledged.add(value.encode())
     return evidence
 
 
@@ -110,16 +111,16 @@ def _left_in_state(rig):
     return left + [f"{key} has no tombstone" for key, there in live.items() if there and key[:1] in b"dc"]
 
 
-def _account(rig, folder, clock, acknowledged, result):
+def _account(rig, folder, clock, result):
     """Replay what the input topics hold, and judge the live ledger against that."""
-    deployment = rig.deployment
+    deployment, held = rig.deployment, Counter()
     with (folder / "input.jsonl").open("wb") as file:
         for name in NATIVE_TOPICS:
             for message in deployment.messages(name):
                 file.write(b'{"recorded_time":%d,%b\n' % (message.timestamp()[1], message.value()[1:]))
-                result.records += 1
-    if result.records != acknowledged:
-        result.findings.append(f"the inputs hold {result.records} records, and {acknowledged} were acknowledged")
+                held[hash(message.value())] += 1
+    result.records = held.total()
+    result.findings += rig.acknowledged.findings(held)
     replay(deployment.settings, [(folder / "input.jsonl", None)], folder / "replayed", clock)
     truth = Ledger.in_folder(folder / "replayed")
     labels = _rules_never_go_back(deployment.records("labels"), rig.digests, result.findings)

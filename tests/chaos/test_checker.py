@@ -1,11 +1,13 @@
 """The checker must reject a doctored ledger, or its silence would prove nothing."""
 
 import copy
+from collections import Counter
 from datetime import timedelta
 
 import pytest
 
 from sidecar.settings import parse_settings
+from tests.chaos.acknowledgements import Acknowledgements
 from tests.join.cluster import Cluster, arrivals
 from tests.ledgers import Ledger, key_of
 from tests.traffic import START, Traffic, settings_text
@@ -59,3 +61,11 @@ def test_a_doctored_ledger_is_rejected(honest, finding):
     DOCTORS[finding](streams, clean_history(streams))
     doctored = Ledger.of(streams["labels"], streams["training"], streams["quarantine"])
     assert any(finding in fault for fault in doctored.faults_against(honest.ledger()))
+
+
+@pytest.mark.parametrize(("held", "findings"), [("aab", 0), ("aabb", 0), ("ab", 1), ("aabc", 1), ("abc", 2)])
+def test_the_inputs_must_hold_what_was_acknowledged_and_at_most_spare_copies_of_it(held, findings):
+    acknowledged = Acknowledgements()
+    for value in "aab":
+        acknowledged.add(value)
+    assert len(acknowledged.findings(Counter(map(hash, held)))) == findings
