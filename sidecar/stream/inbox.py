@@ -25,6 +25,8 @@ class Inbox:
         """Asks the consumer to go back to this offset."""
         self._expected: float | None = None
         self.last_offset = 0
+        self.has_backlog = False
+        """Whether the last batch was as large as one may be."""
 
     @property
     def is_full(self) -> bool:
@@ -35,6 +37,7 @@ class Inbox:
         if self.open:
             self._put += len(value)
             self._chunks.append((offset, value))
+            self._expected = self._expected and time.monotonic()  # Reading repeats again is no reason to rewind.
 
     def rewind(self, checkpoint: Checkpoint) -> None:
         while self._chunks:
@@ -75,6 +78,7 @@ class Inbox:
                 sender.number, sender.part, sender.offset, sender.marks = chunk.number, 0, offset + 1, chunk.marks
                 self.last_offset = max(self.last_offset, offset + 1)
             self._drop()
+        self.has_backlog = self._taken - start >= _BATCH_BYTES or (busy and self.is_full)
         return busy
 
     def _drop(self) -> None:

@@ -144,7 +144,7 @@ class Session(ExitStack):
             marks = Marks(inputs.read, at.marks.told, at.marks.answered)
         forwarded = sum(map(len, routed.values()))
         behind = any(one.has_backlog for one in inputs.active.values())
-        self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or (busy and self._inbox.is_full)
+        self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or self._inbox.has_backlog
         moved = marks != at.marks or engine.context.tick != at.progress.tick
         wait_s = 0 if behind and moved else _IDLE_S if moved else 2 * _REPORT_S
         if forwarded or busy or sweeping or engine.state.unsaved or time.monotonic() - self.committed_s > wait_s:
