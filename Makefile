@@ -1,4 +1,4 @@
-# Every target does its own set-up, in .venv. See docs/development.md.
+# Every target does its own set-up, in .venv. See CONTRIBUTING.md.
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -21,6 +21,7 @@ lint: .venv/installed-dev ## Check style, formatting and types
 	$(BIN)/ruff check . .ci
 	$(BIN)/ruff format --check . .ci
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 services: .venv/installed-dev ## Start Kafka and Redis; use as: eval "$(make -s services)"
 	@$(REQUIRE) $(SERVERS)

@@ -1,5 +1,5 @@
 # A trial stack on one machine: docker compose up --build, then http://127.0.0.1:3000.
-# Nothing here has a password, so every port is published on loopback only. See docs/deployment.md.
+# Nothing here has a password, so every port is published on loopback only. See docs/how-to/deployment.md.
 name: provenance
 
 x-sidecar: &sidecar

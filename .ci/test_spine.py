@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from sidecar.intake.times import parse_time
-from sidecar.replay.run import replay
+from sidecar.parsing.times import parse_time
+from sidecar.runtime.replay.run import replay
 from sidecar.settings import load_settings
 from tests.conftest import kafka, prefix, redis_server  # noqa: F401
 from tests.ledgers import Ledger, key_of

@@ -13,8 +13,8 @@ STEPS = """
 import json, re, sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from sidecar.embedded.processor import Processor
-from sidecar.embedded.storage import Storage
+from sidecar.runtime.embedded.processor import Processor
+from sidecar.runtime.embedded.storage import Storage
 from sidecar.intake.native import parse_json
 from sidecar.rules.records import Origin
 from sidecar.settings import parse_settings

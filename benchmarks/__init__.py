@@ -1,1 +1,1 @@
-"""Measurements of speed and size. docs/performance.md gives the method and the figures."""
+"""Measurements of speed and size. docs/reference/performance.md gives the method and the figures."""

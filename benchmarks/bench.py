@@ -12,7 +12,7 @@ import psutil
 import redis
 
 from benchmarks import workload
-from sidecar.stream.reading import watermarks
+from sidecar.kafka.reading import watermarks
 from tests.live import Deployment
 from tests.services import Kafka, Redis
 

@@ -14,8 +14,9 @@ import msgspec
 from benchmarks import workload
 from benchmarks.bench import PARTITIONS, Bench, Run, cpu_s, peak_mb, until_quiet
 from benchmarks.ours import last_labels
+from sidecar.kafka import topics
+from sidecar.kafka.connection import client_config
 from sidecar.rules.entities import decision_key
-from sidecar.stream import topics
 from tests.ledgers import fingerprint
 from tests.live import Deployment
 from tests.services.cache import cached
@@ -67,7 +68,7 @@ def quix(bench: Bench, sample: dict[str, Any]) -> Run:
         ) as app:
             assert app.stdout.readline() == "ready\n"
             run = _measure(bench, live, app.pid, bench.decisions * workload.RECORDS_PER_DECISION, 15)
-            waker = live.producer.__class__(live.kafka.client_config() | {"partitioner": "murmur2"})
+            waker = live.producer.__class__(client_config(live.kafka) | {"partitioner": "murmur2"})
             before = cpu_s(app.pid)
             for key in sample["labels"]:
                 waker.produce(live.kafka.topic("log"), b"", decision_key(*msgspec.json.decode(key)[:2]))

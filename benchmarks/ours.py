@@ -16,7 +16,7 @@ from confluent_kafka import OFFSET_END, TopicPartition
 
 from benchmarks import workload
 from benchmarks.bench import PARTITIONS, Bench, Run, cpu_s, peak_mb
-from sidecar.stream.reading import new_consumer
+from sidecar.kafka.reading import new_consumer
 from tests.ledgers import fingerprint
 from tests.live import Deployment, Worker
 from tests.services import wait_for

@@ -13,10 +13,11 @@ from pathlib import Path
 from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
 
+from sidecar.kafka import topics
+from sidecar.kafka.connection import client_config
+from sidecar.kafka.reading import LIBRDKAFKA, TopicReader
+from sidecar.ledger.clock_reports import ledger_clock, read_reports
 from sidecar.settings import parse_settings
-from sidecar.stream import topics
-from sidecar.stream.clock import ledger_clock, read_reports
-from sidecar.stream.reading import LIBRDKAFKA, TopicReader
 from tests.services import Server, free_port, wait_for
 
 
@@ -63,7 +64,7 @@ class Deployment:
         self.kafka = self.settings.kafka
         self.admin = topics.connect(self.kafka)
         config = {"enable.idempotence": True, "linger.ms": 20, "message.max.bytes": 4 << 20, "logger": LIBRDKAFKA}
-        self.producer = Producer(self.kafka.client_config() | config)
+        self.producer = Producer(client_config(self.kafka) | config)
         self.workers = []
 
     def __enter__(self):

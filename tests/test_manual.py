@@ -15,13 +15,10 @@ from sidecar.settings import parse_settings
 from sidecar.settings.kafka import KafkaSettings
 from sidecar.settings.paths import PathSettings, SourceSettings, TargetSettings
 from sidecar.settings.redis import RedisSettings
+from tests.manual import blocks
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def test_the_readme_example_gives_an_eligible_label(tmp_path):
@@ -34,14 +31,14 @@ def test_the_readme_example_gives_an_eligible_label(tmp_path):
 
 
 def test_the_settings_page_has_a_valid_example_and_every_key():
-    assert len(parse_settings(blocks("docs/settings.md", "toml")[0]).rulebook().paths["support"].sources) == 5
+    assert len(parse_settings(blocks("docs/reference/settings.md", "toml")[0]).rulebook().paths["support"].sources) == 5
     tables = (PathSettings, TargetSettings, SourceSettings, KafkaSettings, RedisSettings)
-    page = (ROOT / "docs/settings.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     assert [key for table in tables for key in table.model_fields if f"`{key}`" not in page] == ["targets"]
 
 
 def test_every_state_reason_and_field_of_a_label_is_explained():
-    pages = (ROOT / "docs/records.md").read_text() + (ROOT / "docs/concepts.md").read_text()
+    pages = (ROOT / "docs/reference/records.md").read_text() + (ROOT / "docs/concepts/labels.md").read_text()
     assert [name for name in (*STATES, *REASONS, *Label.__struct_fields__) if f"`{name}`" not in pages] == []
 
 

@@ -1,4 +1,4 @@
-# The processor. It needs a Secret named provenance-sidecar: see docs/deployment.md.
+# The processor. It needs a Secret named provenance-sidecar: see docs/how-to/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml, network-policy.yaml]

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sidecar.intake.times import parse_time
+from sidecar.parsing.times import parse_time
 from sidecar.settings import Settings, load_settings
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from sidecar.client.encoding import as_sent
-from sidecar.intake.times import parse_day, parse_time
+from sidecar.parsing.times import parse_day, parse_time
 
 BEGINNING = datetime(1990, 1, 1, tzinfo=UTC)
 """Where an outage starts when its start cannot be known."""

@@ -14,8 +14,8 @@ from sidecar.demo.desk import Desk, Record, Ticket
 from sidecar.demo.models import Model, train
 from sidecar.demo.settings import HEADER, PATH, REPLAYED, TARGET
 from sidecar.errors import SidecarError
-from sidecar.replay.run import replay
 from sidecar.rules.ledger import Label
+from sidecar.runtime.replay.run import replay
 from sidecar.settings import Settings, parse_settings
 
 SEED = 1

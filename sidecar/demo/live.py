@@ -12,10 +12,11 @@ from sidecar.demo import desk
 from sidecar.demo.desk import Desk, Record
 from sidecar.demo.settings import PATH, TARGET
 from sidecar.errors import SidecarError
+from sidecar.kafka.connection import client_config
+from sidecar.kafka.reading import LIBRDKAFKA
+from sidecar.kafka.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
 from sidecar.rules.ledger import to_json
 from sidecar.settings import Settings
-from sidecar.stream.reading import LIBRDKAFKA
-from sidecar.stream.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
 
 TICKETS_A_SECOND = 5
 _HEARTBEAT = timedelta(seconds=5)
@@ -62,7 +63,7 @@ def produce(settings: Settings, stop: Event, *, names_version: bool = True) -> i
     kafka = settings.kafka
     traffic = Traffic(settings, datetime.now(UTC), names_version=names_version)
     ensure_topics(connect(kafka), kafka, input_topics(kafka))
-    producer = Producer({**kafka.client_config(), "enable.idempotence": True, "logger": LIBRDKAFKA})
+    producer = Producer({**client_config(kafka), "enable.idempotence": True, "logger": LIBRDKAFKA})
     delivered = 0
 
     def check(error: KafkaError | None, message: Message) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sidecar.analysis.cohort import Cohort, open_cohort
-from sidecar.analysis.gate import judge
-from sidecar.analysis.verdict import Verdict
 from sidecar.demo.desk import ROUTER
 from sidecar.demo.history import ON_BLIND, ON_STATUS, History
+from sidecar.evidence.cohort import Cohort, open_cohort
+from sidecar.evidence.gate import judge
+from sidecar.evidence.verdict import Verdict
 
 _TRAINED_ON = {ON_STATUS: "final status", ON_BLIND: "independent labels"}
 
@@ -41,6 +41,6 @@ def _change(verdict: Verdict, kind: str) -> str:
 
 
 def report(cohort: Cohort, file: Path) -> None:
-    from sidecar.report.page import write_report
+    from sidecar.evidence.report.page import write_report
 
     write_report(cohort, file, groupings=[("plan",)], candidate=ON_STATUS, baseline=ROUTER.version)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sidecar.intake.shapes import name_in
+from sidecar.parsing.shapes import name_in
 from sidecar.rules.rulebook import Target
 from sidecar.settings import Settings
 

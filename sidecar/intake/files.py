@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from sidecar.errors import SidecarError
-from sidecar.formats import containers
-from sidecar.formats.bounded import GZIP, load_json
-from sidecar.formats.faults import Fault, TooLarge, Unavailable, Undecodable
-from sidecar.formats.remains import json_remains
-from sidecar.formats.tables import BadRow, Table
 from sidecar.intake import rows
+from sidecar.intake.formats import containers
+from sidecar.intake.formats.tables import BadRow, Table
 from sidecar.intake.inputs import Item
 from sidecar.intake.reader import Decoded, Reader
+from sidecar.parsing.bounded import GZIP, load_json
+from sidecar.parsing.faults import Fault, TooLarge, Unavailable, Undecodable
+from sidecar.parsing.remains import json_remains
 from sidecar.rules import limits
 from sidecar.rules.ledger import to_json
 from sidecar.rules.records import Origin

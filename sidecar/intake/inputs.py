@@ -8,18 +8,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.formats.bounded import TOO_DEEP, VALUES, check_json_size, values_in
-from sidecar.formats.faults import Fault, Invalid, TooLarge, Undecodable
-from sidecar.formats.messages import Decoder
-from sidecar.formats.tables import without_nulls
 from sidecar.intake import native, salvage
-from sidecar.intake.cells import Spelling
 from sidecar.intake.declared import Declared
+from sidecar.intake.formats.messages import Decoder
+from sidecar.intake.formats.tables import without_nulls
 from sidecar.intake.forwarded import native_json
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY, Mapping
 from sidecar.intake.message import FORMAT, Message, Original
 from sidecar.intake.rows import minimised, native_draft, native_remains
 from sidecar.intake.systems import SYSTEMS, System
+from sidecar.parsing.bounded import TOO_DEEP, VALUES, check_json_size, values_in
+from sidecar.parsing.cells import Spelling
+from sidecar.parsing.faults import Fault, Invalid, TooLarge, Undecodable
 from sidecar.rules import limits
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import Origin

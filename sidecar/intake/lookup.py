@@ -6,9 +6,9 @@ from typing import Any
 
 import jmespath
 
-from sidecar.formats.tables import fold
-from sidecar.intake import cells
+from sidecar.intake.formats.tables import fold
 from sidecar.intake.message import Message
+from sidecar.parsing import cells
 from sidecar.settings.sources import Condition, Source
 
 Lookup = Callable[[Message], tuple[Any, bool]]

@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sidecar.formats.faults import Fault, Invalid, TooLarge
-from sidecar.formats.tables import NULLS, without_nulls
-from sidecar.intake import cells, salvage, shapes
+from sidecar.intake import salvage
 from sidecar.intake.declared import Declared
+from sidecar.intake.formats.tables import NULLS, without_nulls
 from sidecar.intake.lookup import Lookup, lookup, test
 from sidecar.intake.message import Message
+from sidecar.parsing import cells, shapes
+from sidecar.parsing.faults import Fault, Invalid, TooLarge
 from sidecar.rules.values import read_value, what_fits
 from sidecar.settings.inputs import DELETED, META, SHAPES, InputSettings, RecordSettings
 from sidecar.settings.sources import Source

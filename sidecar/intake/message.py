@@ -9,8 +9,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from sidecar.formats.faults import Undecodable
-from sidecar.intake.cells import Spelling
+from sidecar.parsing.cells import Spelling
+from sidecar.parsing.faults import Undecodable
 from sidecar.rules import limits
 
 FORMAT = 1

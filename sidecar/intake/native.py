@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from sidecar.formats.remains import json_remains
 from sidecar.intake.forwarded import REFUSED, unwrap
-from sidecar.intake.shapes import Native, TooDeep, name_in
-from sidecar.intake.times import Day, parse_day, parse_time
+from sidecar.parsing.remains import json_remains
+from sidecar.parsing.shapes import Native, TooDeep, name_in
+from sidecar.parsing.times import Day, parse_day, parse_time
 from sidecar.rules import limits, ticks
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Origin, Outcome

@@ -8,20 +8,20 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from sidecar.errors import SidecarError
-from sidecar.formats.avro import SINGLE_OBJECT
-from sidecar.formats.bounded import GZIP
-from sidecar.formats.faults import Fault, TooLarge, Unavailable
-from sidecar.formats.messages import Decoder
-from sidecar.formats.registry import FRAMED
-from sidecar.formats.remains import json_remains
 from sidecar.intake import native, salvage
-from sidecar.intake.cells import Spelling
 from sidecar.intake.declared import Declared
+from sidecar.intake.formats.avro import SINGLE_OBJECT
+from sidecar.intake.formats.messages import Decoder
+from sidecar.intake.formats.registry import FRAMED
 from sidecar.intake.inputs import Input, Item
 from sidecar.intake.message import FORMAT, Original, original_in
 from sidecar.intake.native import UNTIMED, parse_json
+from sidecar.intake.privacy import Privacy
 from sidecar.intake.rows import native_draft, native_remains
-from sidecar.privacy import Privacy
+from sidecar.parsing.bounded import GZIP
+from sidecar.parsing.cells import Spelling
+from sidecar.parsing.faults import Fault, TooLarge, Unavailable
+from sidecar.parsing.remains import json_remains
 from sidecar.rules import limits
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import Origin

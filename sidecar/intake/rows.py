@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sidecar.formats.faults import Fault
-from sidecar.formats.tables import fold, without_nulls
-from sidecar.intake import cells, salvage
-from sidecar.intake.cells import Spelling
+from sidecar.intake import salvage
 from sidecar.intake.declared import Declared
+from sidecar.intake.formats.tables import fold, without_nulls
 from sidecar.intake.mapping import NO_VALUE, Draft
 from sidecar.intake.native import not_finite
+from sidecar.parsing import cells
+from sidecar.parsing.cells import Spelling
+from sidecar.parsing.faults import Fault
 from sidecar.rules.originals import REMOVED
 from sidecar.settings.inputs import DELETED, MAPS, SHAPES
 

@@ -8,10 +8,10 @@ from sidecar.join.state import State
 from sidecar.rules import admission, consent, decisions, quarantine, resolutions, ticks
 from sidecar.rules.entities import CASE, DECISION, names_in
 from sidecar.rules.identity import Result, count
+from sidecar.rules.label_builder import anchor
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
-from sidecar.rules.story import anchor
 
 
 class Arrivals:

@@ -1,6 +1,6 @@
 """Messages within a partition that did not fit their batch. They wait in the state, in order, for the next."""
 
-from sidecar.join.routing import Letter
+from sidecar.join.routing import EncodedMessage
 from sidecar.join.state import State
 from sidecar.rules.entities import BacklogPage
 
@@ -12,8 +12,8 @@ class Backlog:
         self._state = state
         self.first_page, self.pages = first_page, pages
 
-    def extend(self, letters: list[Letter]) -> None:
-        page: list[Letter] = []
+    def extend(self, letters: list[EncodedMessage]) -> None:
+        page: list[EncodedMessage] = []
         size = 0
         for letter in letters:
             if not page or size > _PAGE_BYTES:
@@ -22,7 +22,7 @@ class Backlog:
             page.append(letter)
             size += len(letter[0]) + len(letter[1])
 
-    def front(self) -> list[Letter]:
+    def front(self) -> list[EncodedMessage]:
         return self._state.change(_key(self.first_page), BacklogPage).letters
 
     def drop(self, count: int) -> None:

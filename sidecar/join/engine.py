@@ -10,7 +10,7 @@ from sidecar.join.arrivals import Arrivals
 from sidecar.join.backlog import Backlog
 from sidecar.join.entities import Entities
 from sidecar.join.facts import SharedFacts
-from sidecar.join.routing import Letter, decode_message, encode_message, key_of, partition_of
+from sidecar.join.routing import EncodedMessage, decode_message, encode_message, key_of, partition_of
 from sidecar.join.state import State
 from sidecar.join.store import DEADLINES, Changes, Store, split_entry
 from sidecar.rules import decisions, ticks
@@ -18,7 +18,7 @@ from sidecar.rules.context import Counts
 from sidecar.rules.coverage import Span
 from sidecar.rules.entities import CASE, DECISION, DECLARATION, DecisionState, DeclarationState, names_in
 from sidecar.rules.ledger import Output
-from sidecar.rules.messages import Arrival, CaseErased, Declared, Hand, Heard, Join, Leave, Refusal
+from sidecar.rules.messages import Arrival, AssignOutcomes, CaseErased, Declared, Join, Leave, Refusal, SourceProgress
 from sidecar.rules.rulebook import Rulebook
 
 _BATCH_BYTES = 8 << 20
@@ -26,7 +26,7 @@ _BATCH_BYTES = 8 << 20
 _BYTES_PER_MESSAGE = 300
 _UNSEEN_VALUE_BYTES = 1 << 20
 """What to reckon with during a sweep, since format 1 did not note its largest value."""
-_Internal = Join | Leave | Hand | Heard | Declared | CaseErased
+_Internal = Join | Leave | AssignOutcomes | SourceProgress | Declared | CaseErased
 
 
 class Progress(Struct):
@@ -52,7 +52,7 @@ class Batch(Struct):
     """Everything that followed from the work since the last batch. It is to take effect whole or not at all."""
 
     outputs: list[Output]
-    letters: dict[int, list[Letter]]
+    letters: dict[int, list[EncodedMessage]]
     changes: Changes
     counts: Counts
     progress: Progress
@@ -92,7 +92,7 @@ class Engine:
         self._partition, self._partitions = partition, partitions
         self._entities = Entities(self.state, self.context)
         self._arrivals = Arrivals(self.state, self.facts, self._entities, speaks=partition == 0)
-        self._outbox: defaultdict[int, list[Letter]] = defaultdict(list)
+        self._outbox: defaultdict[int, list[EncodedMessage]] = defaultdict(list)
 
     @property
     def is_sweeping(self) -> bool:
@@ -244,7 +244,7 @@ class Engine:
         elif type(message) is Leave:
             self._entities.case(key, message.tick).leave(message)
             self._entities.close_case(key)
-        elif type(message) is Hand:
+        elif type(message) is AssignOutcomes:
             found: DecisionState | None = self.state.read(key)
             if found and found.told and found.told[0] == message.case_id:  # Else its Leave is on the way.
                 if message.erase:
@@ -254,7 +254,7 @@ class Engine:
                     decisions.take(self.context, path, state, message)
         elif type(message) is CaseErased:
             self.facts.erased.add(path.name, message.case_id)
-        elif type(message) is Heard or type(message) is Declared:
+        elif type(message) is SourceProgress or type(message) is Declared:
             self.facts.feeds.expect(path, message)
 
     def _finish(self, key: bytes) -> None:
@@ -274,7 +274,7 @@ class Engine:
                 local.setdefault(key, []).append(message)
             else:
                 self._outbox[partition].append(self._letter(key, message))
-        later: list[Letter] = []
+        later: list[EncodedMessage] = []
         waits = self._backlog.pages > 0  # Nothing may overtake what is there.
         if len(local) > 1 and not waits:
             self.state.prefetch(local)
@@ -304,12 +304,12 @@ class Engine:
         self._finish(last)
         self._backlog.drop(done)
 
-    def _letter(self, key: bytes, message: _Internal) -> Letter:
+    def _letter(self, key: bytes, message: _Internal) -> EncodedMessage:
         encoded = encode_message(message)
         self._message_bytes += _BYTES_PER_MESSAGE + len(key) + len(encoded)
         return key, encoded
 
-    def _broadcast(self, message: Heard | Declared | CaseErased) -> None:
+    def _broadcast(self, message: SourceProgress | Declared | CaseErased) -> None:
         if self._partitions > 1:
             letter = (key_of(message), encode_message(message))
             for partition in range(self._partitions):

@@ -5,7 +5,7 @@ from sidecar.rules import cases, decisions, forgetting, oversize, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CASE, DECISION, CaseState, DecisionState, names_in
 from sidecar.rules.revisions import revise
-from sidecar.rules.rulebook import Path
+from sidecar.rules.rulebook import PathRules
 
 
 class Entities:
@@ -13,7 +13,7 @@ class Entities:
 
     def __init__(self, state: State, context: Context) -> None:
         self._state, self._context = state, context
-        self._open: tuple[bytes, Path, str, DecisionState] | None = None
+        self._open: tuple[bytes, PathRules, str, DecisionState] | None = None
 
     def decision(self, key: bytes, tick: int) -> DecisionState:
         """Get a decision ready for a change at `tick`. Changes within one second share a revision."""

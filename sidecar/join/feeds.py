@@ -11,9 +11,9 @@ from sidecar.rules.context import Context
 from sidecar.rules.coverage import Run, Span, add_run, difference, to_vouch_for
 from sidecar.rules.entities import DeclarationState, FeedState, declaration_key, feed_key, names_in, source_queue
 from sidecar.rules.identity import Result, count
-from sidecar.rules.messages import Arrival, Declared, Heard
+from sidecar.rules.messages import Arrival, Declared, SourceProgress
 from sidecar.rules.records import Heartbeat, Outage, digest, is_operators_vouch
-from sidecar.rules.rulebook import Path
+from sidecar.rules.rulebook import PathRules
 
 _REMEMBERED_HEARTBEATS = 64
 
@@ -27,7 +27,7 @@ class _Covered(NamedTuple):
 class Feeds:
     def __init__(self, state: State, context: Context) -> None:
         self._state, self._context = state, context
-        self._noted: dict[tuple[str, str, int], Heard] = {}
+        self._noted: dict[tuple[str, str, int], SourceProgress] = {}
         self._declared: list[Declared] = []
         self._urgent = False
         """Whether any of that is of a silent source."""
@@ -67,7 +67,7 @@ class Feeds:
             (path.name, source): self._uncovered_us(path, source) / 1e6 for path in paths for source in path.sources
         }
 
-    def _uncovered_us(self, path: Path, source: str) -> int:
+    def _uncovered_us(self, path: PathRules, source: str) -> int:
         decided, clock, most = self._context.decided.get(path.name), self._context.tick // 2, 0
         for name, window, pause in feeds.silent_windows(path, source):
             feed = self._state.read(key := feed_key(path.name, source)) or FeedState()
@@ -79,7 +79,7 @@ class Feeds:
                 most = max(most, sum(hole.end - hole.start + 1 for hole in holes))
         return most
 
-    def receive(self, path: Path, arrival: Arrival, record: Heartbeat | Outage, tick: int) -> None:
+    def receive(self, path: PathRules, arrival: Arrival, record: Heartbeat | Outage, tick: int) -> None:
         source, seen = path.source_name(record.source), digest(record)
         if type(record) is Outage and record.topic:
             feed = self._current(feed_key(path.name, source)) or FeedState()
@@ -100,7 +100,7 @@ class Feeds:
 
     def _declare(
         self,
-        path: Path,
+        path: PathRules,
         source: str,
         arrival: Arrival,
         record: Heartbeat | Outage,
@@ -127,28 +127,30 @@ class Feeds:
                 self.note_report(path, source, min(until, arrival.recorded), tick)
         return is_new
 
-    def note_report(self, path: Path, source: str, up_to: datetime, tick: int) -> None:
+    def note_report(self, path: PathRules, source: str, up_to: datetime, tick: int) -> None:
         """An outcome or heartbeat shows that its source was alive at `up_to`."""
         if (source := path.source_name(source)) in path.sources:
             second, time_us = (path.name, source, tick // ticks.PER_SECOND), ticks.micros(up_to)
-            heard = self._noted.get(second) or self._noted.setdefault(second, Heard(tick, path.name, source, up_to))
+            heard = self._noted.get(second) or self._noted.setdefault(
+                second, SourceProgress(tick, path.name, source, up_to)
+            )
             self._urgent = self._urgent or any(source in target.silent for target in path.targets.values())
             heard.first_tick = min(heard.first_tick or tick, tick)
             heard.tick, heard.up_to = max(heard.tick, tick), max(heard.up_to, up_to)
             add_run(heard.runs, Run(time_us, time_us), self._pause(path, source))
 
-    def news(self, urgent_only: bool) -> list[Heard | Declared]:
+    def news(self, urgent_only: bool) -> list[SourceProgress | Declared]:
         """What has been noted since the last call. Every partition needs it, but no label waits for most of it."""
         if urgent_only and not self._urgent:
             return []
-        news: list[Heard | Declared] = [*self._noted.values(), *self._declared]
+        news: list[SourceProgress | Declared] = [*self._noted.values(), *self._declared]
         self._noted, self._declared, self._urgent = {}, [], False
         return news
 
-    def expect(self, path: Path, message: Heard | Declared) -> None:
+    def expect(self, path: PathRules, message: SourceProgress | Declared) -> None:
         source = path.source_name(message.source)
         feed = self._state.change(key := feed_key(path.name, source), FeedState)
-        if type(message) is Heard:
+        if type(message) is SourceProgress:
             feeds.expect_reports(feed, message, self._pause(path, source))
         else:
             feeds.expect_declaration(feed, message)
@@ -156,7 +158,7 @@ class Feeds:
             feed.wake = tick
             self._state.changed(key, feed)
 
-    def adopt(self, paths: list[Path]) -> None:
+    def adopt(self, paths: list[PathRules]) -> None:
         """The rules of these paths have changed."""
         self._pauses, self._covered = {}, {}
         for path in paths:
@@ -216,7 +218,7 @@ class Feeds:
             known[pause] = _Covered(feed.coverage.covered(pause), heard)
         return known[pause].spans
 
-    def _pause(self, path: Path, source: str) -> int:
+    def _pause(self, path: PathRules, source: str) -> int:
         if (name := (path.name, source)) not in self._pauses:
             self._pauses[name] = feeds.shortest_pause(path, source)
         return self._pauses[name]

@@ -7,12 +7,12 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from sidecar.rules.entities import case_key, decision_key, feed_key, policy_key
-from sidecar.rules.messages import Arrival, Declared, Hand, Heard, Join, Leave, Message, Refusal
+from sidecar.rules.messages import Arrival, AssignOutcomes, Declared, Join, Leave, Message, Refusal, SourceProgress
 from sidecar.rules.records import Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
 
 HASH = "xxh3-64"
 
-Letter = tuple[bytes, bytes]
+EncodedMessage = tuple[bytes, bytes]
 """A key, and the encoded message for it. Thousands of messages left as objects would spill the processor's cache."""
 
 encode_message = msgspec.msgpack.Encoder().encode
@@ -34,11 +34,13 @@ def key_of(message: Message) -> bytes:
         return policy_key(record.policy_id, record.policy_version) if type(record) is Policy else b""
     if type(message) is Join or type(message) is Leave:
         return case_key(message.path, message.case_id)
-    if type(message) is Hand:
+    if type(message) is AssignOutcomes:
         return decision_key(message.path, message.decision_id)
     if type(message) is Refusal:
         return _holder_key(message.path, message.decision_id, message.case_id)
-    return feed_key(message.path, message.source) if type(message) is Heard or type(message) is Declared else b""
+    return (
+        feed_key(message.path, message.source) if type(message) is SourceProgress or type(message) is Declared else b""
+    )
 
 
 def _holder_key(path: str | None, decision_id: str | None, case_id: str | None) -> bytes:

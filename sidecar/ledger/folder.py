@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sidecar.errors import SidecarError
 from sidecar.ledger.base import Ledger
+from sidecar.ledger.folder_writer import MANIFEST, Manifest, draft_of, read_manifest
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, STREAMS
-from sidecar.stores.folder import MANIFEST, Manifest, draft_of, read_manifest
 
 _BLOCK_BYTES = 1 << 20
 _LINE_BYTES = 32 << 20

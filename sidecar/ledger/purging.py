@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sidecar.ledger.base import Ledger
+from sidecar.ledger.folder_writer import draft_of
 from sidecar.ledger.withdrawals import read_withdrawn
 from sidecar.rules import rulebook
 from sidecar.rules.ledger import STREAMS, TRAINING, Output, to_json
-from sidecar.stores.folder import draft_of
 
 
-def missing_retractions(ledger: Ledger, paths: Mapping[str, rulebook.Path]) -> list[Output]:
+def missing_retractions(ledger: Ledger, paths: Mapping[str, rulebook.PathRules]) -> list[Output]:
     """One for each training row that stands though it is erased or withdrawn, as a case's forgotten labels do."""
     erasures, withdrawn = ledger.erasures, read_withdrawn(ledger, paths)
     standing: dict[tuple[str | None, ...], None] = {}

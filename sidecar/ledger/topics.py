@@ -7,15 +7,15 @@ import msgspec
 from confluent_kafka import KafkaException, TopicCollection
 
 from sidecar.errors import SidecarError
-from sidecar.formats.ledger import LedgerCodec
 from sidecar.intake.reader import Unavailable
+from sidecar.kafka.reading import TopicReader
+from sidecar.kafka.topics import connect
 from sidecar.ledger.base import Ledger
+from sidecar.ledger.clock_reports import ledger_clock, read_reports
+from sidecar.ledger.codec import LedgerCodec
 from sidecar.ledger.folder import read_lines
 from sidecar.rules.ledger import to_json
 from sidecar.settings import Settings
-from sidecar.stream.clock import ledger_clock, read_reports
-from sidecar.stream.reading import TopicReader
-from sidecar.stream.topics import connect
 
 
 class TopicLedger(Ledger):

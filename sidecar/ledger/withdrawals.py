@@ -10,7 +10,7 @@ from sidecar.ledger.base import Ledger
 from sidecar.ledger.heads import Name, Time
 from sidecar.ledger.histories import Histories, History, find_histories
 from sidecar.rules.ledger import JOURNAL
-from sidecar.rules.rulebook import Path
+from sidecar.rules.rulebook import PathRules
 
 
 class _Withdrawal(Struct):
@@ -22,7 +22,7 @@ class _Withdrawal(Struct):
     target: str | None = None
 
 
-def read_withdrawn(ledger: Ledger, paths: Mapping[str, Path]) -> Histories:
+def read_withdrawn(ledger: Ledger, paths: Mapping[str, PathRules]) -> Histories:
     """The withdrawn labels of these paths, by decision id."""
     withdrawals = [
         ledger.decode(JOURNAL, line, _Withdrawal)
@@ -61,7 +61,7 @@ def _by_decision(withdrawal: _Withdrawal, histories: list[History], skew: timede
     ]
 
 
-def _by_case(withdrawal: _Withdrawal, histories: list[History], path: Path) -> list[History]:
+def _by_case(withdrawal: _Withdrawal, histories: list[History], path: PathRules) -> list[History]:
     earlier = [one for one in histories if one.decision_time <= withdrawal.event_time + path.clock_skew]
     if path.attribution == "all" or not earlier:
         return earlier

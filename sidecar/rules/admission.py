@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Decision, Outage, Outcome, Policy, Recommendation, Resolution
-from sidecar.rules.rulebook import Path, Rulebook
+from sidecar.rules.rulebook import PathRules, Rulebook
 from sidecar.rules.values import read_value, what_fits
 
 _FUTURE = timedelta(days=1)
@@ -36,7 +36,7 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
     return None
 
 
-def _outcome_objection(path: Path, arrival: Arrival, outcome: Outcome) -> Refusal | None:
+def _outcome_objection(path: PathRules, arrival: Arrival, outcome: Outcome) -> Refusal | None:
     target = path.targets.get(outcome.target)
     if target is None:
         detail = f"Path {path.name!r} has no target {outcome.target!r}: declare it, or correct the producer."

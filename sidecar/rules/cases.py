@@ -28,9 +28,9 @@ from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState
 from sidecar.rules.identity import Result, count
 from sidecar.rules.ledger import QuarantineEntry
-from sidecar.rules.messages import Arrival, CaseErased, Hand, Join, Leave, Member
-from sidecar.rules.records import Held, Outcome, Unusable, digest
-from sidecar.rules.rulebook import Path
+from sidecar.rules.messages import Arrival, AssignOutcomes, CaseErased, Join, Leave, Member
+from sidecar.rules.records import Outcome, StoredRecord, Unusable, digest
+from sidecar.rules.rulebook import PathRules
 
 _TIME = itemgetter(0)
 
@@ -40,7 +40,7 @@ class Case:
 
     __slots__ = ("_context", "_id", "_path", "_state", "_tick")
 
-    def __init__(self, context: Context, path: Path, case_id: str, state: CaseState, tick: int) -> None:
+    def __init__(self, context: Context, path: PathRules, case_id: str, state: CaseState, tick: int) -> None:
         self._context, self._path, self._id, self._state = context, path, case_id, state
         self._tick = state.changed = tick if state.changed is None else max(tick, state.changed)
         if state.version != path.version:
@@ -48,7 +48,7 @@ class Case:
 
     def receive(self, arrival: Arrival, outcome: Outcome) -> Result:
         context, state = self._context, self._state
-        held = Held(outcome, arrival.recorded, arrival.origin, arrival.raw, uncounted=True)
+        held = StoredRecord(outcome, arrival.recorded, arrival.origin, arrival.raw, uncounted=True)
         state.basis = (self._path.attribution, self._path.clock_skew)
         if twin := outcomes.twin(context, self._path, state, outcome):
             result = self._update(twin, held)
@@ -131,8 +131,12 @@ class Case:
 
     def wake(self) -> None:
         state, tick = self._state, self._context.tick
-        self._review([held for held in (*state.outcomes, *state.strays) if held.due and held.due <= tick])
-        wake = min([held.due for held in (*state.outcomes, *state.strays) if held.due], default=ticks.NEVER)
+        self._review(
+            [held for held in (*state.outcomes, *state.unmatched_corrections) if held.due and held.due <= tick]
+        )
+        wake = min(
+            [held.due for held in (*state.outcomes, *state.unmatched_corrections) if held.due], default=ticks.NEVER
+        )
         wake = min(wake, orphans.expire(self._context, self._path, state.unusable))
         state.wake = 0 if wake == ticks.NEVER else wake
 
@@ -150,7 +154,7 @@ class Case:
             self._hand(member, erase=True)
         forgetting.resolve_entries(self._context, self._path, quarantine.Ids(None, self._id), state, self._tick)
         self._context.messages.append(CaseErased(self._tick, self._path.name, self._id))
-        state.members, state.outcomes, state.strays, state.rejected, state.unusable = [], [], [], [], []
+        state.members, state.outcomes, state.unmatched_corrections, state.rejected, state.unusable = [], [], [], [], []
         state.erased, state.forgotten, state.wake, state.size = True, None, 0, 0
         forgetting.note_erasure(self._context, self._path, None, self._id, self._tick)
 
@@ -163,7 +167,7 @@ class Case:
         if state.overflow:  # In format 1 it went on sharing.
             state.overflow = False
             self.overflow()
-        if state.outcomes or state.strays or state.unusable:
+        if state.outcomes or state.unmatched_corrections or state.unusable:
             state.size = max(state.size, fan_out.record_bytes(outcomes.everything(state)))
             identity.name_rivals(outcomes.everything(state), state.rejected)
             if renamed := outcomes.has_earlier_names(path, state):
@@ -173,10 +177,10 @@ class Case:
             ):
                 self._hand_out_afresh()
             else:
-                self._review([*state.outcomes, *state.strays])
+                self._review([*state.outcomes, *state.unmatched_corrections])
             self.wake()
 
-    def _update(self, twin: Held[Outcome], held: Held[Outcome]) -> Result:
+    def _update(self, twin: StoredRecord[Outcome], held: StoredRecord[Outcome]) -> Result:
         """An outcome has come whose identity is taken. Pass on whatever that changes."""
         state, stood, recorded = self._state, twin.record, twin.recorded
         owners, size = [] if stood.corrects else self._owners(twin), fan_out.record_bytes([twin])
@@ -185,7 +189,7 @@ class Case:
             outcomes.regroup(self._path, state)
             state.size += fan_out.record_bytes([twin]) - size
         if not self._check_limits():
-            self._review([one for one in (*state.outcomes, *state.strays) if one is twin])
+            self._review([one for one in (*state.outcomes, *state.unmatched_corrections) if one is twin])
         elif changed:
             if stood.corrects or twin.record.corrects:
                 self._hand_out_afresh()
@@ -220,14 +224,14 @@ class Case:
         leaving, coming = ([old] if old else [], [new] if new else []) if alone else (None, None)
         before = [self._owners(held, leaving) for held in touched.values()]
         self._move_member(old, new, forgotten)
-        hands: dict[str, Hand] = {}
+        hands: dict[str, AssignOutcomes] = {}
         losers: set[Member] = set()
         for held, owners in zip(touched.values(), before, strict=True):
             had = {member[1] for member in owners}
             has = {member[1] for member in self._owners(held, coming)}
             for decision_id in had ^ has:
                 if (hand := hands.get(decision_id)) is None:
-                    hand = hands[decision_id] = Hand(self._tick, self._path.name, decision_id, self._id)
+                    hand = hands[decision_id] = AssignOutcomes(self._tick, self._path.name, decision_id, self._id)
                 if decision_id in has:
                     hand.give.append(_copy(held))
                 elif alone:
@@ -256,7 +260,7 @@ class Case:
         if new:
             insort(state.members, new)
 
-    def _stretch(self, member: Member) -> list[Held[Outcome]]:
+    def _stretch(self, member: Member) -> list[StoredRecord[Outcome]]:
         """The outcomes that belong to `member`, or would if it joined."""
         state, skew = self._state, self._path.clock_skew
         start, end = bisect_left(state.outcomes, member[0] - skew, key=outcomes.time_of), None
@@ -264,7 +268,7 @@ class Case:
             end = bisect_left(state.outcomes, state.members[after][0] - skew, key=outcomes.time_of)
         return state.outcomes[start:end]
 
-    def _owners(self, held: Held[Outcome], among: list[Member] | None = None) -> list[Member]:
+    def _owners(self, held: StoredRecord[Outcome], among: list[Member] | None = None) -> list[Member]:
         if self._state.overflow:
             return []
         path, gone = self._path, self._state.forgotten
@@ -276,13 +280,13 @@ class Case:
             owners = members[end - 1 : end] if end else []
             if gone and owners and (passed := self._earlier(held, gone)) and owners[0] < gone[passed - 1]:
                 return []
-        return [member for member in owners if held.record.target in path.eras[member[2]]]
+        return [member for member in owners if held.record.target in path.window_versions[member[2]]]
 
-    def _earlier(self, held: Held[Outcome], members: Sequence[Member]) -> int:
+    def _earlier(self, held: StoredRecord[Outcome], members: Sequence[Member]) -> int:
         """How many of `members` were decided before the outcome."""
         return bisect_right(members, held.record.event_time + self._path.clock_skew, key=_TIME)
 
-    def _why_unplaced(self, held: Held[Outcome]) -> str | None:
+    def _why_unplaced(self, held: StoredRecord[Outcome]) -> str | None:
         members, gone = self._state.members, self._state.forgotten
         if held.record.corrects is not None:
             return "unknown_correction"
@@ -294,7 +298,7 @@ class Case:
             return "no_decision"
         return "unknown_target" if self._earlier(held, members) else "outcome_before_decision"
 
-    def _review(self, helds: list[Held[Outcome]]) -> None:
+    def _review(self, helds: list[StoredRecord[Outcome]]) -> None:
         state, dropped = self._state, set()
         for held in helds:
             why = self._why_unplaced(held)
@@ -303,13 +307,13 @@ class Case:
             elif why and held.due != ticks.NEVER:
                 state.wake = min(state.wake or held.due, held.due)
         if dropped:
-            before = len(state.outcomes) + len(state.strays)
+            before = len(state.outcomes) + len(state.unmatched_corrections)
             state.outcomes = [held for held in state.outcomes if id(held) not in dropped]
-            state.strays = [held for held in state.strays if id(held) not in dropped]
+            state.unmatched_corrections = [held for held in state.unmatched_corrections if id(held) not in dropped]
             share = state.size * (before - len(dropped)) // before
             state.size = max(share, fan_out.record_bytes(outcomes.everything(state)))
 
-    def _offer(self, originals: Iterable[Held[Outcome]]) -> None:
+    def _offer(self, originals: Iterable[StoredRecord[Outcome]]) -> None:
         """Give new or changed outcomes to their owners."""
         for held in list(originals):
             held.spent = False  # What has just been added to it is on no label yet.
@@ -320,8 +324,8 @@ class Case:
     def _hand_out_afresh(self) -> None:
         state = self._state
         state.basis = (self._path.attribution, self._path.clock_skew)
-        self._review([*state.outcomes, *state.strays])
-        shares: dict[Member, list[Held[Outcome]]] = {member: [] for member in state.members}
+        self._review([*state.outcomes, *state.unmatched_corrections])
+        shares: dict[Member, list[StoredRecord[Outcome]]] = {member: [] for member in state.members}
         for held in state.outcomes:
             for member in self._owners(held):
                 shares[member].append(_copy(held))
@@ -329,15 +333,15 @@ class Case:
             self._hand(member, give=share, reset=True)
 
     def _hand(self, member: Member, **what: Any) -> None:
-        fan_out.send(self._context, Hand(self._tick, self._path.name, member[1], self._id, **what))
+        fan_out.send(self._context, AssignOutcomes(self._tick, self._path.name, member[1], self._id, **what))
 
 
 def is_empty(state: CaseState) -> bool:
-    return not (state.members or state.outcomes or state.strays or state.unusable or state.erased)
+    return not (state.members or state.outcomes or state.unmatched_corrections or state.unusable or state.erased)
 
 
-def _copy(held: Held[Outcome]) -> Held[Outcome]:
+def _copy(held: StoredRecord[Outcome]) -> StoredRecord[Outcome]:
     """What a decision needs of an outcome, sharing nothing that the case may yet change."""
-    copy = Held(held.record, held.recorded, held.origin, corrections=tuple(map(_copy, held.corrections)))
+    copy = StoredRecord(held.record, held.recorded, held.origin, corrections=tuple(map(_copy, held.corrections)))
     copy.contested, copy.rivals, copy.withdrawn = held.contested, held.rivals, held.withdrawn
     return copy

@@ -6,7 +6,7 @@ from typing import Any
 from sidecar.rules.context import Context
 from sidecar.rules.ledger import TRAINING, JournalEntry, to_json
 from sidecar.rules.records import Outcome
-from sidecar.rules.rulebook import Path
+from sidecar.rules.rulebook import PathRules
 
 
 def withholds(record: Any) -> bool:
@@ -27,7 +27,7 @@ def note_withdrawal(context: Context, path: str, decision_id: str | None, record
     context.journal(entry, path, decision_id, entry.case_id)
 
 
-def retract(context: Context, path: Path, decision_id: str, record: Any) -> None:
+def retract(context: Context, path: PathRules, decision_id: str, record: Any) -> None:
     """The decision is not in the state. If it once was, its labels are still in the training set."""
     for target in [record.target] if type(record) is Outcome else path.targets:
         context.outputs.append((TRAINING, to_json((path.name, decision_id, target)), None))

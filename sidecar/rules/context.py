@@ -7,7 +7,7 @@ from typing import Protocol
 from sidecar.rules import ticks
 from sidecar.rules.coverage import Span
 from sidecar.rules.ledger import JOURNAL, JournalEntry, Output, to_json
-from sidecar.rules.messages import CaseErased, Hand, Join, Leave
+from sidecar.rules.messages import AssignOutcomes, CaseErased, Join, Leave
 from sidecar.rules.rulebook import Rulebook
 
 Counts = defaultdict[tuple[str, ...], float]
@@ -44,7 +44,7 @@ class Context:
         self.clock = ticks.time_of(self.tick)
         self.outputs: list[Output] = []
         self.output_bytes = 0
-        self.messages: list[Join | Leave | Hand | CaseErased] = []
+        self.messages: list[Join | Leave | AssignOutcomes | CaseErased] = []
         self.handed_bytes = 0
         """The size of the outcomes and refusals that cases have put in messages during this batch."""
         self.counts: Counts = defaultdict(int)

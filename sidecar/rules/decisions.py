@@ -9,17 +9,27 @@ from sidecar.rules.context import DELAY_BUCKETS_S, Context
 from sidecar.rules.coverage import Span
 from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.identity import Result, count, reconcile
-from sidecar.rules.messages import Arrival, Hand, Join, Leave
-from sidecar.rules.records import Action, Decision, Held, Outcome, Recommendation, Unusable, digest, insert, order
+from sidecar.rules.label_builder import anchor, case_of
+from sidecar.rules.messages import Arrival, AssignOutcomes, Join, Leave
+from sidecar.rules.records import (
+    Action,
+    Decision,
+    Outcome,
+    Recommendation,
+    StoredRecord,
+    Unusable,
+    digest,
+    insert,
+    order,
+)
 from sidecar.rules.resolutions import records_of
-from sidecar.rules.rulebook import Path
-from sidecar.rules.story import anchor, case_of
+from sidecar.rules.rulebook import PathRules
 
 
-def receive(context: Context, path: Path, decision_id: str, state: DecisionState, arrival: Arrival) -> Result:
+def receive(context: Context, path: PathRules, decision_id: str, state: DecisionState, arrival: Arrival) -> Result:
     """Hold a recommendation, decision, action or outcome that names this decision."""
     record = arrival.record
-    held: Held[Any] = Held(record, arrival.recorded, arrival.origin, arrival.raw)
+    held: StoredRecord[Any] = StoredRecord(record, arrival.recorded, arrival.origin, arrival.raw)
     state.own_case = state.own_case or arrival.own_case
     if twin := outcomes.twin(context, path, state, record) if type(record) is Outcome else _twin(state, record):
         stood, settle = twin.record, identity.update if type(record) is Outcome else reconcile
@@ -47,7 +57,7 @@ def receive(context: Context, path: Path, decision_id: str, state: DecisionState
     return result
 
 
-def _twin(state: DecisionState, record: object) -> Held[Any] | None:
+def _twin(state: DecisionState, record: object) -> StoredRecord[Any] | None:
     if type(record) is Action:
         for action in state.actions:
             if action.record == record if record.event_id is None else action.record.event_id == record.event_id:
@@ -76,7 +86,12 @@ def _has_room(state: DecisionState, size: int) -> bool:
 
 
 def _fits(state: DecisionState, records: int, size: int) -> bool:
-    records += len(state.recommendations) + len(state.actions) + len(state.strays) + (state.decision is not None)
+    records += (
+        len(state.recommendations)
+        + len(state.actions)
+        + len(state.unmatched_corrections)
+        + (state.decision is not None)
+    )
     if state.outcomes or state.shared:
         records += outcomes.count((*state.outcomes, *state.shared))
     return records <= limits.RECORDS_PER_DECISION and state.size + size <= limits.BYTES_PER_DECISION
@@ -97,7 +112,7 @@ def note_unusable(state: DecisionState, unusable: Unusable) -> None:
         state.unusable.append(unusable)
 
 
-def adopt(context: Context, path: Path, decision_id: str, state: DecisionState) -> None:
+def adopt(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
     """Bring what is held in line with rules that have changed since the decision was last derived."""
     state.version = path.version
     if state.told:
@@ -113,7 +128,7 @@ def adopt(context: Context, path: Path, decision_id: str, state: DecisionState) 
         state.shared = handed.outcomes
 
 
-def take(context: Context, path: Path, state: DecisionState, hand: Hand) -> None:
+def take(context: Context, path: PathRules, state: DecisionState, hand: AssignOutcomes) -> None:
     """Apply what the decision's case has given or taken back."""
     if hand.overflow or state.case_overflow:
         _drop_what_the_case_gave(state)
@@ -156,7 +171,7 @@ def _give_back(state: DecisionState, digests: set[int] | None) -> None:
     state.shared = kept
 
 
-def _time_outcome(context: Context, path: Path, state: DecisionState, held: Held[Outcome]) -> None:
+def _time_outcome(context: Context, path: PathRules, state: DecisionState, held: StoredRecord[Outcome]) -> None:
     if state.told:
         seconds = max(0.0, (held.recorded - state.told[1]).total_seconds())
         context.counts["outcome_delay", path.name, _BUCKETS[bisect_left(DELAY_BUCKETS_S, seconds)]] += 1
@@ -166,7 +181,7 @@ def _time_outcome(context: Context, path: Path, state: DecisionState, held: Held
 _BUCKETS = (*map(str, DELAY_BUCKETS_S), "+Inf")
 
 
-def link(context: Context, path: Path, decision_id: str, state: DecisionState) -> bool:
+def link(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> bool:
     """Bring the decision into existence, and tell its case when its time or case has changed.
 
     Say whether it has just joined a case that is erased.
@@ -175,8 +190,8 @@ def link(context: Context, path: Path, decision_id: str, state: DecisionState) -
     if first is None:
         return False
     tick = state.changed or ticks.BEGINNING
-    if state.era < 0:
-        state.era = len(path.eras) - 1
+    if state.window_version < 0:
+        state.window_version = len(path.window_versions) - 1
         context.counts["decisions", path.name] += 1
         context.levels["open_decisions", path.name] += 1
     case_id, time = now = case_of(state, decision_id), first.record.event_time
@@ -186,16 +201,16 @@ def link(context: Context, path: Path, decision_id: str, state: DecisionState) -
     if state.told:
         old_case, was = state.told
         if old_case != case_id:
-            context.messages.append(Leave(tick, path.name, old_case, (was, decision_id, state.era)))
+            context.messages.append(Leave(tick, path.name, old_case, (was, decision_id, state.window_version)))
             _drop_what_the_case_gave(state)
             was = None
     state.told = now
     _note_time(context, path, time)
-    context.messages.append(Join(tick, path.name, case_id, (time, decision_id, state.era), was))
+    context.messages.append(Join(tick, path.name, case_id, (time, decision_id, state.window_version), was))
     return context.facts.is_erased(path.name, case_id)
 
 
-def _note_time(context: Context, path: Path, time: datetime) -> None:
+def _note_time(context: Context, path: PathRules, time: datetime) -> None:
     time_us = ticks.micros(time)
     earliest, latest = context.decided.get(path.name) or (time_us, time_us)
     context.decided[path.name] = Span(min(earliest, time_us), max(latest, time_us))

@@ -9,12 +9,12 @@ from sidecar.rules.coverage import Span
 from sidecar.rules.entities import DecisionState
 from sidecar.rules.ledger import Reading
 from sidecar.rules.readings import RANK, Evidence
-from sidecar.rules.records import Held, Outcome
-from sidecar.rules.rulebook import Path
+from sidecar.rules.records import Outcome, StoredRecord
+from sidecar.rules.rulebook import PathRules
 
 
 def feed_outage(
-    context: Context, path: Path, name: str, state: str, decision_time: datetime, window_end: datetime
+    context: Context, path: PathRules, name: str, state: str, decision_time: datetime, window_end: datetime
 ) -> Advice | None:
     """A source that was down could have changed the value. Positives get the gap too, or they would be too many."""
     target = path.targets[name]
@@ -31,7 +31,7 @@ def feed_outage(
     return None
 
 
-def unusable_record(path: Path, name: str, decision_id: str, state: DecisionState) -> Advice | None:
+def unusable_record(path: PathRules, name: str, decision_id: str, state: DecisionState) -> Advice | None:
     assert state.told
     refused = [
         one.quarantine_id
@@ -44,12 +44,14 @@ def unusable_record(path: Path, name: str, decision_id: str, state: DecisionStat
     return advice.unusable_record(refused + unplaced) if refused or unplaced else None
 
 
-def unplaced_outcomes(name: str, state: DecisionState) -> list[Held[Outcome]]:
+def unplaced_outcomes(name: str, state: DecisionState) -> list[StoredRecord[Outcome]]:
     """They were meant for the label and are not on it: they are dated before the decision, or correct nothing."""
-    return [held for held in (*state.outcomes, *state.strays) if held.due and held.record.target == name]
+    return [held for held in (*state.outcomes, *state.unmatched_corrections) if held.due and held.record.target == name]
 
 
-def of_readings(path: Path, name: str, state: str, readings: list[Reading], evidence: Evidence) -> dict[str, Advice]:
+def of_readings(
+    path: PathRules, name: str, state: str, readings: list[Reading], evidence: Evidence
+) -> dict[str, Advice]:
     target, found = path.targets[name], {}
     observed = [reading for reading in readings if reading.kind == state and reading.basis == "observed"]
     if target.resolve is None and len(observed) > 1:

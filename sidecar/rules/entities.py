@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from sidecar.rules.coverage import Coverage, Run
 from sidecar.rules.messages import Declared, Member
-from sidecar.rules.records import Action, Decision, Held, Outcome, Policy, Recommendation, Unusable
+from sidecar.rules.records import Action, Decision, Outcome, Policy, Recommendation, StoredRecord, Unusable
 from sidecar.rules.ticks import NEVER
 
 Wait = tuple[bytes, int]
@@ -35,7 +35,7 @@ class Holder(Entity):
     changed: int | None = None
     """The latest tick at which anything happened to it. What it writes is stamped with this."""
     size: int = 0
-    outcomes: list[Held[Outcome]] = []
+    outcomes: list[StoredRecord[Outcome]] = []
     """In order, each with its corrections."""
 
 
@@ -53,22 +53,22 @@ class Written(Struct, array_like=True, gc=False):
 
 
 class DecisionState(Holder):
-    recommendations: list[Held[Recommendation]] = []
-    decision: Held[Decision] | None = None
-    actions: list[Held[Action]] = []
-    era: int = -1
-    """Its place in `Path.eras`, or -1 while no decision record or live recommendation has named it."""
+    recommendations: list[StoredRecord[Recommendation]] = []
+    decision: StoredRecord[Decision] | None = None
+    actions: list[StoredRecord[Action]] = []
+    window_version: int = -1
+    """Its place in `PathRules.window_versions`, or -1 while no decision record or live recommendation has named it."""
     told: tuple[str, datetime] | None = None
     """The case it has joined, and the decision time it gave."""
     labels: list[Written] = []
     counted: int = 0
     """Bits for what the metrics have counted: each of `PARTS`, then the override, then the action."""
     awaited: int = 0
-    shared: list[Held[Outcome]] = []
+    shared: list[StoredRecord[Outcome]] = []
     """The outcomes that its case has handed to it."""
     gaps: list[str] = []
     """The gaps with an open quarantine entry."""
-    strays: list[Held[Outcome]] = []
+    unmatched_corrections: list[StoredRecord[Outcome]] = []
     """Corrections of outcomes that we do not have."""
     rejected: list[int] = []
     """Digests of conflicting records, so that a copy of one is a duplicate."""
@@ -96,7 +96,7 @@ class CaseState(Holder):
     """In order of decision time, then id."""
     basis: tuple[str, timedelta] | None = None
     """The attribution and clock skew under which its outcomes were handed out."""
-    strays: list[Held[Outcome]] = []
+    unmatched_corrections: list[StoredRecord[Outcome]] = []
     rejected: list[int] = []
     forgotten: tuple[Member, ...] | None = None
     """In order, from the last before the first member. What would be theirs by "last" must not pass to another."""
@@ -106,11 +106,13 @@ class CaseState(Holder):
     unusable: list[Unusable] = []
 
     def place(self) -> int:
-        return self.wake or (NEVER if self.outcomes or self.strays or self.unusable or self.erased else 0)
+        return self.wake or (
+            NEVER if self.outcomes or self.unmatched_corrections or self.unusable or self.erased else 0
+        )
 
 
 class PolicyState(Entity):
-    held: Held[Policy] | None = None
+    held: StoredRecord[Policy] | None = None
     digest: str | None = None
     """Set once the clock has reached the publication, when no earlier one can still turn up."""
     rejected: list[int] = []

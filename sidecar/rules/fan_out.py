@@ -6,9 +6,9 @@ from sidecar.rules import limits, outcomes
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState
 from sidecar.rules.ledger import to_json
-from sidecar.rules.messages import Hand
-from sidecar.rules.records import Held, Outcome
-from sidecar.rules.rulebook import Path
+from sidecar.rules.messages import AssignOutcomes
+from sidecar.rules.records import Outcome, StoredRecord
+from sidecar.rules.rulebook import PathRules
 
 _UNUSABLE_BYTES = 200
 
@@ -19,10 +19,10 @@ def is_full(state: CaseState, size: int) -> bool:
         return True
     # No outcome is under 64 bytes, so a small case need not be counted.
     may_be = state.size >= 64 * limits.OUTCOMES_PER_CASE
-    return may_be and outcomes.count(state.outcomes) + len(state.strays) >= limits.OUTCOMES_PER_CASE
+    return may_be and outcomes.count(state.outcomes) + len(state.unmatched_corrections) >= limits.OUTCOMES_PER_CASE
 
 
-def is_excessive(path: Path, state: CaseState, joining: int) -> bool:
+def is_excessive(path: PathRules, state: CaseState, joining: int) -> bool:
     """Whether its decisions, with those `joining`, times the records that they all share are past a limit.
 
     Times play no part, so the product only grows as records come, in whatever order. Under "last" an outcome has one
@@ -42,11 +42,11 @@ def is_excessive(path: Path, state: CaseState, joining: int) -> bool:
     return decisions * shared > limits.COPIES_PER_CASE
 
 
-def record_bytes(helds: Iterable[Held[Outcome]]) -> int:
+def record_bytes(helds: Iterable[StoredRecord[Outcome]]) -> int:
     return len(to_json([held.record for held in helds]))
 
 
-def send(context: Context, hand: Hand) -> None:
+def send(context: Context, hand: AssignOutcomes) -> None:
     """Outcomes that no decision could hold are left out, which also bounds the size of the message."""
     if hand.give:
         too_many = outcomes.count(hand.give) > limits.RECORDS_PER_DECISION

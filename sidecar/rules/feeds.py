@@ -13,9 +13,9 @@ from sidecar.rules.context import Context
 from sidecar.rules.coverage import Run, Span, add_run, contains, difference, union
 from sidecar.rules.entities import FeedState, Reports, Revisit, mature_queue
 from sidecar.rules.ledger import JournalEntry
-from sidecar.rules.messages import Arrival, Declared, Heard
+from sidecar.rules.messages import Arrival, Declared, SourceProgress
 from sidecar.rules.records import Heartbeat, Outage
-from sidecar.rules.rulebook import Path
+from sidecar.rules.rulebook import PathRules
 
 _TICK = attrgetter("tick")
 _MOST_AHEAD = 600
@@ -23,20 +23,20 @@ LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 """Where a loss starts when nothing shows that it started later."""
 
 
-def shortest_pause(path: Path, source: str) -> int:
+def shortest_pause(path: PathRules, source: str) -> int:
     """In microseconds, over every window that an open decision may have."""
     pauses = (
         path.targets[name].sources[source].pause(window)
-        for windows in path.eras
+        for windows in path.window_versions
         for name, window in windows.items()
         if source in path.targets[name].sources
     )
     return min(pauses, default=ticks.MICROSECOND) // ticks.MICROSECOND
 
 
-def silent_windows(path: Path, source: str) -> Iterator[tuple[str, int, int]]:
+def silent_windows(path: PathRules, source: str) -> Iterator[tuple[str, int, int]]:
     """Each target that reads this source's silence, with a window that it has had and the `max_pause` for that."""
-    for name, window in {item for windows in path.eras for item in windows.items()}:
+    for name, window in {item for windows in path.window_versions for item in windows.items()}:
         if source in (target := path.targets[name]).silent:
             yield name, window // ticks.MICROSECOND, target.sources[source].pause(window) // ticks.MICROSECOND
 
@@ -57,7 +57,7 @@ def note_in_journal(context: Context, arrival: Arrival, record: Heartbeat | Outa
     context.journal(entry, arrival.path, record.source)
 
 
-def expect_reports(feed: FeedState, heard: Heard, pause: int) -> None:
+def expect_reports(feed: FeedState, heard: SourceProgress, pause: int) -> None:
     """The reports of one second count together, from the last of them. `first_tick` shows that some are overdue."""
     ahead, second = feed.ahead, heard.tick // ticks.PER_SECOND
     at = bisect_left(ahead, second * ticks.PER_SECOND, key=_TICK)
@@ -70,7 +70,7 @@ def expect_reports(feed: FeedState, heard: Heard, pause: int) -> None:
         _coarsen(feed, pause)
 
 
-def _merge(reports: Reports, more: Heard | Reports, pause: int) -> None:
+def _merge(reports: Reports, more: SourceProgress | Reports, pause: int) -> None:
     reports.first_tick = min(reports.first_tick or reports.tick, more.first_tick or more.tick)
     reports.tick, reports.up_to = max(reports.tick, more.tick), max(reports.up_to, more.up_to)
     for run in more.runs:
@@ -88,7 +88,7 @@ def _coarsen(feed: FeedState, pause: int) -> None:
             feed.ahead.append(reports)
 
 
-def start_of_loss(path: Path, source: str, feed: FeedState, unread_since: datetime) -> datetime:
+def start_of_loss(path: PathRules, source: str, feed: FeedState, unread_since: datetime) -> datetime:
     """The earliest that an outcome can have happened which reached Kafka after `unread_since`.
 
     Any outcome may be `grace` late, and a source that reports in batches still owed all since its last report.
@@ -112,7 +112,7 @@ def next_tick(feed: FeedState) -> int:
     )
 
 
-def hear(path: Path, source: str, feed: FeedState, tick: int, pause: int) -> bool:
+def hear(path: PathRules, source: str, feed: FeedState, tick: int, pause: int) -> bool:
     """Count what the clock has reached, and queue the mature labels that it bears on. Say if the past has changed."""
     coverage, heard = feed.coverage, ticks.micros(feed.heard) if feed.heard else None
     reports = feed.ahead[: bisect_left(feed.ahead, tick + 1, key=_TICK)]
@@ -147,9 +147,9 @@ def hear(path: Path, source: str, feed: FeedState, tick: int, pause: int) -> boo
     return not routine
 
 
-def _revisits_for_loss(path: Path, source: str, loss: Span) -> Iterator[Revisit]:
+def _revisits_for_loss(path: PathRules, source: str, loss: Span) -> Iterator[Revisit]:
     """A loss bears on every source, whether or not its silence is read."""
-    for name, window in sorted({item for windows in path.eras for item in windows.items()}):
+    for name, window in sorted({item for windows in path.window_versions for item in windows.items()}):
         if source in path.targets[name].sources:
             yield Revisit(mature_queue(path.name, name), loss.start, loss.end + window // ticks.MICROSECOND)
 
@@ -179,7 +179,7 @@ def absorb(feed: FeedState, former: FeedState, pause: int) -> None:
     feed.heard = max(filter(None, (feed.heard, former.heard)), default=None)
     feed.latest = max(filter(None, (feed.latest, former.latest)), default=None)
     for one in former.ahead:
-        expect_reports(feed, Heard(one.tick, "", "", one.up_to, one.first_tick, one.runs), pause)
+        expect_reports(feed, SourceProgress(one.tick, "", "", one.up_to, one.first_tick, one.runs), pause)
     for declared in former.declared:
         expect_declaration(feed, declared)
 

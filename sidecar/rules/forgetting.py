@@ -5,15 +5,15 @@ from msgspec.structs import astuple
 from sidecar.rules import quarantine, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
+from sidecar.rules.label_builder import anchor
 from sidecar.rules.ledger import PARTS, TRAINING, JournalEntry, to_json
 from sidecar.rules.messages import Leave
 from sidecar.rules.records import digest
 from sidecar.rules.resolutions import records_of
-from sidecar.rules.rulebook import Path
-from sidecar.rules.story import anchor
+from sidecar.rules.rulebook import PathRules
 
 
-def due(path: Path, state: DecisionState) -> int:
+def due(path: PathRules, state: DecisionState) -> int:
     """The tick at which the decision's last target has been mature for `keep`."""
     latest = ticks.BEGINNING
     for written in state.labels:
@@ -26,14 +26,22 @@ def due(path: Path, state: DecisionState) -> int:
     return latest + (latest & 1) + ticks.span(path.keep)
 
 
-def forget(context: Context, path: Path, decision_id: str, state: DecisionState) -> None:
+def forget(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
     """Drop all that is on its labels. Outcomes that never belonged to it go on waiting."""
     waiting = [held for held in state.outcomes if held.due]
     _close(context, path, decision_id, state)
-    _become(state, DecisionState(changed=state.changed, outcomes=waiting, strays=state.strays, version=state.version))
+    _become(
+        state,
+        DecisionState(
+            changed=state.changed,
+            outcomes=waiting,
+            unmatched_corrections=state.unmatched_corrections,
+            version=state.version,
+        ),
+    )
 
 
-def erase(context: Context, path: Path, decision_id: str, state: DecisionState, tick: int) -> None:
+def erase(context: Context, path: PathRules, decision_id: str, state: DecisionState, tick: int) -> None:
     """Leave only a marker, so that a redelivery cannot bring the decision back."""
     case_id = state.told[0] if state.told else None
     ids = quarantine.Ids(decision_id, case_id)
@@ -51,7 +59,7 @@ def erase(context: Context, path: Path, decision_id: str, state: DecisionState, 
 
 
 def resolve_entries(
-    context: Context, path: Path, ids: quarantine.Ids, state: DecisionState | CaseState, tick: int
+    context: Context, path: PathRules, ids: quarantine.Ids, state: DecisionState | CaseState, tick: int
 ) -> None:
     """Resolve the open entries of the records that are about to be erased, without showing them again."""
     time = ticks.time_of(tick)
@@ -67,7 +75,7 @@ def resolve_entries(
             quarantine.resolve_bare(context, one.quarantine_id, one.reason, path.name, ids, one.origin, time)
 
 
-def note_erasure(context: Context, path: Path, decision_id: str | None, case_id: str | None, tick: int) -> None:
+def note_erasure(context: Context, path: PathRules, decision_id: str | None, case_id: str | None, tick: int) -> None:
     """Tell readers of the ledger what to leave out. With a `decision_id`, the rest of its case stays."""
     time = ticks.time_of(tick)
     entry = JournalEntry(
@@ -77,16 +85,16 @@ def note_erasure(context: Context, path: Path, decision_id: str | None, case_id:
 
 
 def is_empty(state: DecisionState) -> bool:
-    holds = state.recommendations or state.actions or state.outcomes or state.strays or state.unusable
+    holds = state.recommendations or state.actions or state.outcomes or state.unmatched_corrections or state.unusable
     return not (state.told or state.erased or holds)
 
 
-def _close(context: Context, path: Path, decision_id: str, state: DecisionState) -> None:
+def _close(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
     if state.told:
         case_id, time = state.told
         spent = [digest(held.record) for held in state.shared]
         tick = state.changed or context.tick
-        context.messages.append(Leave(tick, path.name, case_id, (time, decision_id, state.era), spent))
+        context.messages.append(Leave(tick, path.name, case_id, (time, decision_id, state.window_version), spent))
         context.levels["open_decisions", path.name] -= 1
     for index, part in enumerate(PARTS):
         if state.awaited >> index & 1:

@@ -6,10 +6,12 @@ from sidecar.rules import quarantine, ticks
 from sidecar.rules.advice import Advice
 from sidecar.rules.context import Context
 from sidecar.rules.entities import DecisionState
-from sidecar.rules.story import Gaps, Story, anchor
+from sidecar.rules.label_builder import Gaps, LabelBuilder, anchor
 
 
-def update(context: Context, path: str, state: DecisionState, story: Story, of_labels: list[Gaps], tick: int) -> None:
+def update(
+    context: Context, path: str, state: DecisionState, story: LabelBuilder, of_labels: list[Gaps], tick: int
+) -> None:
     first, time = anchor(state), ticks.time_of(tick)
     assert first
     ids, gaps = quarantine.Ids(story.decision_id, story.case_id), {gap for one in of_labels for gap in one}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sidecar.rules import consent, quarantine, ticks
 from sidecar.rules.context import Context
-from sidecar.rules.records import TYPE_NAMES, Event, Held, Outcome, R, Rival, content_of, digest
+from sidecar.rules.records import TYPE_NAMES, Event, Outcome, R, Rival, StoredRecord, content_of, digest
 
 _REMEMBERED_CONFLICTS = 1000
 
@@ -28,7 +28,12 @@ _COUNTED_AS = {"accepted": "accepted", "duplicate": "duplicate", "outdated": "du
 
 
 def reconcile(
-    context: Context, path: str, decision_id: str | None, old: Held[R], new: Held[R], rejected: list[int]
+    context: Context,
+    path: str,
+    decision_id: str | None,
+    old: StoredRecord[R],
+    new: StoredRecord[R],
+    rejected: list[int],
 ) -> Result:
     """Update `old` to the record that stands. The outcome is the same whichever of the two was read first."""
     content = content_of(new.record)
@@ -74,7 +79,12 @@ def is_copy(context: Context, path: str, one: Event, other: Event) -> bool:
 
 
 def update(
-    context: Context, path: str, decision_id: str | None, old: Held[Outcome], new: Held[Outcome], rejected: list[int]
+    context: Context,
+    path: str,
+    decision_id: str | None,
+    old: StoredRecord[Outcome],
+    new: StoredRecord[Outcome],
+    rejected: list[int],
 ) -> Result:
     """As `reconcile`, for outcomes. The version with the highest sequence replaces the others.
 
@@ -97,7 +107,7 @@ def update(
     return Result.ACCEPTED
 
 
-def name_rivals(helds: Iterable[Held[Any]], rejected: list[int]) -> None:
+def name_rivals(helds: Iterable[StoredRecord[Any]], rejected: list[int]) -> None:
     """Format 1 kept the losers of all conflicts in one list. They can be told apart if one record is contested."""
     contested = [held for held in helds if held.contested]
     if len(contested) == 1 and not contested[0].rivals:
@@ -108,9 +118,9 @@ def count(context: Context, record: object, result: Result) -> None:
     context.counts["records", TYPE_NAMES[type(record)], _COUNTED_AS[result._value_]] += 1
 
 
-def _sent(held: Held[Any]) -> tuple[datetime, str]:
+def _sent(held: StoredRecord[Any]) -> tuple[datetime, str]:
     return held.record.event_time, held.record.event_id or ""
 
 
-def _later(context: Context, held: Held[Any]) -> datetime:
+def _later(context: Context, held: StoredRecord[Any]) -> datetime:
     return max(held.recorded, ticks.time_of(context.tick + 1))

@@ -1,6 +1,8 @@
 """Stated limits. Past one, a record is quarantined as `too_large`."""
 
 RECORD_BYTES = 1 << 20
+EXCERPT_BYTES = 4096
+"""What the quarantine keeps of a record that is too large."""
 DECOMPRESSED_BYTES = 16 << 20
 NESTING = 32
 ID_CHARACTERS = 1024

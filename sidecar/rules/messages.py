@@ -6,7 +6,7 @@ from typing import final
 from msgspec import Struct
 
 from sidecar.rules.coverage import Run, Span
-from sidecar.rules.records import Held, Origin, Outcome, Record, Unusable
+from sidecar.rules.records import Origin, Outcome, Record, StoredRecord, Unusable
 
 
 class _Message(Struct, array_like=True, gc=False): ...
@@ -80,14 +80,14 @@ class Leave(_Message, tag=4):
 
 
 @final
-class Hand(_Message, tag=5):
+class AssignOutcomes(_Message, tag=5):
     """A case gives outcomes to a decision, or takes them back."""
 
     tick: int
     path: str
     decision_id: str
     case_id: str
-    give: list[Held[Outcome]] = []
+    give: list[StoredRecord[Outcome]] = []
     take: list[int] = []
     reset: bool = False
     """Take back everything first."""
@@ -103,7 +103,7 @@ class Hand(_Message, tag=5):
 
 
 @final
-class Heard(_Message, tag=6):
+class SourceProgress(_Message, tag=6):
     """A source has reported up to `up_to`, in records of one second that were recorded from `first_tick` to `tick`."""
 
     tick: int
@@ -137,4 +137,6 @@ class CaseErased(_Message, tag=8):
     case_id: str
 
 
-Message = Arrival | Refusal | Join | Leave | Hand | Heard | Declared | CaseErased
+Item = Arrival | Refusal
+"""What the intake makes of one record."""
+Message = Arrival | Refusal | Join | Leave | AssignOutcomes | SourceProgress | Declared | CaseErased

@@ -5,15 +5,15 @@ from typing import Any
 
 from sidecar.rules import quarantine, ticks
 from sidecar.rules.context import Context
-from sidecar.rules.records import Held, Unusable
-from sidecar.rules.rulebook import Path
+from sidecar.rules.records import StoredRecord, Unusable
+from sidecar.rules.rulebook import PathRules
 
 
 def review(
     context: Context,
-    path: Path,
+    path: PathRules,
     decision_id: str | None,
-    held: Held[Any],
+    held: StoredRecord[Any],
     why: str | None,
     tick: int,
     *,
@@ -44,7 +44,7 @@ def review(
     return why is None or held.due > context.tick
 
 
-def expire(context: Context, path: Path, unusable: list[Unusable]) -> int:
+def expire(context: Context, path: PathRules, unusable: list[Unusable]) -> int:
     """Drop the refused records whose decision would by now be too late. Return the tick at which the next one is."""
     if path.late_after is None:
         return ticks.NEVER
@@ -52,17 +52,17 @@ def expire(context: Context, path: Path, unusable: list[Unusable]) -> int:
     return min((ticks.passed(one.recorded + path.late_after) for one in unusable), default=ticks.NEVER)
 
 
-def _release(context: Context, path: Path, decision_id: str | None, held: Held[Any], tick: int) -> None:
+def _release(context: Context, path: PathRules, decision_id: str | None, held: StoredRecord[Any], tick: int) -> None:
     if held.reason:
         quarantine.record_entry(context, path.name, decision_id, held, held.reason, "resolved", _time(held, tick))
     held.raw, held.reason, held.dismissed, held.due = None, None, None, 0
 
 
-def _count(context: Context, path: Path, held: Held[Any], result: str) -> None:
+def _count(context: Context, path: PathRules, held: StoredRecord[Any], result: str) -> None:
     if held.uncounted:
         held.uncounted = False
         context.count_outcome(path.name, held.record.source, result)
 
 
-def _time(held: Held[Any], tick: int) -> datetime:
+def _time(held: StoredRecord[Any], tick: int) -> datetime:
     return max(held.recorded, ticks.time_of(tick))

@@ -8,33 +8,33 @@ from sidecar.rules import identity, quarantine, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.ledger import to_json
-from sidecar.rules.records import Held, Outcome, insert, order
-from sidecar.rules.rulebook import Path
+from sidecar.rules.records import Outcome, StoredRecord, insert, order
+from sidecar.rules.rulebook import PathRules
 
 Keeper = DecisionState | CaseState
 
 
-def time_of(held: Held[Outcome]) -> datetime:
+def time_of(held: StoredRecord[Outcome]) -> datetime:
     return held.record.event_time
 
 
-def count(originals: Iterable[Held[Outcome]]) -> int:
+def count(originals: Iterable[StoredRecord[Outcome]]) -> int:
     """With their corrections."""
     return sum([1 + len(held.corrections) for held in originals])
 
 
-def size_of(held: Held[Outcome]) -> int:
+def size_of(held: StoredRecord[Outcome]) -> int:
     return len(to_json(held))
 
 
-def everything(keeper: Keeper) -> Iterator[Held[Outcome]]:
+def everything(keeper: Keeper) -> Iterator[StoredRecord[Outcome]]:
     for held in keeper.outcomes:
         yield held
         yield from held.corrections
-    yield from keeper.strays
+    yield from keeper.unmatched_corrections
 
 
-def twin(context: Context, path: Path, keeper: Keeper, outcome: Outcome) -> Held[Outcome] | None:
+def twin(context: Context, path: PathRules, keeper: Keeper, outcome: Outcome) -> StoredRecord[Outcome] | None:
     """The held outcome with the same identity. With no event_id, only an equal one has that."""
     if outcome.event_id is not None:
         return _named(path, keeper, outcome, outcome.event_id)[1]
@@ -49,7 +49,7 @@ def twin(context: Context, path: Path, keeper: Keeper, outcome: Outcome) -> Held
     return None
 
 
-def add(path: Path, keeper: Keeper, held: Held[Outcome]) -> Held[Outcome] | None:
+def add(path: PathRules, keeper: Keeper, held: StoredRecord[Outcome]) -> StoredRecord[Outcome] | None:
     """Hold a new outcome. Return the original that it is or corrects, or None if we do not have that."""
     outcome = held.record
     if outcome.corrects is None:
@@ -59,15 +59,17 @@ def add(path: Path, keeper: Keeper, held: Held[Outcome]) -> Held[Outcome] | None
         original = found
         original.corrections = (*original.corrections, held)
     else:
-        keeper.strays.append(held)
+        keeper.unmatched_corrections.append(held)
         return None
-    parents = [held] if keeper.strays else []
+    parents = [held] if keeper.unmatched_corrections else []
     while parents:
         parent = parents.pop().record
         for stray in [
-            s for s in keeper.strays if s.record.corrects == parent.event_id and _kin(path, s.record, parent)
+            s
+            for s in keeper.unmatched_corrections
+            if s.record.corrects == parent.event_id and _kin(path, s.record, parent)
         ]:
-            keeper.strays.remove(stray)
+            keeper.unmatched_corrections.remove(stray)
             original.corrections = (*original.corrections, stray)
             parents.append(stray)
     if len(original.corrections) > 1:
@@ -75,13 +77,13 @@ def add(path: Path, keeper: Keeper, held: Held[Outcome]) -> Held[Outcome] | None
     return original
 
 
-def regroup(path: Path, keeper: Keeper) -> None:
+def regroup(path: PathRules, keeper: Keeper) -> None:
     """Sort and attach everything afresh, after a conflict or an update has put another record in the place of one."""
     for held in _take_all(keeper):
         add(path, keeper, held)
 
 
-def merge_renamed(context: Context, path: Path, decision_id: str | None, keeper: Keeper) -> None:
+def merge_renamed(context: Context, path: PathRules, decision_id: str | None, keeper: Keeper) -> None:
     """Two names have become one source, so outcomes that were apart may be copies, updates or corrections."""
     time = ticks.time_of(context.tick + 1)
     for held in sorted(_take_all(keeper), key=lambda held: held.recorded):
@@ -96,21 +98,21 @@ def merge_renamed(context: Context, path: Path, decision_id: str | None, keeper:
     regroup(path, keeper)
 
 
-def has_earlier_names(path: Path, keeper: Keeper) -> bool:
+def has_earlier_names(path: PathRules, keeper: Keeper) -> bool:
     return bool(path.renamed) and any(held.record.source in path.renamed for held in everything(keeper))
 
 
-def _take_all(keeper: Keeper) -> list[Held[Outcome]]:
+def _take_all(keeper: Keeper) -> list[StoredRecord[Outcome]]:
     held_outcomes = list(everything(keeper))
-    keeper.outcomes, keeper.strays = [], []
+    keeper.outcomes, keeper.unmatched_corrections = [], []
     for held in held_outcomes:
         held.corrections = ()
     return held_outcomes
 
 
 def _named(
-    path: Path, keeper: Keeper, kin: Outcome, event_id: str
-) -> tuple[Held[Outcome] | None, Held[Outcome] | None]:
+    path: PathRules, keeper: Keeper, kin: Outcome, event_id: str
+) -> tuple[StoredRecord[Outcome] | None, StoredRecord[Outcome] | None]:
     """Find an outcome by event_id. Return its original, if we have that, and itself."""
     for original in keeper.outcomes:
         if original.record.event_id == event_id and _kin(path, original.record, kin):
@@ -118,8 +120,10 @@ def _named(
         for held in original.corrections:
             if held.record.event_id == event_id and _kin(path, held.record, kin):
                 return original, held
-    return None, next((s for s in keeper.strays if s.record.event_id == event_id and _kin(path, s.record, kin)), None)
+    return None, next(
+        (s for s in keeper.unmatched_corrections if s.record.event_id == event_id and _kin(path, s.record, kin)), None
+    )
 
 
-def _kin(path: Path, one: Outcome, other: Outcome) -> bool:
+def _kin(path: PathRules, one: Outcome, other: Outcome) -> bool:
     return one.target == other.target and path.source_name(one.source) == path.source_name(other.source)

@@ -15,7 +15,7 @@ from sidecar.rules import limits, outcomes, quarantine, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.ledger import LabelContent
-from sidecar.rules.records import FREE_FORM, Held
+from sidecar.rules.records import FREE_FORM, StoredRecord
 from sidecar.rules.resolutions import records_of
 
 S = TypeVar("S", bound=Struct)
@@ -66,15 +66,15 @@ def cut_decision(context: Context, path: str, decision_id: str, state: DecisionS
     """Quarantine its largest records. Those two stay that give it its time and case, and they always fit."""
     state.overflow, state.shared = True, []
     first_live = next((held for held in state.recommendations if not held.record.shadow), None)
-    keepers: list[list[Any]] = [state.recommendations, state.actions, state.outcomes, state.strays]
+    keepers: list[list[Any]] = [state.recommendations, state.actions, state.outcomes, state.unmatched_corrections]
     _cut(context, path, decision_id, state, keepers, first_live)
 
 
 def cut_case(context: Context, path: str, state: CaseState) -> None:
     """Call it once the case has overflowed, when its members have their gap and need nothing more from it."""
     state.forgotten = None
-    _cut(context, path, None, state, [state.outcomes, state.strays], None)
-    state.size = sum(map(outcomes.size_of, (*state.outcomes, *state.strays)))
+    _cut(context, path, None, state, [state.outcomes, state.unmatched_corrections], None)
+    state.size = sum(map(outcomes.size_of, (*state.outcomes, *state.unmatched_corrections)))
     excess = _excess(state)
     while excess > 0 and state.members:
         excess -= len(_encode(state.members.pop()))
@@ -85,8 +85,8 @@ def _cut(
     path: str,
     decision_id: str | None,
     state: DecisionState | CaseState,
-    keepers: list[list[Held[Any]]],
-    spared: Held[Any] | None,
+    keepers: list[list[StoredRecord[Any]]],
+    spared: StoredRecord[Any] | None,
 ) -> None:
     for held in records_of(state):
         held.rivals = held.rivals[-1:]
@@ -102,7 +102,7 @@ def _cut(
         keeper[:] = [held for held in keeper if id(held) not in dropped]
 
 
-def _quarantine(context: Context, path: str, decision_id: str | None, helds: Iterable[Held[Any]]) -> None:
+def _quarantine(context: Context, path: str, decision_id: str | None, helds: Iterable[StoredRecord[Any]]) -> None:
     for held in helds:
         if "too_large" not in (held.reason, held.dismissed):
             if held.reason:

@@ -10,11 +10,11 @@ from sidecar.rules.entities import PolicyState
 from sidecar.rules.identity import Result, count, reconcile
 from sidecar.rules.ledger import JournalEntry
 from sidecar.rules.messages import Arrival
-from sidecar.rules.records import Held, Policy
+from sidecar.rules.records import Policy, StoredRecord
 
 
 def publish(context: Context, state: PolicyState, arrival: Arrival, policy: Policy) -> None:
-    held = Held(policy, arrival.recorded, arrival.origin)
+    held = StoredRecord(policy, arrival.recorded, arrival.origin)
     if state.held is None:
         state.held, result = held, Result.ACCEPTED
     else:

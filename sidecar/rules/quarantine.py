@@ -14,7 +14,7 @@ from sidecar.rules.advice import Advice
 from sidecar.rules.context import Context
 from sidecar.rules.ledger import QUARANTINE, OriginOut, QuarantineEntry, to_json
 from sidecar.rules.messages import Refusal
-from sidecar.rules.records import NATIVE_TOPICS, TYPE_NAMES, Held, Origin, Outcome, Unusable, content_of, digest
+from sidecar.rules.records import NATIVE_TOPICS, TYPE_NAMES, Origin, Outcome, StoredRecord, Unusable, content_of, digest
 
 GAPS = {
     "missing_decision": "No decision record came within link_wait: have the policy log one for every decision.",
@@ -77,7 +77,7 @@ def entry_id(*identity: object) -> str:
     return xxh3_128_hexdigest(msgspec.msgpack.encode(identity))
 
 
-def record_id(path: str, decision_id: str | None, held: Held[Any]) -> str:
+def record_id(path: str, decision_id: str | None, held: StoredRecord[Any]) -> str:
     """It comes from the record's content, and outlasts the entry's reason."""
     return entry_id(path, decision_id, digest(content_of(held.record)), False)
 
@@ -126,7 +126,13 @@ def _refusal_id(context: Context, refusal: Refusal) -> str:
 
 
 def record_entry(
-    context: Context, path: str, decision_id: str | None, held: Held[Any], reason: str, status: str, time: datetime
+    context: Context,
+    path: str,
+    decision_id: str | None,
+    held: StoredRecord[Any],
+    reason: str,
+    status: str,
+    time: datetime,
 ) -> None:
     """Open or resolve the entry of a well-formed record."""
     identity = entry_id(path, decision_id, digest(content_of(held.record)), reason == "conflict")
@@ -160,7 +166,14 @@ def resolve_bare(
 
 
 def gap_entry(
-    context: Context, path: str, ids: Ids, held: Held[Any], gap: str, advice: Advice | None, status: str, time: datetime
+    context: Context,
+    path: str,
+    ids: Ids,
+    held: StoredRecord[Any],
+    gap: str,
+    advice: Advice | None,
+    status: str,
+    time: datetime,
 ) -> QuarantineEntry:
     """The entry of a decision's gap. It shows the record by which the decision exists."""
     identity, advice = entry_id(path, ids.decision_id, gap), advice or Advice(GAPS[gap])
@@ -192,7 +205,7 @@ def _about(
     detail: str,
     path: str,
     decision_id: str | None,
-    held: Held[Any],
+    held: StoredRecord[Any],
     time: datetime,
 ) -> QuarantineEntry:
     record = held.record

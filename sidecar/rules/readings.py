@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from sidecar.rules.ledger import OutcomeOut, Reading
-from sidecar.rules.records import Held, Outcome, Value, moment
-from sidecar.rules.rulebook import Path, Source, Target
+from sidecar.rules.records import Outcome, StoredRecord, Value, moment
+from sidecar.rules.rulebook import PathRules, Source, Target
 from sidecar.rules.values import read_value
 
 RANK = {"adjudicated": 0, "independent": 1, "censored": 2, "exposed": 3, "proxy": 4, "unobserved": 5}
@@ -37,12 +37,17 @@ class Evidence:
         """A source that the target does not declare."""
         self.misfits: str | None = None
         """A source that holds a value which does not fit the target's type."""
-        self.contested: list[tuple[str | None, Held[Outcome]]] = []
+        self.contested: list[tuple[str | None, StoredRecord[Outcome]]] = []
         """Each with the decision id that it names."""
         self.consent = True
 
     def add(
-        self, path: Path, target: Target, window_end: datetime, held: Held[Outcome], decision_id: str | None
+        self,
+        path: PathRules,
+        target: Target,
+        window_end: datetime,
+        held: StoredRecord[Outcome],
+        decision_id: str | None,
     ) -> None:
         """Take in an outcome and its corrections. Outcomes come in order."""
         outcome, name = held.record, path.source_name(held.record.source)
@@ -92,7 +97,7 @@ class Evidence:
         return not all(one.settled for one in deciding)
 
 
-def _standing(held: Held[Outcome]) -> tuple[Held[Outcome], bool]:
+def _standing(held: StoredRecord[Outcome]) -> tuple[StoredRecord[Outcome], bool]:
     """The last correction, and whether those that tie with it agree. One that is itself corrected is no rival."""
     tied = [one for one in held.corrections if moment(one.record) == moment(held.corrections[-1].record)]
     corrected = {one.record.corrects for one in tied}

@@ -188,7 +188,7 @@ class Unusable(Struct, array_like=True, frozen=True, gc=False):
     names_case: bool
 
 
-class Held(Struct, Generic[R], array_like=True, gc=False):
+class StoredRecord(Struct, Generic[R], array_like=True, gc=False):
     """A record in the state."""
 
     record: R
@@ -206,7 +206,7 @@ class Held(Struct, Generic[R], array_like=True, gc=False):
     """Another record claimed its identity."""
     spent: bool = False
     """An outcome that was on a label of a decision now forgotten."""
-    corrections: "tuple[Held[Outcome], ...]" = ()
+    corrections: "tuple[StoredRecord[Outcome], ...]" = ()
     rivals: tuple[Rival, ...] = ()
     dismissed: str | None = None
     """The reason of its quarantine entry, if an operator has dismissed that."""
@@ -246,13 +246,13 @@ def moment(record: Any) -> tuple[datetime, int]:
     return record.event_time, _NO_SEQUENCE if sequence is None else sequence
 
 
-def order(held: Held[Any]) -> tuple[tuple[datetime, int], str, str, int]:
+def order(held: StoredRecord[Any]) -> tuple[tuple[datetime, int], str, str, int]:
     """What "first" and "last" mean. Past the moment it is arbitrary, and only the same wherever it is asked."""
     record = held.record
     return moment(record), record.event_id or "", getattr(record, "action", ""), digest(record)
 
 
-def insert(helds: list[Held[R]], held: Held[R]) -> None:
+def insert(helds: list[StoredRecord[R]], held: StoredRecord[R]) -> None:
     """Insert in `order`, looking from the end, where most records belong."""
     time, at = held.record.event_time, len(helds)
     while at:

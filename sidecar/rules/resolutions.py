@@ -8,7 +8,7 @@ from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.ledger import JournalEntry, QuarantineEntry
 from sidecar.rules.outcomes import everything
-from sidecar.rules.records import Held, Resolution
+from sidecar.rules.records import Resolution, StoredRecord
 
 
 def close(context: Context, entry: QuarantineEntry, resolution: Resolution, tick: int) -> None:
@@ -56,7 +56,7 @@ def settle_record(state: DecisionState | CaseState, entry: QuarantineEntry) -> b
     return True
 
 
-def records_of(state: DecisionState | CaseState) -> Iterable[Held[Any]]:
+def records_of(state: DecisionState | CaseState) -> Iterable[StoredRecord[Any]]:
     """Every record that came to this decision or case itself."""
     if isinstance(state, CaseState):
         return everything(state)

@@ -9,22 +9,22 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from sidecar.rules import consent, forgetting, gap_entries, orphans, oversize, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import DecisionState, Written
+from sidecar.rules.label_builder import Gaps, LabelBuilder
 from sidecar.rules.ledger import LABELS, PARTS, STATES, TRAINING, LabelContent, label_json, to_json
-from sidecar.rules.records import Held
-from sidecar.rules.rulebook import Path
-from sidecar.rules.story import Gaps, Story
+from sidecar.rules.records import StoredRecord
+from sidecar.rules.rulebook import PathRules
 
 _OVERRIDE_COUNTED, _ACTION_COUNTED = 16, 32
 _STATE_NAMES = [(state, traceable) for state in STATES for traceable in ("traceable", "untraceable")]
 
 
-def revise(context: Context, path: Path, decision_id: str, state: DecisionState, not_before: int) -> None:
+def revise(context: Context, path: PathRules, decision_id: str, state: DecisionState, not_before: int) -> None:
     """What is written is dated with the decision's last change, or `not_before` if that is later."""
     changed = state.changed or ticks.BEGINNING
     tick = max(changed, not_before)
     wake = _place_records(context, path, decision_id, state, tick)
     if state.told:
-        story = Story(context, path, decision_id, state)
+        story = LabelBuilder(context, path, decision_id, state)
         held_back = _write_labels(context, path, state, story, tick, ahead=changed > context.tick)
         _count_parts(context, path, state, story, held_back)
         state.waits = tuple(story.waits)
@@ -38,10 +38,10 @@ def revise(context: Context, path: Path, decision_id: str, state: DecisionState,
     state.wake = 0 if wake == ticks.NEVER else wake
 
 
-def _place_records(context: Context, path: Path, decision_id: str, state: DecisionState, tick: int) -> int:
+def _place_records(context: Context, path: PathRules, decision_id: str, state: DecisionState, tick: int) -> int:
     """Review the records that may belong to nothing. Return the tick at which one next needs it."""
     helds: list[Any]
-    doubtful: list[tuple[list[Any], Held[Any], str | None]] = []
+    doubtful: list[tuple[list[Any], StoredRecord[Any], str | None]] = []
     if state.told is None:
         for helds in (state.recommendations, state.actions, state.outcomes):
             # One that did not fit a decision now forgotten keeps its reason.
@@ -54,11 +54,11 @@ def _place_records(context: Context, path: Path, decision_id: str, state: Decisi
                 else:
                     held.raw = None
         for outcome in state.outcomes:
-            why = _misfit(outcome, state.told[1] - path.clock_skew, path.eras[state.era])
+            why = _misfit(outcome, state.told[1] - path.clock_skew, path.window_versions[state.window_version])
             if why or outcome.due or outcome.uncounted or outcome.raw or outcome.corrections:
                 doubtful.append((state.outcomes, outcome, why))
-    for stray in state.strays:
-        doubtful.append((state.strays, stray, "unknown_correction"))
+    for stray in state.unmatched_corrections:
+        doubtful.append((state.unmatched_corrections, stray, "unknown_correction"))
     wake = orphans.expire(context, path, state.unusable) if state.unusable and state.told is None else ticks.NEVER
     for keeper, one, why in doubtful:
         if why:
@@ -71,7 +71,9 @@ def _place_records(context: Context, path: Path, decision_id: str, state: Decisi
     return wake
 
 
-def _withdraw(context: Context, path: Path, decision_id: str, state: DecisionState, held: Held[Any], tick: int) -> int:
+def _withdraw(
+    context: Context, path: PathRules, decision_id: str, state: DecisionState, held: StoredRecord[Any], tick: int
+) -> int:
     """Honour a record that withholds consent and is on no label. Return the tick to wait for first, if any."""
     for one in (held, *held.corrections):
         if consent.withholds(one.record) and not one.withdrawn:
@@ -84,19 +86,21 @@ def _withdraw(context: Context, path: Path, decision_id: str, state: DecisionSta
     return ticks.NEVER
 
 
-def _misfit(held: Held[Any], earliest: datetime, targets: dict[str, Any]) -> str | None:
+def _misfit(held: StoredRecord[Any], earliest: datetime, targets: dict[str, Any]) -> str | None:
     if held.record.event_time < earliest:
         return "outcome_before_decision"
     return None if held.record.target in targets else "unknown_target"
 
 
-def _write_labels(context: Context, path: Path, state: DecisionState, story: Story, tick: int, ahead: bool) -> bool:
+def _write_labels(
+    context: Context, path: PathRules, state: DecisionState, story: LabelBuilder, tick: int, ahead: bool
+) -> bool:
     """Say whether anything was held back until the clock moves on.
 
     A record may be read ahead of the clock, before others that were recorded earlier: the policy it names, the
     outcomes of its case. A revision that is mature or has a gap must not be derived from such a part of the truth.
     """
-    windows, held_back = path.eras[state.era], False
+    windows, held_back = path.window_versions[state.window_version], False
     if not state.labels:
         state.labels = [Written() for _ in windows]
     of_labels: list[Gaps] = []
@@ -124,7 +128,13 @@ def _write_labels(context: Context, path: Path, state: DecisionState, story: Sto
 
 
 def _write(
-    context: Context, path: Path, label: LabelContent, content: bytes, window: timedelta, written: Written, tick: int
+    context: Context,
+    path: PathRules,
+    label: LabelContent,
+    content: bytes,
+    window: timedelta,
+    written: Written,
+    tick: int,
 ) -> None:
     digest = xxh3_64_intdigest(content)
     if digest == written.digest:
@@ -138,7 +148,7 @@ def _write(
     written.revision += 1
     written.digest = digest
     key = to_json((label.path, label.decision_id, label.target))
-    rules = path.digest if path.eras[-1].get(label.target) == window else _with_window(path.digest, window)
+    rules = path.digest if path.window_versions[-1].get(label.target) == window else _with_window(path.digest, window)
     value = label_json(content, written.revision, ticks.time_of(tick), rules)
     context.outputs.append((LABELS, key, value))
     context.output_bytes += len(value)
@@ -160,7 +170,9 @@ def _with_window(rules: str, window: timedelta) -> str:
     return xxh3_64_hexdigest(to_json((rules, window)))
 
 
-def _count_label(context: Context, path: Path, state: DecisionState, label: LabelContent, story: Story) -> None:
+def _count_label(
+    context: Context, path: PathRules, state: DecisionState, label: LabelContent, story: LabelBuilder
+) -> None:
     if label.overridden and not state.counted & _OVERRIDE_COUNTED:
         state.counted |= _OVERRIDE_COUNTED
         context.counts["overrides", path.name] += 1
@@ -173,7 +185,7 @@ def _count_label(context: Context, path: Path, state: DecisionState, label: Labe
             context.counts["actions", path.name, version, name, group, label.action] += 1
 
 
-def _count_parts(context: Context, path: Path, state: DecisionState, story: Story, held_back: bool) -> None:
+def _count_parts(context: Context, path: PathRules, state: DecisionState, story: LabelBuilder, held_back: bool) -> None:
     settled = (story.linked if held_back else story.linked | story.missing) & ~state.counted
     toggled = story.awaited ^ state.awaited
     if settled or toggled:

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sidecar.rules.records import Value
@@ -38,13 +38,13 @@ class Target(Struct, frozen=True):
     revealed_by: tuple[str, ...] | None = None
     resolve: str | None = None
 
-    def under(self, path: "Path") -> "Target":
+    def under(self, path: "PathRules") -> "Target":
         """With its sources under the names that they now have on the path."""
         sources = {path.source_name(name): source for name, source in self.sources.items()}
         return replace(self, sources=sources, silent=tuple(map(path.source_name, self.silent)))
 
 
-class Path(Struct, frozen=True):
+class PathRules(Struct, frozen=True):
     name: str
     digest: str
     requires: tuple[str, ...]
@@ -57,7 +57,7 @@ class Path(Struct, frozen=True):
     attributes: tuple[str, ...]
     targets: dict[str, Target]
     """Every target the path has had: an open decision may still need one that has left the settings."""
-    eras: tuple[dict[str, timedelta], ...]
+    window_versions: tuple[dict[str, timedelta], ...] = field(name="eras")
     """Each set of targets and windows so far. A decision keeps the one that was last when it was first seen."""
     sources: tuple[str, ...]
     late_after: timedelta | None
@@ -74,7 +74,7 @@ class Path(Struct, frozen=True):
 
 
 class Rulebook(Struct, frozen=True):
-    paths: dict[str, Path]
+    paths: dict[str, PathRules]
     digest: str
     redact: bool = False
     """Leave originals out of the quarantine."""
@@ -92,7 +92,9 @@ class Rulebook(Struct, frozen=True):
                     path,
                     version=old.version + (old.digest != path.digest),
                     targets={key: one.under(path) for key, one in old.targets.items()} | path.targets,
-                    eras=old.eras if old.eras[-1] == path.eras[-1] else (*old.eras, path.eras[-1]),
+                    window_versions=old.window_versions
+                    if old.window_versions[-1] == path.window_versions[-1]
+                    else (*old.window_versions, path.window_versions[-1]),
                     sources=tuple(dict.fromkeys(map(path.source_name, path.sources + old.sources))),
                 )
             paths[name] = path

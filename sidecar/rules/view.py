@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import Enum
 
-from sidecar.rules.records import Action, Decision, Held, moment
+from sidecar.rules.records import Action, Decision, StoredRecord, moment
 from sidecar.rules.rulebook import Target
 
 
@@ -14,14 +14,14 @@ class View(Enum):
     """The settings do not say whether the outcome can show under what was done."""
 
 
-def in_force(actions: list[Held[Action]], window_end: datetime) -> list[Action]:
+def in_force(actions: list[StoredRecord[Action]], window_end: datetime) -> list[Action]:
     """Those up to the window's end, or else the first."""
     found = [held.record for held in actions if held.record.event_time <= window_end]
     return found or [held.record for held in actions[:1]]
 
 
 def view_of(
-    target: Target, decision: Decision | None, actions: list[Held[Action]], window_end: datetime
+    target: Target, decision: Decision | None, actions: list[StoredRecord[Action]], window_end: datetime
 ) -> tuple[View, str | None]:
     """Also gives the action that left the view unclear. A letter sent after a decline must not lift the decline."""
     censoring, revealing = target.censored_by, target.revealed_by

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, field_validator, model_validator
 
-from sidecar.formats.faults import Fault
-from sidecar.intake import shapes
-from sidecar.intake.cells import TIMES, Spelling
-from sidecar.intake.times import parse_time
+from sidecar.parsing import shapes
+from sidecar.parsing.cells import TIMES, Spelling
+from sidecar.parsing.faults import Fault
+from sidecar.parsing.times import parse_time
 from sidecar.rules.ledger import STREAMS
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.settings.base import File, Section, ZoneName

@@ -1,13 +1,10 @@
 """`[kafka]`."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from sidecar.oauth.msk import MskIam
-from sidecar.oauth.oidc import ClientCredentials
-from sidecar.oauth.tokens import TokenCache, shared_cache
 from sidecar.settings.base import File, Section, secret
 from sidecar.settings.kafka_options import AiokafkaOptions, LibrdkafkaOptions, SaslExtensions
 
@@ -88,49 +85,8 @@ class KafkaSettings(Section):
     def read_password(self) -> str | None:
         return secret("kafka.password", self.password, self.password_file)
 
-    def _read_client_secret(self) -> str | None:
+    def read_client_secret(self) -> str | None:
         return secret("kafka.oauth_client_secret", self.oauth_client_secret, self.oauth_client_secret_file)
-
-    def tokens(self) -> TokenCache:
-        if self.aws_region:
-            return shared_cache(MskIam(self.aws_region))
-        assert self.oauth_token_url and self.oauth_client_id
-        return shared_cache(
-            ClientCredentials(
-                self.oauth_token_url,
-                self.oauth_client_id,
-                self._read_client_secret,
-                self.oauth_scope,
-                self.oauth_audience,
-                self.oauth_ca_file,
-            )
-        )
 
     def librdkafka_options(self) -> dict[str, str]:
         return {key: value.get_secret_value() for key, value in self.librdkafka.items()}
-
-    def client_config(self) -> dict[str, Any]:
-        """What every confluent-kafka client needs to connect.
-
-        With OAUTHBEARER, the first call gets a token, so that wrong credentials are reported with their cause.
-        """
-        named = {
-            "bootstrap.servers": self.bootstrap,
-            "security.protocol": self.security_protocol,
-            "sasl.mechanism": self.sasl_mechanism if self.uses_sasl else None,
-            "ssl.ca.location": self.ca_file,
-            "ssl.certificate.location": self.cert_file,
-            "ssl.key.location": self.key_file,
-        }
-        config: dict[str, Any] = self.librdkafka_options()
-        if self.uses_oauth:
-            self.tokens().check()
-            config["oauth_cb"] = self._oauth_callback
-        elif self.uses_sasl:
-            named["sasl.username"], named["sasl.password"] = self.username, self.read_password()
-        return config | {key: str(value) for key, value in named.items() if value is not None}
-
-    def _oauth_callback(self, _: str | None) -> tuple[str, float, str, dict[str, str]]:
-        """From 2.13, confluent-kafka calls this on a thread of its own, so a client need not poll to stay signed in."""
-        token = self.tokens().get()
-        return token.value, token.expires_at_s, self.oauth_client_id or "", self.oauth_extensions

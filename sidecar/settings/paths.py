@@ -143,10 +143,10 @@ class PathSettings(Section):
         sources = (item for target in self.targets.values() for item in target.sources.items())
         return dict(sorted((earlier, name) for name, source in sources for earlier in source.formerly))
 
-    def rules(self, name: str) -> rulebook.Path:
+    def rules(self, name: str) -> rulebook.PathRules:
         targets = dict(sorted(self.targets.items()))
         longest = max(target.window + target.grace for target in targets.values())
-        path = rulebook.Path(
+        path = rulebook.PathRules(
             name=name,
             digest="",
             requires=tuple(sorted(set(self.requires) - {"decision"})),
@@ -158,7 +158,7 @@ class PathSettings(Section):
             defers=tuple(sorted(self.defers)),
             attributes=tuple(sorted(set(self.attributes))),
             targets={key: target.rules() for key, target in targets.items()},
-            eras=({key: target.window for key, target in targets.items()},),
+            window_versions=({key: target.window for key, target in targets.items()},),
             sources=tuple(dict.fromkeys(source for target in targets.values() for source in target.sources)),
             late_after=None if self.keep is None else longest + self.keep,
             renamed=self.renamed(),

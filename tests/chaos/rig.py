@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from sidecar.stream.reading import LIBRDKAFKA, watermarks
+from sidecar.kafka.connection import client_config
+from sidecar.kafka.reading import LIBRDKAFKA, watermarks
 from tests.chaos.acknowledgements import Acknowledgements
 from tests.chaos.faults import PATIENCE_S
 from tests.live import Deployment
@@ -147,7 +148,7 @@ class Rig(ExitStack):
     def open_transaction(self, name, values):
         """Write `(options, value)` pairs to an input topic, and return the producer with its transaction open."""
         config = {"transactional.id": uuid.uuid4().hex, "transaction.timeout.ms": 600_000, "logger": LIBRDKAFKA}
-        producer = Producer(self.deployment.kafka.client_config() | config)
+        producer = Producer(client_config(self.deployment.kafka) | config)
         producer.init_transactions(120)
         producer.begin_transaction()
         for options, value in values:

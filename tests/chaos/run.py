@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 
 import redis
 
-from sidecar.replay.run import replay
 from sidecar.rules.records import NATIVE_TOPICS
+from sidecar.runtime.replay.run import replay
 from tests.chaos.faults import FAULTS, FAULTS_OF_A_CLUSTER, PATIENCE_S
 from tests.chaos.producer import Producer, key_of
 from tests.chaos.rig import Rig

@@ -6,8 +6,8 @@ import threading
 from pathlib import Path
 
 from sidecar.cli import main
-from sidecar.stores.redis import RedisStore
-from sidecar.stream.transactions import Transactions
+from sidecar.join.stores.redis import RedisStore
+from sidecar.runtime.live.transactions import Transactions
 
 ORDER, DONE = Path("order"), Path("obeyed")
 _batch = threading.local()

@@ -14,13 +14,14 @@ import pytest
 
 from sidecar.client import Client, ClientError, Stats
 from sidecar.client.encoding import encode
-from sidecar.intake import shapes
+from sidecar.kafka import topics
+from sidecar.parsing import shapes
 from sidecar.settings import parse_settings
-from sidecar.stream import topics
+from tests.manual import blocks
+from tests.runtime.http.sidecars import Sidecar
+from tests.runtime.http.test_capture import native_messages
+from tests.runtime.http.test_intake import PATHS, server
 from tests.services import free_port, wait_for
-from tests.web.sidecars import Sidecar, blocks
-from tests.web.test_capture import native_messages
-from tests.web.test_intake import PATHS, server
 
 TYPES = ("recommendation", "decision", "action", "outcome", "heartbeat", "outage", "policy")
 
@@ -47,7 +48,7 @@ def test_each_call_takes_every_field_of_its_record(kind):
 
 def test_the_manuals_calls_give_a_traceable_label_with_only_the_exit_to_flush_them(tmp_path):
     with Sidecar(tmp_path, PATHS) as sidecar:
-        code = blocks("docs/client.md", "python")[0].replace("http://127.0.0.1:9464", sidecar.url)
+        code = blocks("docs/reference/client.md", "python")[0].replace("http://127.0.0.1:9464", sidecar.url)
         loaded = python(code + "import sys; print(*sys.modules)").stdout.split()
         label = sidecar.labels()["d1"]
     assert (label["traceable"], label["overridden"], label["outcomes"][0]["value"]) == (True, True, 0)
@@ -56,7 +57,7 @@ def test_the_manuals_calls_give_a_traceable_label_with_only_the_exit_to_flush_th
 
 def test_the_manuals_updates_and_outage_are_all_accepted():
     with server() as sink, Client("support", url=url(sink), timeout=60) as client:
-        exec(blocks("docs/client.md", "python")[1], {"provenance": client})
+        exec(blocks("docs/reference/client.md", "python")[1], {"provenance": client})
     assert client.stats == Stats(sent=5, buffered=0, dropped=0, quarantined=0)
 
 
@@ -180,7 +181,9 @@ def test_after_a_fork_each_process_sends_its_own_records_to_kafka(kafka, prefix)
     topics.ensure_topics(topics.connect(settings), settings, topics.input_topics(settings))
     where = f"kafka={kafka.bootstrap!r}, prefix={prefix!r}"
     python(FORKS.format(where))
-    calls = blocks("docs/client.md", "python")[0].replace('url="http://127.0.0.1:9464"', f"{where}, timeout=60")
+    calls = blocks("docs/reference/client.md", "python")[0].replace(
+        'url="http://127.0.0.1:9464"', f"{where}, timeout=60"
+    )
     python(calls + "provenance.outcome('d1', target='t', source='helpdesk', value=float('nan'))")
     found = {name: list(map(json.loads, values)) for name, values in native_messages(kafka.bootstrap, prefix).items()}
     assert sorted(record["decision_id"] for record in found["decisions"]) == sorted([*EACH_ONCE, "d1"])

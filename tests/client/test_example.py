@@ -3,8 +3,8 @@
 import os
 import sys
 
+from tests.runtime.http.sidecars import ROOT, Sidecar, call
 from tests.services import Server, free_port, wait_for
-from tests.web.sidecars import ROOT, Sidecar, call
 
 EXAMPLE = ROOT / "examples/serving"
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from sidecar.client import Client
 from tests.rules.desk import settings_text
+from tests.runtime.http.sidecars import Sidecar
 from tests.services import wait_for
-from tests.web.sidecars import Sidecar
 
 SILENT = 'kind = "exposed", silence = 0, silence_means = "every reopening is reported"'
 SETTINGS = settings_text("requires = []", 'grace = "0s"', window="1d", reopened=SILENT)

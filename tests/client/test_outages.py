@@ -14,8 +14,8 @@ from sidecar.client.spans import BEGINNING
 from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Heartbeat, Outage, Outcome
 from tests.client.test_client import nowhere, url
+from tests.runtime.http.test_intake import Sink, server
 from tests.services import wait_for
-from tests.web.test_intake import Sink, server
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
 MARGIN, HOUR = timedelta(seconds=5), timedelta(hours=1)

@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from sidecar.cli import cli
 from sidecar.errors import SidecarError
+from tests.runtime.http.test_intake import PATHS, server
 from tests.services import free_port
-from tests.web.test_intake import PATHS, server
 
 NAMES = ["--id", "routing", "--version", "58"]
 RECORD = {"policy_id": "routing", "policy_version": 58, "definition": {"threshold": 0.6}}

@@ -12,8 +12,8 @@ from sidecar.demo.live import Traffic
 from sidecar.errors import SidecarError
 from sidecar.settings import parse_settings
 from tests.live import Deployment
-from tests.replay.files import labels, read, run
 from tests.rules.desk import START, at, settings_text
+from tests.runtime.replay.files import labels, read, run
 from tests.services import wait_for
 
 SETTINGS = CliRunner().invoke(cli, ["demo", "--settings"]).output

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from sidecar.cli import cli
 from sidecar.demo import history, lesson, release
 from sidecar.errors import SidecarError
-from tests.triage.commands import Commands
+from tests.operate.commands import Commands
 
 DOCS = Path(__file__).parents[2] / "docs"
 BASE_INSTALL = """
@@ -91,7 +91,7 @@ def test_it_overwrites_nothing_that_is_not_its_own(tmp_path, name):
 
 
 def test_the_triage_manual_shows_what_the_commands_print(demo):
-    examples = re.findall(r"```console\n\$ sidecar (.*?)\n(.*?)```", (DOCS / "triage.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```console\n\$ sidecar (.*?)\n(.*?)```", (DOCS / "how-to/triage.md").read_text(), re.DOTALL)
     assert examples
     for command, shown in examples:
         words = [word.replace("sidecar-demo", str(demo[0])) for word in command.split()]

@@ -56,7 +56,7 @@ def as_process(name, service, folder, network):
 
 @pytest.fixture(scope="module")
 def stack(services, tmp_path_factory):
-    """The services, and the broken second desk that docs/deployment.md suggests."""
+    """The services, and the broken second desk that docs/how-to/deployment.md suggests."""
     folder, network = tmp_path_factory.mktemp("compose"), Network()
     with contextlib.ExitStack() as running:
         for name in ("kafka", "redis", "sidecar", "desk", "alertmanager", "prometheus"):
@@ -128,7 +128,9 @@ def test_promtool_finds_the_metrics_clean(stack):
 
 
 def test_the_manual_lists_the_metrics_that_a_worker_exports(stack):
-    rows = re.findall(r"^\| `(provenance_\w+)` \| (\w+) \|([^|]*)\|", (ROOT / "docs/metrics.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| `(provenance_\w+)` \| (\w+) \|([^|]*)\|", (ROOT / "docs/reference/metrics.md").read_text(), re.M
+    )
     documented = {name: (kind, set(re.findall(r"\w+", labels))) for name, kind, labels in rows}
 
     def exported():

@@ -34,7 +34,7 @@ def test_a_story_shows_the_alert_silent_then_firing_then_resolved(alert):
 def test_the_alert_has_a_runbook_and_is_in_the_manual(alert):
     runbook = (ROOT / ALERTS[alert]["annotations"]["runbook"]).read_text()
     assert re.findall(r"^#+ (.+)", runbook, re.M) == [alert, "Meaning", "Impact", "Diagnosis", "Mitigation"]
-    assert f"runbooks/{alert}.md" in (ROOT / "docs/operations.md").read_text()
+    assert f"runbooks/{alert}.md" in (ROOT / "docs/how-to/operations.md").read_text()
 
 
 def test_the_prometheus_rule_holds_the_same_rules():

@@ -9,7 +9,11 @@ from click.testing import CliRunner
 from sidecar.cli import cli
 from tests.deploy.files import DEPLOY, ROOT, dashboard_queries, rules
 
-PAGES = [*sorted((DEPLOY / "runbooks").glob("*.md")), ROOT / "docs/operations.md", ROOT / "docs/deployment.md"]
+PAGES = [
+    *sorted((DEPLOY / "runbooks").glob("*.md")),
+    ROOT / "docs/how-to/operations.md",
+    ROOT / "docs/how-to/deployment.md",
+]
 COMMANDS = sorted(
     {
         c
@@ -27,7 +31,7 @@ def test_the_command_and_its_options_exist(command):
 
 def test_queries_use_only_documented_metrics_and_recorded_series():
     """Prometheus takes a misspelt name for a metric with no data. check_compose.py holds the manual to the code."""
-    manual = (ROOT / "docs/metrics.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     known = set(re.findall(r"^\| `(provenance_\w+)`", manual, re.M)) | {rule.get("record") for rule in rules()}
     texts = [manual, (ROOT / "k8s/components/autoscaling/scaled-object.yaml").read_text()]
     texts += [rule["expr"] for rule in rules()] + [promql for _, promql in dashboard_queries()]

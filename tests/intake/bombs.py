@@ -16,7 +16,6 @@ from sidecar.settings import parse_settings
 from tests.intake.reading import (
     DECISION,
     avro,
-    blocks,
     framed,
     read,
     record_schema,
@@ -24,6 +23,7 @@ from tests.intake.reading import (
     shipped,
     single_object,
 )
+from tests.manual import blocks
 
 MIB = 1 << 20
 ROOM = 256 * MIB
@@ -34,8 +34,8 @@ FLAGS = record_schema(all={"type": "array", "items": record_schema("Flag", on="b
 def main(folder):
     (folder / "node.avsc").write_text(json.dumps(NODE))
     plain = settings_with('[inputs.nodes]\nschema_files = ["node.avsc"]', folder / "sidecar.toml")
-    slates = parse_settings(blocks("inputs.md", "toml")[2] + 'candidates = { body = "all" }')
-    slate = json.loads(blocks("inputs.md", "json")[2])
+    slates = parse_settings(blocks("docs/how-to/inputs.md", "toml")[2] + 'candidates = { body = "all" }')
+    slate = json.loads(blocks("docs/how-to/inputs.md", "json")[2])
     zeros = gzip.compress(bytes(MIB)) * 1000
     squeezer = zlib.compressobj(wbits=-15)
     deflated = (squeezer.compress(bytes(MIB)) + squeezer.flush(zlib.Z_FULL_FLUSH)) * 1000

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -31,10 +30,6 @@ targets.grade = { window = "14d", type = "category", classes = ["NULL", "NA", "3
 DECISION = {"type": "decision", "path": "support", "decision_id": "d1", "event_time": TIME, "selected": "general"}
 OUTCOME = {"type": "outcome", "path": "support", "decision_id": "d1", "event_time": TIME}
 OUTCOME |= {"target": "needed", "source": "helpdesk", "value": 1}
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
 def settings_with(text="", file=Path("settings")):

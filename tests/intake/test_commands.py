@@ -9,9 +9,9 @@ from click.testing import CliRunner
 
 from sidecar.cli import cli
 from sidecar.errors import SidecarError
-from tests.intake.reading import blocks
+from tests.manual import blocks
 
-SETTINGS, PAYMENT = blocks("inputs.md", "toml")[0], blocks("inputs.md", "json")[0]
+SETTINGS, PAYMENT = blocks("docs/how-to/inputs.md", "toml")[0], blocks("docs/how-to/inputs.md", "json")[0]
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def run(line):
 
 
 def test_check_prints_what_the_manual_shows():
-    command, _, output = blocks("inputs.md", "console")[0].partition("\n")
+    command, _, output = blocks("docs/how-to/inputs.md", "console")[0].partition("\n")
     result = run(command.removeprefix("$ sidecar "))
     assert (result.exit_code, result.output) == (0, output)
 
@@ -65,8 +65,8 @@ def test_check_takes_a_key_and_headers():
 
 
 def test_replay_joins_native_files_and_a_folder_of_exports():
-    Path("sidecar.toml").write_text(blocks("files.md", "toml")[0])
-    native, export = blocks("files.md", "csv")
+    Path("sidecar.toml").write_text(blocks("docs/how-to/files.md", "toml")[0])
+    native, export = blocks("docs/how-to/files.md", "csv")
     Path("events.csv").write_text("\n".join(native.splitlines()[:2]))
     Path("exports/march").mkdir(parents=True)
     Path("exports/march/closed.csv").write_text(export)

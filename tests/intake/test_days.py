@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.intake.forwarded import native_json
-from sidecar.intake.times import parse_day
+from sidecar.parsing.times import parse_day
 from tests.intake.reading import (
     DECISION,
     OUTCOME,

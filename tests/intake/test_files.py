@@ -13,7 +13,6 @@ from tests.intake.reading import (
     DECISION,
     OUTCOME,
     TIME,
-    blocks,
     container,
     read_saved,
     record_schema,
@@ -22,9 +21,10 @@ from tests.intake.reading import (
     settings_with,
     shipped,
 )
+from tests.manual import blocks
 
-DOCUMENTED = parse_settings(blocks("files.md", "toml")[0])
-NATIVE_CSV, EXPORT = blocks("files.md", "csv")
+DOCUMENTED = parse_settings(blocks("docs/how-to/files.md", "toml")[0])
+NATIVE_CSV, EXPORT = blocks("docs/how-to/files.md", "csv")
 SETTINGS = settings_with()
 TWO = [DECISION, DECISION | {"decision_id": "007"}]
 LINES = "".join(json.dumps(record) + "\n" for record in TWO)

@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.errors import SidecarError
-from sidecar.formats.ledger import LedgerCodec
 from sidecar.intake.reader import Reader
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encoded
+from sidecar.join.stores.sqlite import SqliteStore
+from sidecar.ledger.codec import LedgerCodec
 from sidecar.rules import ticks
-from sidecar.stores.sqlite import SqliteStore
 from tests.intake import test_files, test_inputs, test_kserve, test_opa, test_sagemaker
 from tests.intake.reading import (
     DECISION,

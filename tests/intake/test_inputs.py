@@ -10,16 +10,16 @@ from tests.intake.reading import (
     ORIGIN,
     ROOT,
     TIME,
-    blocks,
     read,
     read_saved,
     records,
     refusal,
     settings_with,
 )
+from tests.manual import blocks
 
-SCORED, DISPUTES, SLATES = map(parse_settings, blocks("inputs.md", "toml"))
-PAYMENT, CHANGE, SLATE = map(json.loads, blocks("inputs.md", "json"))
+SCORED, DISPUTES, SLATES = map(parse_settings, blocks("docs/how-to/inputs.md", "toml"))
+PAYMENT, CHANGE, SLATE = map(json.loads, blocks("docs/how-to/inputs.md", "json"))
 
 
 def outcomes(options="", top="", **fields):

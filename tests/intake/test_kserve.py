@@ -8,9 +8,10 @@ from cloudevents.core.bindings import http, kafka
 from cloudevents.core.v1.event import CloudEvent
 
 from sidecar.settings import parse_settings
-from tests.intake.reading import blocks, read, read_saved, records, refusal
+from tests.intake.reading import read, read_saved, records, refusal
+from tests.manual import blocks
 
-TEXT = blocks("integrations/kserve.md", "toml")[0]
+TEXT = blocks("docs/how-to/integrations/kserve.md", "toml")[0]
 SETTINGS = parse_settings(TEXT)
 KIND = "org.kubeflow.serving.inference."
 RECORD = {"type": "recommendation", "path": "support", "decision_id": "d-1", "case_id": "c 77", "model": "triage"}

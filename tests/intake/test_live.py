@@ -9,7 +9,7 @@ from cloudevents.core.bindings.kafka import to_binary_event
 from confluent_kafka.admin import NewTopic
 
 from sidecar.cli import cli
-from sidecar.formats.ledger import LedgerCodec
+from sidecar.ledger.codec import LedgerCodec
 from tests.intake.reading import avro, record_schema, shipped, single_object
 from tests.intake.test_kserve import event, response
 from tests.live import Deployment

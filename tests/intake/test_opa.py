@@ -6,13 +6,14 @@ import time
 import pytest
 
 from sidecar.settings import parse_settings
-from tests.intake.reading import blocks, read, read_saved, records, refusal
+from tests.intake.reading import read, read_saved, records, refusal
+from tests.manual import blocks
+from tests.runtime.http.sidecars import Sidecar, call
 from tests.services import Server, free_port, wait_for
 from tests.services.tools import tool
 from tests.services.web import answers
-from tests.web.sidecars import Sidecar, call
 
-PAGE = "integrations/opa.md"
+PAGE = "docs/how-to/integrations/opa.md"
 TEXT = blocks(PAGE, "toml")[0]
 SETTINGS = parse_settings(TEXT)
 EVENT = {"decision_id": "9b1e", "timestamp": "2026-05-04T09:15:02.200000001Z", "path": "/support/route"}

@@ -6,7 +6,7 @@ import math
 
 import pytest
 
-from sidecar.replay.run import replay
+from sidecar.runtime.replay.run import replay
 from tests.intake.reading import (
     DECISION,
     OUTCOME,

@@ -4,11 +4,12 @@ import json
 import pytest
 
 from sidecar.cli.files import files_in
-from sidecar.replay.run import replay
+from sidecar.runtime.replay.run import replay
 from sidecar.settings import parse_settings
-from tests.intake.reading import blocks, read_saved, records, refusal
+from tests.intake.reading import read_saved, records, refusal
+from tests.manual import blocks
 
-TEXT = blocks("integrations/sagemaker.md", "toml")[0]
+TEXT = blocks("docs/how-to/integrations/sagemaker.md", "toml")[0]
 SETTINGS = parse_settings(TEXT)
 CAPTURE, TRUTH = "capture/churn-live/AllTraffic/2026/05/04/09/a.jsonl", "truth/2026/05/04/09/b.jsonl"
 
@@ -38,7 +39,7 @@ def test_the_documented_command_gives_labels(saved, tmp_path, monkeypatch):
     saved(TRUTH, truth())
     saved(TRUTH.replace("/05/", "/07/"), truth(eventId="never-captured"))
     monkeypatch.chdir(tmp_path)
-    words = blocks("integrations/sagemaker.md", "sh")[0].partition("--out ledger")[2].split()
+    words = blocks("docs/how-to/integrations/sagemaker.md", "sh")[0].partition("--out ledger")[2].split()
     replay(SETTINGS, files_in(words, SETTINGS), tmp_path / "ledger")
     label = json.loads((tmp_path / "ledger/labels.jsonl").read_text().splitlines()[-1])
     assert (label["decision_id"], label["observation_state"], label["value"]) == ("d-1", "exposed", 1)

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.formats.remains import json_remains
 from sidecar.intake.forwarded import wrap
-from sidecar.replay.run import replay
+from sidecar.parsing.remains import json_remains
 from sidecar.rules import limits
+from sidecar.runtime.replay.run import replay
 from sidecar.settings import parse_settings
 from tests.intake.reading import (
     DECISION,

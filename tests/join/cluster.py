@@ -8,12 +8,12 @@ from collections import Counter, defaultdict, deque
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encode_message, encoded, key_of, partition_of
+from sidecar.ledger.folder_writer import lines_of
 from sidecar.rules import ticks
 from sidecar.rules.ledger import STREAMS
 from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Origin, Policy
-from sidecar.stores.folder import lines_of
-from sidecar.stream.chunks import Marks, decode_chunk, encode_chunks
+from sidecar.runtime.live.chunks import Watermarks, decode_chunk, encode_chunks
 from tests.ledgers import Ledger
 
 
@@ -55,8 +55,8 @@ class Cluster:
         self.counts = Counter()
         self._links = defaultdict(deque)
         self._applied = {}
-        self._heard = defaultdict(Marks)
-        self._sent = defaultdict(Marks)
+        self._heard = defaultdict(Watermarks)
+        self._sent = defaultdict(Watermarks)
 
     def in_order(self, items, end):
         """What `replay` does: one engine, which reads each record when the clock reaches it."""
@@ -98,9 +98,9 @@ class Cluster:
                 self._heard[sender, partition] = chunk.marks
         heard = [self._heard[sender, partition] for sender in senders]
         arrived = engine.advance(min(marks.answered for marks in heard), self.random.choice([3, 1000]))
-        marks = Marks(read, min(marks.read for marks in heard), min(marks.told for marks in heard))
+        marks = Watermarks(read, min(marks.read for marks in heard), min(marks.told for marks in heard))
         if engine.has_backlog:
-            marks = Marks(read, self._sent[partition].told, self._sent[partition].answered)
+            marks = Watermarks(read, self._sent[partition].told, self._sent[partition].answered)
         outbox = self._commit(partition, restart=self.random.random() < 0.3)
         for item in taken:
             everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)

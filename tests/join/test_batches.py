@@ -11,10 +11,10 @@ from sidecar.join import state as state_module
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encode_message, encoded, key_of
 from sidecar.rules import ticks
+from sidecar.runtime.live.checkpoint import decode_checkpoint
+from sidecar.runtime.live.chunks import Watermarks, encode_chunks
+from sidecar.runtime.live.inbox import Inbox
 from sidecar.settings import parse_settings
-from sidecar.stream.checkpoint import decode_checkpoint
-from sidecar.stream.chunks import Marks, encode_chunks
-from sidecar.stream.inbox import Inbox
 from tests.join.cluster import MemoryStore, arrivals
 from tests.rules.desk import START, settings_text
 
@@ -36,10 +36,10 @@ def letters(traffic):
 def test_a_chunk_that_overfills_a_batch_goes_on_from_the_checkpoint_after_a_restart(monkeypatch):
     monkeypatch.setattr(engine_module, "_BATCH_BYTES", 5000)
     traffic = [item for number in range(20) for item in records(f"d{number}", 4)]
-    (chunk,) = encode_chunks(0, 0, 0, Marks(), Marks(1, 1, 1), letters(traffic))
+    (chunk,) = encode_chunks(0, 0, 0, Watermarks(), Watermarks(1, 1, 1), letters(traffic))
     store, at, labels, batches, accepted = MemoryStore(), decode_checkpoint(None, 1), [], 0, 0
     while at.senders[0].number == 0:
-        assert at.senders[0].marks == Marks()
+        assert at.senders[0].marks == Watermarks()
         engine, inbox = Engine(RULES, store, at.progress), Inbox()
         inbox.rewind(at)
         inbox.put(0, chunk)

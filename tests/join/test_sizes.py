@@ -6,17 +6,17 @@ import json
 import fastavro
 import pytest
 
-from sidecar.formats import schemas
-from sidecar.formats.ledger import SCHEMA_OF, _for_avro
+from sidecar.intake.formats import schemas
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
 from sidecar.join.routing import decode_message, encode_message, encoded, key_of
 from sidecar.join.store import expand
+from sidecar.ledger.codec import SCHEMA_OF, _for_avro
 from sidecar.rules import fan_out, quarantine, ticks
-from sidecar.rules.messages import Hand, Refusal
-from sidecar.rules.records import Held, Origin
+from sidecar.rules.messages import AssignOutcomes, Refusal
+from sidecar.rules.records import Origin, StoredRecord
+from sidecar.runtime.live.chunks import Watermarks, decode_chunk, encode_chunks
 from sidecar.settings import parse_settings
-from sidecar.stream.chunks import Marks, decode_chunk, encode_chunks
 from tests.join.cluster import MemoryStore
 from tests.rules.desk import START, at
 from tests.worst_cases import MOST_BYTES, SETTINGS, verdict, worst_cases
@@ -31,7 +31,7 @@ def cases():
 
 
 def chunks_of(messages):
-    return encode_chunks(0, 0, 1, Marks(), Marks(), [(key_of(one), encode_message(one)) for one in messages])
+    return encode_chunks(0, 0, 1, Watermarks(), Watermarks(), [(key_of(one), encode_message(one)) for one in messages])
 
 
 def as_avro(stream, value):
@@ -94,6 +94,6 @@ def test_a_refusal_of_any_size_goes_through_the_log_and_into_quarantine():
 def test_a_case_sends_no_more_than_a_decision_can_hold(cases):
     outcomes = [parse_json(data, ORIGIN, START, None).record for _, data in cases["updates"][0][1:]]
     context = Engine(RULES, MemoryStore()).context
-    fan_out.send(context, Hand(0, "p", "d", "c", [Held(one, START, ORIGIN) for one in outcomes]))
+    fan_out.send(context, AssignOutcomes(0, "p", "d", "c", [StoredRecord(one, START, ORIGIN) for one in outcomes]))
     assert len(chunks_of(context.messages)[0]) < MOST_BYTES
     assert context.messages[0].too_many

@@ -1,1 +1,1 @@
-from tests.analysis.conftest import desk  # noqa: F401
+from tests.evidence.conftest import desk  # noqa: F401

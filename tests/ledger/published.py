@@ -5,12 +5,13 @@ import zlib
 
 from confluent_kafka import Producer
 
-from sidecar.formats.ledger import LedgerCodec
+from sidecar.kafka import topics
+from sidecar.kafka.connection import client_config
+from sidecar.kafka.reading import LIBRDKAFKA
+from sidecar.ledger.clock_reports import ClockReport
+from sidecar.ledger.codec import LedgerCodec
 from sidecar.rules.ledger import STREAMS, to_json
-from sidecar.stream import topics
-from sidecar.stream.clock import ClockReport
-from sidecar.stream.reading import LIBRDKAFKA
-from tests.analysis.desk import day
+from tests.evidence.desk import day
 
 
 class Published:
@@ -24,7 +25,7 @@ class Published:
         self.admin = topics.connect(self.kafka)
         wanted = [t for t in topics.own_topics(self.kafka) if t.name.rpartition(".")[2] in (*STREAMS, "clock")]
         topics.ensure_topics(self.admin, self.kafka, wanted)
-        self.producer = Producer(self.kafka.client_config() | {"logger": LIBRDKAFKA, "enable.idempotence": True})
+        self.producer = Producer(client_config(self.kafka) | {"logger": LIBRDKAFKA, "enable.idempotence": True})
 
     def advance(self, until, unrevised=0):
         """Replay the desk up to this day, and send what is new."""

@@ -9,12 +9,12 @@ import pytest
 from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 
-from sidecar.analysis.cohort import open_cohort
 from sidecar.cli import cli
 from sidecar.errors import SidecarError
+from sidecar.evidence.cohort import open_cohort
 from sidecar.ledger import archiving, open_ledger
 from sidecar.rules.ledger import STREAMS
-from tests.analysis.desk import day
+from tests.evidence.desk import day
 from tests.ledger.published import Published, busy
 
 SAMPLE = Path(__file__).parent / "archive-1"

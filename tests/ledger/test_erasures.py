@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from sidecar import erasure
 from sidecar.ledger import open_ledger
-from sidecar.replay.run import replay
-from sidecar.triage.quarantined import open_entries
-from tests.analysis.desk import FORGETFUL, counts, day
+from sidecar.operate import erase
+from sidecar.operate.quarantined import open_entries
+from sidecar.runtime.replay.run import replay
+from tests.evidence.desk import FORGETFUL, counts, day
 
 
 @pytest.fixture(params=[False, True], ids=["as on topics", "rewritten"])
@@ -85,7 +85,7 @@ def test_the_plan_says_when_only_a_rewrite_can_retract_a_label(desk, purge):
     desk.decide("d1", 1, case_id="t-1")
     desk.decide("d1", 1, at=25, case_id="t-2")
     with open_ledger(desk.settings, desk.replay().ledger) as ledger:
-        plan = erasure.plan(desk.settings, ledger, "support", ["t-1"], [])
+        plan = erase.plan(desk.settings, ledger, "support", ["t-1"], [])
     desk.send("erasure", 26, case_id="t-1")
     with open_ledger(desk.settings, desk.replay(purge=purge).ledger) as ledger:
         assert plan.is_done(ledger) and plan.left_in_training(ledger) == ([] if purge else ["d1"])

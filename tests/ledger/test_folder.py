@@ -4,7 +4,7 @@ import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.ledger import open_ledger
-from tests.analysis.desk import SETTINGS, day
+from tests.evidence.desk import SETTINGS, day
 from tests.ledger.published import busy
 
 

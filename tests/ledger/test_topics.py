@@ -1,11 +1,11 @@
 import pytest
 
-from sidecar.analysis.cohort import open_cohort
-from sidecar.analysis.export import export
-from sidecar.analysis.measures import measure
 from sidecar.errors import SidecarError
+from sidecar.evidence.cohort import open_cohort
+from sidecar.evidence.export import export
+from sidecar.evidence.measures import measure
 from sidecar.ledger import open_ledger
-from tests.analysis.desk import day
+from tests.evidence.desk import day
 from tests.ledger.published import Published, busy
 from tests.services.registry import Registry
 

@@ -11,13 +11,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encoded
-from sidecar.metrics import Metrics, PartitionView
+from sidecar.join.stores.sqlite import SqliteStore
 from sidecar.rules import ticks
 from sidecar.rules.ledger import JournalEntry, Label, QuarantineEntry, to_json
 from sidecar.rules.records import Origin
+from sidecar.runtime.live import losses
+from sidecar.runtime.metrics import Metrics, PartitionView
 from sidecar.settings import parse_settings
-from sidecar.stores.sqlite import SqliteStore
-from sidecar.stream import losses
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
 SOURCES = {

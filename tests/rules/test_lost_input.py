@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from sidecar.rules.entities import feed_key
+from sidecar.runtime.live.losses import sources_carried
 from sidecar.settings import parse_settings
-from sidecar.stream.losses import sources_carried
 from tests.rules.desk import SILENT, SOURCES, START, Desk, at, settings_text
 
 ONLY_HELPDESK = dict.fromkeys(SOURCES) | {"helpdesk": 'kind = "exposed", combine = "sum"'}

@@ -1,6 +1,6 @@
 """What the rules count, as Prometheus would read it."""
 
-from sidecar.metrics import VALUES_PER_LABEL
+from sidecar.runtime.metrics import VALUES_PER_LABEL
 from tests.rules.desk import SILENT, START, at
 
 

@@ -2,10 +2,11 @@ import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.settings import parse_settings
-from tests.intake.reading import blocks, settings_with
+from tests.intake.reading import settings_with
 from tests.intake.test_inputs import outcomes
+from tests.manual import blocks
 
-SCORED = blocks("inputs.md", "toml")[0]
+SCORED = blocks("docs/how-to/inputs.md", "toml")[0]
 
 
 def test_several_inputs_may_share_a_topic_or_route():
@@ -49,7 +50,9 @@ def test_a_mistake_in_a_mapping_stops_the_start(old, new, message):
 
 def test_an_outcome_must_name_a_declared_target_and_source():
     with pytest.raises(SidecarError, match="the source 'billnig' is not declared"):
-        parse_settings(blocks("integrations/sagemaker.md", "toml")[0].replace('e = "billing"', 'e = "billnig"'))
+        parse_settings(
+            blocks("docs/how-to/integrations/sagemaker.md", "toml")[0].replace('e = "billing"', 'e = "billnig"')
+        )
     with pytest.raises(SidecarError, match="has no target 'gone'"):
-        parse_settings(blocks("integrations/sagemaker.md", "toml")[0].replace('t = "left"', 't = "gone"'))
+        parse_settings(blocks("docs/how-to/integrations/sagemaker.md", "toml")[0].replace('t = "left"', 't = "gone"'))
     assert outcomes().inputs["mine"].mappings()[0].type == "outcome"

@@ -8,12 +8,13 @@ from pathlib import Path
 import pytest
 
 from sidecar.errors import SidecarError
+from sidecar.kafka.aiokafka_connection import connection_options
+from sidecar.kafka.connection import client_config
 from sidecar.settings import parse_settings
-from sidecar.stream.aiokafka_connection import connection_options
+from tests.manual import blocks
 from tests.services import free_port
 from tests.services.certificates import write_certificates
 from tests.services.identity import CLIENT_ID, CLIENT_SECRET, IdentityProvider, use_aws_credentials
-from tests.test_manual import blocks
 
 PATHS = '[paths.p.targets.t]\nwindow = "1d"\nsources.s = { kind = "exposed" }\n'
 OAUTH = 'security_protocol = "SASL_SSL"\nsasl_mechanism = "OAUTHBEARER"\n'
@@ -28,7 +29,7 @@ def refusal(text, *, connect=False, **environment):
     with pytest.raises(SidecarError) as caught:
         kafka = kafka_settings(text, **environment)
         if connect:
-            kafka.client_config()
+            client_config(kafka)
     assert "s3cret" not in str(caught.value) and "\n" not in str(caught.value)
     return str(caught.value)
 
@@ -54,9 +55,9 @@ def token_refusal(**environment):
 
 
 def test_the_examples_of_the_page_are_valid():
-    examples = [parse_settings(PATHS + block).kafka for block in blocks("docs/kafka-authentication.md", "toml")]
+    examples = [parse_settings(PATHS + block).kafka for block in blocks("docs/how-to/kafka-authentication.md", "toml")]
     assert [kafka.uses_oauth for kafka in examples] == [False, True, True, False]
-    assert examples[-1].client_config()["socket.keepalive.enable"] == "true"
+    assert client_config(examples[-1])["socket.keepalive.enable"] == "true"
     assert connection_options(examples[-1])["connections_max_idle_ms"] == 180_000
 
 
@@ -65,7 +66,7 @@ def test_a_key_password_from_the_environment_serves_both_clients_and_is_not_show
     subprocess.run(lock, cwd=certificates, check=True)
     files = {"cert_file": certificates / "cert.pem", "key_file": certificates / "locked.pem"}
     kafka = kafka_settings('security_protocol = "SSL"', librdkafka='{"ssl.key.password": "s3cret"}', **files)
-    assert kafka.client_config()["ssl.key.password"] == "s3cret"
+    assert client_config(kafka)["ssl.key.password"] == "s3cret"
     assert connection_options(kafka)["ssl_context"].check_hostname
     assert "s3cret" not in repr(kafka) + kafka.model_dump_json()
 
@@ -134,14 +135,14 @@ def test_clients_share_a_token_and_keep_it_while_it_cannot_be_renewed(provider, 
 
     def token_after(seconds):
         monkeypatch.setattr(time, "time", lambda: started + seconds)
-        return kafka.client_config()["oauth_cb"](None)[0]
+        return client_config(kafka)["oauth_cb"](None)[0]
 
     assert [token_after(0), token_after(140)] == provider.issued * 2
     provider.answer = 503, {}
     assert (token_after(290), provider.refused) == (provider.issued[0], 1)
     with pytest.raises(SidecarError, match="it answered 503"):
         token_after(310)
-    assert "oauth_cb" in kafka.client_config()  # A partition that starts again in an outage must not stop the worker.
+    assert "oauth_cb" in client_config(kafka)  # A partition that starts again in an outage must not stop the worker.
     provider.answer = None
     assert token_after(320) == provider.issued[1]
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from sidecar.errors import SidecarError
 from sidecar.intake.reader import Reader
 from sidecar.settings import load_settings, parse_settings
-from tests.intake.reading import PATHS, blocks
+from tests.intake.reading import PATHS
 from tests.intake.test_fuzz import altered, damaged
+from tests.manual import blocks
 from tests.traffic import settings_text
 
 CONNECTIONS = """
@@ -21,7 +22,11 @@ http = { listen = "127.0.0.1:9464", token = "t" }
 registry = { timeout_s = 2, username = "u", password = "p" }
 privacy = { pseudonymise = ["actor"], key = "0123456789abcdef0123456789abcdef" }
 """
-PAGES = ["inputs.md", "files.md", *(f"integrations/{name}.md" for name in ("kserve", "opa", "sagemaker"))]
+PAGES = [
+    "docs/how-to/inputs.md",
+    "docs/how-to/files.md",
+    *(f"docs/how-to/integrations/{name}.md" for name in ("kserve", "opa", "sagemaker")),
+]
 TEXTS = [CONNECTIONS + PATHS, settings_text(), *(text for page in PAGES for text in blocks(page, "toml"))]
 SCALARS = st.sampled_from(
     [True, 0, -1, 2**63 - 1, "", "\0", "1s", "9" * 14 + "d", "%", "[", "a(", "[::0]", "`1", "opa"]

@@ -14,8 +14,8 @@ from sidecar.settings import Settings
 @json_option
 def command(settings: Settings, topic: str, reason: str, wait: int, as_json: bool) -> None:
     """Go on without input that was deleted unread, and declare an outage of the sources that it could carry."""
-    from sidecar.triage import accept_loss, text
-    from sidecar.triage.subject import Sidecar
+    from sidecar.operate import accept_loss, text
+    from sidecar.operate.deployment import Sidecar
 
     result = accept_loss.accept_loss(Sidecar.running(settings), topic, reason, wait)
     click.echo(text.as_json(result) if as_json else accept_loss.describe(result))

@@ -29,11 +29,11 @@ def command(
     """Say who bears the errors, and where a disparity arises."""
     from msgspec.structs import replace
 
-    from sidecar.analysis import text
-    from sidecar.analysis.cohort import open_cohort
-    from sidecar.audit.run import audit
-    from sidecar.audit.subjects import Question
-    from sidecar.audit.tables import as_text, audit_sections
+    from sidecar.evidence import text
+    from sidecar.evidence.audit.run import audit
+    from sidecar.evidence.audit.subjects import Question
+    from sidecar.evidence.audit.tables import as_text, audit_sections
+    from sidecar.evidence.cohort import open_cohort
 
     question = Question(attributes_in(",".join(by)), stage, given, evidence, reference)
     if flow is None:
@@ -43,8 +43,8 @@ def command(
         click.echo(text.as_json(result) if as_json else as_text(audit_sections(result)))
         return
 
-    from sidecar.audit.flow.run import audit_flow, home_of
-    from sidecar.audit.flow.tables import flow_sections
+    from sidecar.evidence.audit.flow.run import audit_flow, home_of
+    from sidecar.evidence.audit.flow.tables import flow_sections
 
     if given or selection["path"] or selection["target"]:
         raise click.UsageError("--path, --target and --given do not go with --flow, which names its own paths")

@@ -18,8 +18,8 @@ def command(
     settings: Settings, path: str | None, cases: tuple[str, ...], decisions: tuple[str, ...], dry_run: bool, wait: int
 ) -> None:
     """Remove a case or a decision from the state, the training set and every later read. It cannot be undone."""
-    from sidecar import control, erasure
     from sidecar.ledger import open_ledger
+    from sidecar.operate import erase, submit
 
     if not cases and not decisions:
         raise click.UsageError("give --case or --decision")
@@ -28,7 +28,7 @@ def command(
             f"ids mean something only within a path: give --path, one of {', '.join(settings.paths)}"
         )
     with open_ledger(settings) as ledger:
-        plan = erasure.plan(settings, ledger, next(iter(settings.paths)) if path is None else path, cases, decisions)
+        plan = erase.plan(settings, ledger, next(iter(settings.paths)) if path is None else path, cases, decisions)
     for name in plan.unseen:
         click.echo(f"The ledger has nothing under {name!r}: check the id and the path.", err=True)
     for kind, names in (("case", plan.cases), ("decision", plan.decisions)):
@@ -38,10 +38,10 @@ def command(
         click.echo(f"decision {name!r}, but not another case's decision with that id")
     if dry_run:
         return click.echo("Nothing was erased: this was a dry run.")
-    control.submit(settings, plan.records())
+    submit.submit(settings, plan.records())
     if not wait:
         return click.echo("The erasure is stored, and a running sidecar will carry it out.")
-    if not erasure.wait_until_done(settings, plan, wait):
+    if not erase.wait_until_done(settings, plan, wait):
         raise SidecarError(
             f"the erasure is stored, but is not complete after {wait} s: check that `sidecar run` is up and caught up, "
             "with the same settings, then run this again to confirm"

@@ -26,8 +26,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Tell one decision's story, and what it still waits for."""
-    from sidecar.triage import explain, text
-    from sidecar.triage.subject import Sidecar
+    from sidecar.operate import explain, text
+    from sidecar.operate.deployment import Sidecar
 
     story = explain.explain(Sidecar(settings, ledger), decision_id, path, target, as_of)
     click.echo(text.as_json(story) if as_json else explain.describe(story))

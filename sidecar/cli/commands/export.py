@@ -25,9 +25,9 @@ def command(
     **selection: Any,
 ) -> None:
     """Write a cohort's eligible labels as Parquet, if the gate passes."""
-    from sidecar.analysis import text
-    from sidecar.analysis.cohort import open_cohort
-    from sidecar.analysis.export import DATA, Blocked, export
+    from sidecar.evidence import text
+    from sidecar.evidence.cohort import open_cohort
+    from sidecar.evidence.export import DATA, Blocked, export
 
     with open_cohort(**selection) as cohort:
         try:

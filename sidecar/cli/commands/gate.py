@@ -18,10 +18,10 @@ def command(
     as_json: bool, candidate: str | None, baseline: str | None, metrics: Path | None, push: str | None, **selection: Any
 ) -> None:
     """Say whether a cohort may be trained on. Exit 1 if not."""
-    from sidecar.analysis import text
-    from sidecar.analysis.cohort import open_cohort
-    from sidecar.analysis.gate import judge
-    from sidecar.analysis.gate_metrics import publish
+    from sidecar.evidence import text
+    from sidecar.evidence.cohort import open_cohort
+    from sidecar.evidence.gate import judge
+    from sidecar.evidence.gate_metrics import publish
 
     with open_cohort(**selection) as cohort:
         verdict = judge(cohort, candidate, baseline)

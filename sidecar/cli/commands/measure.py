@@ -16,10 +16,10 @@ from sidecar.cli.ledger_options import cohort_options, latest_option
 )
 def command(as_json: bool, target_policy: Path | None, **selection: Any) -> None:
     """Measure how far our own decisions shape the labels."""
-    from sidecar.analysis import text
-    from sidecar.analysis.cohort import open_cohort
-    from sidecar.analysis.measure_text import describe
-    from sidecar.analysis.measures import measure
+    from sidecar.evidence import text
+    from sidecar.evidence.cohort import open_cohort
+    from sidecar.evidence.measure_text import describe
+    from sidecar.evidence.measures import measure
 
     with open_cohort(**selection) as cohort:
         measures = measure(cohort, target_policy)

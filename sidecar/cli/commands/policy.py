@@ -42,7 +42,7 @@ def publish(
     if url:
         _post(url, record)
     elif config:
-        from sidecar.control import submit
+        from sidecar.operate.submit import submit
 
         submit(load_settings(config), [record])
     else:

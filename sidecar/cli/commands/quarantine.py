@@ -53,8 +53,8 @@ def list_entries(
     settings: Settings, ledger: Path | None, as_of: datetime | None, as_json: bool, examples: int, **choice: Any
 ) -> None:
     """Group the open entries by reason, with examples and the fix."""
-    from sidecar.triage import quarantined, text
-    from sidecar.triage.subject import Sidecar
+    from sidecar.operate import quarantined, text
+    from sidecar.operate.deployment import Sidecar
 
     with Sidecar(settings, ledger).ledger() as opened:
         found = quarantined.listing(settings, opened, as_of, quarantined.Choice(**choice), examples)
@@ -77,9 +77,9 @@ def redrive_entries(
     **choice: Any,
 ) -> None:
     """Send open entries through again after a change of settings, and resolve them."""
-    from sidecar.triage import redrive, replaying, text
-    from sidecar.triage.quarantined import Choice
-    from sidecar.triage.subject import Sidecar
+    from sidecar.operate import redrive, redrive_folder, text
+    from sidecar.operate.deployment import Sidecar
+    from sidecar.operate.quarantined import Choice
 
     sidecar = Sidecar(settings, ledger)
     if sidecar.folder is None or sidecar.has_state:
@@ -90,8 +90,10 @@ def redrive_entries(
     else:
         if not (out or dry_run):
             raise click.UsageError("a replayed folder is redriven by replaying its files: give --out DIR or --dry-run")
-        replayed = replaying.replay_again(settings, sidecar.folder, None if dry_run else out, Choice(**choice), as_of)
-        click.echo(text.as_json(replayed) if as_json else replaying.describe(replayed))
+        replayed = redrive_folder.replay_again(
+            settings, sidecar.folder, None if dry_run else out, Choice(**choice), as_of
+        )
+        click.echo(text.as_json(replayed) if as_json else redrive_folder.describe(replayed))
 
 
 @command.command("dismiss")
@@ -113,9 +115,9 @@ def dismiss_entries(
 
     Labels that waited for such a record are then made without it. A label whose gap's entry is dismissed keeps the gap.
     """
-    from sidecar.triage import dismiss, text
-    from sidecar.triage.quarantined import Choice
-    from sidecar.triage.subject import Sidecar
+    from sidecar.operate import dismiss, text
+    from sidecar.operate.deployment import Sidecar
+    from sidecar.operate.quarantined import Choice
 
     if not (choice["ids"] or choice["reasons"]):
         raise click.UsageError("choose the entries with --id or --entry-reason: the other options only narrow that")

@@ -19,7 +19,7 @@ def command(settings: Settings, out: Path, as_of: datetime | None, words: tuple[
     A FILE is JSON Lines, CSV or Avro, gzipped or not, or a folder of them. It holds native records, unless it
     follows --input NAME: then [inputs.NAME] in the settings maps it.
     """
-    from sidecar.replay.run import replay
+    from sidecar.runtime.replay.run import replay
 
     if not (files := files_in(words, settings)):
         raise click.UsageError("name at least one FILE")

@@ -37,11 +37,11 @@ def command(
     if flow is not None and (given or selection["path"] or selection["target"]):
         raise click.UsageError("--path, --target and --given do not go with --flow, which names its own paths")
 
-    from sidecar.analysis import text
-    from sidecar.analysis.cohort import open_cohort
-    from sidecar.audit.flow.run import home_of
-    from sidecar.audit.subjects import Question
-    from sidecar.report.page import write_report
+    from sidecar.evidence import text
+    from sidecar.evidence.audit.flow.run import home_of
+    from sidecar.evidence.audit.subjects import Question
+    from sidecar.evidence.cohort import open_cohort
+    from sidecar.evidence.report.page import write_report
 
     if flow is not None:
         selection["path"], selection["target"] = home_of(selection["settings"], flow)

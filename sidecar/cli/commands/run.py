@@ -4,9 +4,9 @@ import sys
 
 import click
 
+from sidecar.cli.logs import start_logging
 from sidecar.cli.options import config_option
 from sidecar.errors import SidecarError
-from sidecar.logs import start_logging
 from sidecar.settings import Settings
 
 _INTERNAL_ERROR = 70
@@ -17,9 +17,9 @@ _INTERNAL_ERROR = 70
 def command(settings: Settings) -> None:
     """Run the live processor: on Kafka and Redis, or with no Kafka configured, embedded in a folder."""
     if settings.kafka.bootstrap:
-        from sidecar.stream.worker import run
+        from sidecar.runtime.live.worker import run
     else:
-        from sidecar.embedded.run import run
+        from sidecar.runtime.embedded.run import run
 
     start_logging()
     status = 0

@@ -13,8 +13,8 @@ from sidecar.settings import Settings
 @json_option
 def command(settings: Settings, ledger: Path | None, as_json: bool) -> None:
     """Show the clock, what holds it back, and the lag."""
-    from sidecar.triage import status, text
-    from sidecar.triage.subject import Sidecar
+    from sidecar.operate import status, text
+    from sidecar.operate.deployment import Sidecar
 
     found = status.status(Sidecar(settings, ledger))
     click.echo(text.as_json(found) if as_json else status.describe(found))

@@ -30,8 +30,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Say that a source has reported everything in a span, so that its silence there is evidence."""
-    from sidecar.triage import text, vouch
-    from sidecar.triage.subject import Sidecar
+    from sidecar.operate import text, vouch
+    from sidecar.operate.deployment import Sidecar
 
     claim = vouch.Claim(path, source, since, until, reason)
     result = vouch.vouch(Sidecar.running(settings), claim, force=force, wait_s=wait)

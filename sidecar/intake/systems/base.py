@@ -3,9 +3,9 @@
 import base64
 from typing import Any
 
-from sidecar.formats.faults import Invalid, Undecodable
-from sidecar.formats.messages import Decoder
+from sidecar.intake.formats.messages import Decoder
 from sidecar.intake.message import Message
+from sidecar.parsing.faults import Invalid, Undecodable
 from sidecar.settings.inputs import InputSettings
 
 

@@ -4,12 +4,12 @@ import math
 from typing import Any
 from urllib.parse import unquote
 
-from sidecar.formats.bounded import GZIP, gunzip, load_json
-from sidecar.formats.faults import Invalid, TooLarge
-from sidecar.formats.messages import Decoder
+from sidecar.intake.formats.messages import Decoder
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY
 from sidecar.intake.message import Message
 from sidecar.intake.systems.base import System, from_base64, table
+from sidecar.parsing.bounded import GZIP, gunzip, load_json
+from sidecar.parsing.faults import Invalid, TooLarge
 
 _REQUEST, _RESPONSE = "org.kubeflow.serving.inference.request", "org.kubeflow.serving.inference.response"
 _BLOB_KEYS = {"reqType": "type", "occurrenceTime": "time", "inferenceService": "inferenceservicename"}

@@ -6,12 +6,12 @@ import re
 from itertools import islice
 from typing import Any
 
-from sidecar.formats.bounded import VALUES, load_json
-from sidecar.formats.faults import Fault, Invalid, TooLarge, Undecodable
-from sidecar.intake.cells import Spelling
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE
 from sidecar.intake.message import Message
 from sidecar.intake.systems.base import System, from_base64, table
+from sidecar.parsing.bounded import VALUES, load_json
+from sidecar.parsing.cells import Spelling
+from sidecar.parsing.faults import Fault, Invalid, TooLarge, Undecodable
 
 _FOLDERS = re.compile(r"(?:([^/]+)/([^/]+)/)?([0-9]{4})/([0-9]{2})/([0-9]{2})/([0-9]{2})/[^/]+\Z")
 

@@ -1,0 +1,205 @@
+"""The cohort: the labels of one path and target, as they stood at a time, for decisions made in a period."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from msgspec import Struct
+
+from sidecar.errors import SidecarError
+from sidecar.evidence import loading, statistics
+from sidecar.evidence.statistics import Sums
+from sidecar.ledger import Ledger, open_ledger
+from sidecar.ledger.base import rfc3339
+from sidecar.settings import Settings
+from sidecar.settings.paths import PathSettings
+
+Parameters = Mapping[str, Any] | Sequence[Any] | None
+
+
+class Scope(Struct, frozen=True, rename={"start": "from", "end": "to"}):
+    path: str
+    target: str
+    as_of: datetime | None
+    """None when the ledger has read nothing."""
+    start: datetime | None
+    end: datetime | None
+
+    def describe(self) -> str:
+        period = "".join(f" {word} {rfc3339(t)}" for word, t in (("from", self.start), ("before", self.end)) if t)
+        as_of = f"as of {rfc3339(self.as_of)}" if self.as_of else "in a ledger that has read nothing"
+        return f"Path {self.path}, target {self.target}, {as_of}" + (period and f", decisions{period}")
+
+
+class Cohort:
+    """A DuckDB database with the view `cohort` (see `columns`), and `labels`, `quarantine` and `journal`.
+
+    SQL is only ever the program's own. Users' text goes in as parameters.
+    """
+
+    def __init__(self, database: duckdb.DuckDBPyConnection, ledger: Ledger, settings: Settings, scope: Scope) -> None:
+        self.database, self.ledger, self.settings, self.scope = database, ledger, settings, scope
+        self.path = settings.paths[scope.path]
+        self.target = self.path.targets[scope.target]
+        self.rules = self.path.rules(scope.path)
+        edges = self.path.score_bands
+        inner = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
+        self.bands = [f"under {edges[0]:g}", *inner, f"{edges[-1]:g} and over"] if edges else ["any"]
+        """The names of the score bands, by the column `band`. A score on an edge is in the band above it."""
+        band = " + ".join(["score::BOOLEAN::INT * 0", *(f"(score >= '{edge!r}'::DOUBLE)::INT" for edge in edges)])
+        limits = ((">=", scope.start), ("<", scope.end))
+        period = " AND ".join(f"decision_time {sign} '{naive(time)}'::TIMESTAMP" for sign, time in limits if time)
+        database.execute(f"CREATE VIEW cohort AS SELECT *, {band} AS band FROM labels WHERE {period or 'true'}")
+        found = self.one(
+            """SELECT count(*) AS size, count(DISTINCT case_id) AS cases, count(value_text) AS texts,
+               count(*) FILTER (value NOT IN (0, 1)) AS amounts, count(*) FILTER (list_contains(ineligible, ?)) AS wrong
+               FROM cohort""",
+            [loading.WRONG_TYPE],
+        )
+        self.size: int = found["size"]
+        self.cases: int = found["cases"]
+        self.wrong_type: int = found["wrong"]
+        """How many labels have a value that does not fit the target's type. None of them is eligible."""
+        self.unrevised = ledger.unrevised_decisions if scope.as_of == ledger.clock else 0
+        """How many of the ledger's decisions a change of rules has yet to reach, when it is read at its clock."""
+        is_text = self.target.type == "category" or found["texts"]
+        self.values = "text" if is_text else "number" if found["amounts"] else "binary"
+        """What kind of values its labels have. Numbers that are all 0 or 1 are binary."""
+
+    def names_of(self, source: str) -> list[str]:
+        """A source's name now, and then its earlier ones, which forgotten labels and the journal still have."""
+        name = self.rules.source_name(source)
+        return [name, *(earlier for earlier, now in self.rules.renamed.items() if now == name)]
+
+    def rows(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
+        result = self.database.execute(sql, parameters)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def one(self, sql: str, parameters: Parameters = None) -> dict[str, Any]:
+        return self.rows(sql, parameters)[0]
+
+    def outcome_rates(
+        self,
+        shares: Mapping[str, str] | None = None,
+        means: Mapping[str, str | tuple[str, str]] | None = None,
+        **how: Any,
+    ) -> list[dict[str, Any]]:
+        """`ratios`, with the mean of the column `value` as `outcome_rate`. Text has no mean."""
+        shares, means = dict(shares or {}), dict(means or {})
+        if self.values == "number":
+            means["outcome_rate"] = "value"
+        else:
+            shares["outcome_rate"] = "value = 1" if self.values == "binary" else "NULL"
+        return self.ratios(shares, means, **how)
+
+    def ratios(
+        self,
+        shares: Mapping[str, str] | None = None,
+        means: Mapping[str, str | tuple[str, str]] | None = None,
+        *,
+        by: Mapping[str, str] | None = None,
+        source: str = "cohort",
+        parameters: Mapping[str, Any] | None = None,
+    ) -> list[dict[str, Any]]:
+        """For each group of `by`, in order: its keys, `rows`, `cases`, and a `Ratio` under each name.
+
+        A share is an expression that is true or false, and a mean is a number or a number and its weight.
+        Rows on which it is null are not in its denominator. Without `by` there is exactly one group.
+        """
+        shares, means, by = shares or {}, means or {}, by or {}
+        terms = [(term, "1") if isinstance(term, str) else term for term in (*shares.values(), *means.values())]
+        keys = [f"k{i}" for i in range(len(by))]
+        per_row = [f"{sql} AS {key}" for key, sql in zip(keys, by.values(), strict=True)]
+        per_case, totals = [], []
+        for i, (term, weight) in enumerate(terms):
+            per_row += [f"({term})::DOUBLE AS v{i}", f"({weight})::DOUBLE AS w{i}"]
+            per_case += [f"sum(v{i} * w{i}) AS y{i}", f"sum(w{i}) FILTER (v{i} IS NOT NULL) AS m{i}"]
+            sums = (f"y{i}", f"m{i}", f"y{i} * y{i}", f"y{i} * m{i}", f"m{i} * m{i}")
+            totals += [f"count(m{i})", *(f"coalesce(fsum({one}), 0)" for one in sums)]
+        found = self.database.execute(
+            f"""SELECT {", ".join([*keys, "coalesce(sum(n), 0)", "count(*)", *totals])} FROM (
+                    SELECT {", ".join([*keys, "count(*) AS n", *per_case])}
+                    FROM (SELECT {", ".join([*per_row, "case_id"])} FROM {source})
+                    GROUP BY {", ".join([*keys, "case_id"])}
+                ) {f"GROUP BY {', '.join(keys)} ORDER BY {', '.join(keys)}" if keys else ""}""",
+            parameters,
+        ).fetchall()
+        groups = []
+        for row in found:
+            group = dict(zip([*by, "rows", "cases"], row, strict=False))
+            for i, name in enumerate([*shares, *means]):
+                at = len(by) + 2 + 6 * i
+                group[name] = (statistics.share if i < len(shares) else statistics.mean)(Sums(*row[at : at + 6]))
+            groups.append(group)
+        return groups
+
+
+def naive(time: datetime) -> datetime:
+    """A time as the database holds it."""
+    return time.astimezone(UTC).replace(tzinfo=None)
+
+
+@contextmanager
+def open_cohort(
+    settings: Settings,
+    ledger: Path | Ledger | None = None,
+    *,
+    path: str | None = None,
+    target: str | None = None,
+    as_of: datetime | None = None,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    latest: timedelta | None = None,
+) -> Iterator[Cohort]:
+    """Read a cohort from a folder, an open ledger, or else the configured topics.
+
+    `latest` is the length of a period that ends at `end`, or else where labels should have had time to mature.
+    """
+    path = _choose("path", path, list(settings.paths))
+    target = _choose("target", target, list(settings.paths[path].targets))
+    if start and end and start >= end:
+        raise SidecarError(f"--from {rfc3339(start)} is not before --to {rfc3339(end)}")
+    if start and latest is not None:
+        raise SidecarError("give --from or --latest, not both")
+    with ExitStack() as stack:
+        if not isinstance(ledger, Ledger):
+            ledger = stack.enter_context(open_ledger(settings, ledger))
+        as_of = ledger.as_of(as_of)
+        if as_of and latest is not None:
+            end = end or as_of - _time_to_mature(settings.paths[path], target)
+            start = end - latest
+        scope = Scope(path, target, as_of, start, end)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-")))
+        database = stack.enter_context(closing(loading.connect(scratch)))
+        try:
+            try:
+                rules = settings.paths[path].rules(path)
+                loading.load_labels(database, ledger, rules, target, scope.as_of)
+                loading.mark_wrong_types(database, rules.targets[target])
+                loading.load_others(database, ledger, scope.as_of)
+            except (duckdb.InvalidInputException, duckdb.ConversionException, pa.ArrowInvalid) as error:
+                raise SidecarError(f"{ledger.name} holds a damaged record: {str(error)[:200]}") from None
+            yield Cohort(database, ledger, settings, scope)
+        except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+            cause = str(error).partition("\n")[0]
+            raise SidecarError(f"the analysis ran out of room in {scratch.parent} (set TMPDIR): {cause}") from None
+
+
+def _time_to_mature(path: PathSettings, target: str) -> timedelta:
+    wait = max(path.link_wait, path.action_wait or path.link_wait)
+    return path.targets[target].window + path.targets[target].grace + wait
+
+
+def _choose(kind: str, name: str | None, declared: list[str]) -> str:
+    if name is None and len(declared) > 1:
+        raise SidecarError(f"choose a {kind} with --{kind}: the settings have {', '.join(declared)}")
+    if name is not None and name not in declared:
+        raise SidecarError(f"there is no {kind} {name}: the settings have {', '.join(declared)}")
+    return name or declared[0]

@@ -1,0 +1,152 @@
+"""Writes a cohort's eligible labels as a training set. Only an erasure or a withdrawal changes an as-of's rows."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sidecar.errors import SidecarError, require_format
+from sidecar.evidence import loading
+from sidecar.evidence.cohort import Cohort
+from sidecar.evidence.columns import COLUMNS
+from sidecar.evidence.gate import CHECKS, judge
+from sidecar.evidence.text import as_json
+from sidecar.evidence.verdict import Verdict
+
+FORMAT = 1
+DATA, MANIFEST = "labels.parquet", "manifest.json"
+_KIND = "provenance training set"
+_GROUP_ROWS = 20_000
+_VALUE_OF_TYPE = {"number": "value", "binary": "value::BIGINT", "category": "value_text"}
+_WHOLE_RECORDS = {
+    "recommendation": {"reasons": "JSON", "features_ref": "VARCHAR"},
+    "decision": {"candidates": "JSON", "intensity": "JSON"},
+    **dict.fromkeys(["other_recommendations", "actions", "outcomes", "readings"], "JSON"),
+}
+_COLUMNS = """
+    decision_id, case_id, revision, decision_time, window_end, recorded_time,
+    model, model_version, score, recommended, features::VARCHAR AS features,
+    whole.recommendation.features_ref, whole.recommendation.reasons::VARCHAR AS reasons,
+    policy_id, policy_version, policy_digest, selected, position, propensity, assignment, threshold,
+    whole.decision.candidates::VARCHAR AS candidates, whole.decision.intensity ->> '$' AS intensity,
+    action, last_action.actor, last_action.reason AS action_reason, overridden, disagrees,
+    value, value_text, observation_state, source, basis,
+    [r FOR r IN readings IF r.source = label.source][1].sample_probability AS sample_probability,
+    whole.other_recommendations::VARCHAR AS other_recommendations, whole.actions::VARCHAR AS actions,
+    whole.outcomes::VARCHAR AS outcomes, whole.readings::VARCHAR AS readings, rules"""
+
+
+class Blocked(Exception):
+    """The gate blocks on a check that was not waived. Nothing has been written."""
+
+    def __init__(self, verdict: Verdict, unwaived: list[str]) -> None:
+        super().__init__(", ".join(unwaived))
+        self.verdict, self.unwaived = verdict, unwaived
+
+
+def export(
+    cohort: Cohort,
+    out: Path,
+    waivers: Sequence[str] = (),
+    reason: str | None = None,
+    candidate: str | None = None,
+    baseline: str | None = None,
+) -> dict[str, Any]:
+    """Return the manifest. An earlier export in `out` is replaced, and only once the new one is whole."""
+    if unknown := [name for name in waivers if name not in CHECKS]:
+        raise SidecarError(f"--waive {unknown[0]} is not a check: choose from {', '.join(CHECKS)}")
+    if bool(waivers) != bool(reason and reason.strip()):
+        raise SidecarError("--waive and --reason go together: the manifest records why a check was set aside")
+    verdict = judge(cohort, candidate, baseline)
+    if unwaived := [name for name in verdict.blocking if name not in waivers or not cohort.size]:
+        raise Blocked(verdict, unwaived)
+    try:
+        _check_destination(out)
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=out) as name:
+            draft = Path(name)
+            _write_rows(cohort, draft / DATA)
+            manifest = _manifest(cohort, verdict, reason, draft / DATA)
+            (draft / MANIFEST).write_text(as_json(manifest) + "\n", encoding="utf-8")
+            # A crash between these two leaves a manifest whose digest shows that the data is not its own.
+            for file in (MANIFEST, DATA):
+                (draft / file).replace(out / file)
+    except OSError as error:
+        raise SidecarError(f"cannot write the export in {out}: {error.strerror or error}") from None
+    return manifest
+
+
+def _check_destination(out: Path) -> None:
+    if taken := [out / name for name in (MANIFEST, DATA) if (out / name).exists()]:
+        try:
+            earlier = msgspec.json.decode((out / MANIFEST).read_bytes(), type=dict)
+        except (FileNotFoundError, msgspec.DecodeError):
+            earlier = {}
+        if earlier.get("kind") != _KIND:
+            raise SidecarError(f"{taken[0]} exists and is not part of an export: move it, or choose another --out")
+        require_format(f"the export in {out}", earlier.get("format"), FORMAT)
+
+
+def _write_rows(cohort: Cohort, file: Path) -> None:
+    database, scope = cohort.database, cohort.scope
+    lines = database.execute("SELECT line FROM cohort WHERE eligible").fetchnumpy()["line"]
+    found = cohort.rows("SELECT DISTINCT unnest(map_keys(attributes)) AS name FROM cohort WHERE eligible")
+    attributes = sorted({*cohort.path.attributes, *(row["name"] for row in found)})
+    # The labels are read again, and not joined to the cohort: rows this wide are best sorted and nothing more.
+    whole = f"json_transform(text, '{json.dumps(_WHOLE_RECORDS)}') AS whole"
+    select = f"SELECT {_COLUMNS}, attributes FROM (SELECT {COLUMNS}, {whole} FROM {loading.PARSED}) label"
+    database.execute("DROP TABLE IF EXISTS exported")
+    loading.load_lines(database, "exported", select, loading.lines_at(cohort.ledger, lines))
+    parameters = {"path": scope.path, "target": scope.target} | {f"a{i}": name for i, name in enumerate(attributes)}
+    value = _VALUE_OF_TYPE[cohort.target.type]
+    columns = [f"$path AS path, $target AS target, * EXCLUDE (attributes) REPLACE ({value} AS value)"]
+    columns += [f"attributes[$a{i}] AS a{i}" for i in range(len(attributes))]
+    query = f"SELECT {', '.join(columns)} FROM exported ORDER BY decision_time, decision_id"
+    reader = database.sql(query, params=parameters).to_arrow_reader(_GROUP_ROWS)
+    names = {f"a{i}": f"attribute_{name}" for i, name in enumerate(attributes)}
+    schema = pa.schema(
+        [
+            (names.get(f.name, f.name), pa.timestamp("us", "UTC") if pa.types.is_timestamp(f.type) else f.type)
+            for f in reader.schema
+        ],
+        metadata={"provenance_format": str(FORMAT)},
+    )
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for batch in reader:
+            writer.write_batch(batch.rename_columns(schema.names).cast(schema))
+    database.execute("DROP TABLE exported")
+
+
+def _manifest(cohort: Cohort, verdict: Verdict, reason: str | None, data: Path) -> dict[str, Any]:
+    kept = cohort.one("SELECT count(*) AS rows, count(DISTINCT case_id) AS cases FROM cohort WHERE eligible")
+
+    def counts(column: str, condition: str) -> dict[str, int]:
+        names = f"SELECT {column} AS name FROM cohort WHERE {condition}"
+        found = cohort.rows(f"SELECT name, count(*) AS n FROM ({names}) GROUP BY name ORDER BY name")
+        return {row["name"]: row["n"] for row in found}
+
+    with data.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    return {
+        "kind": _KIND,
+        "format": FORMAT,
+        **msgspec.to_builtins(cohort.scope),
+        "type": cohort.target.type,
+        **kept,
+        "rules": list(counts("rules", "eligible")),
+        "policy_versions": cohort.rows(
+            """SELECT policy_id AS id, policy_version AS version, max(policy_digest) AS digest, count(*) AS rows
+               FROM cohort WHERE eligible AND policy_version IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"""
+        ),
+        "gate": verdict,
+        "waivers": [{"check": name, "reason": reason} for name in verdict.blocking],
+        "left_out": counts("unnest(ineligible)", "NOT eligible"),
+        "left_out_by_state": counts("observation_state", "NOT eligible"),
+        "files": [{"name": DATA, "bytes": data.stat().st_size, "sha256": digest}],
+    }

@@ -1,0 +1,66 @@
+"""Figures and tables for a terminal. Users' text cannot move the cursor, colour the screen or start a line."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from tabulate import tabulate
+
+from sidecar.evidence.statistics import Estimate, Ratio
+
+_WIDTH = 110
+
+
+def inert(text: object) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def interval(figure: Ratio | Estimate) -> str:
+    """Such as `0.362 (0.351 to 0.374)`."""
+    if figure.low is None:
+        return number(figure.value)
+    return f"{number(figure.value)} ({number(figure.low)} to {number(figure.high)})"
+
+
+def fraction(figure: Ratio) -> str:
+    return f"{number(figure.numerator)} / {number(figure.denominator)}"
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A cell may be text, a number, None, a `Ratio` or an `Estimate`."""
+    cells = [list(row) for row in rows]
+    counts = [all(isinstance(cell, int) for cell in column) for column in zip(*cells, strict=True)]
+    return tabulate(
+        [[_cell(cell) for cell in row] for row in cells],
+        [inert(header) for header in headers],
+        disable_numparse=True,
+        colalign=["right" if count else "left" for count in counts],
+    )
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(inert(text), _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def as_json(result: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(result)).decode()
+
+
+def _cell(cell: object) -> str:
+    if isinstance(cell, Ratio | Estimate):
+        return interval(cell)
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    return number(cell) if cell is None or isinstance(cell, int | float) else inert(cell)

@@ -1,0 +1,130 @@
+"""Reads Avro with its writer's schema, into what the same record would be in JSON."""
+
+import io
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import fastavro
+import msgspec
+from fastavro import _read_py
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from sidecar.parsing.bounded import TOO_DEEP
+from sidecar.parsing.faults import Fault, TooLarge, Undecodable
+from sidecar.rules import limits
+
+SINGLE_OBJECT = b"\xc3\x01"
+_FREE_VALUES = 64
+
+
+class Schema:
+    """A writer's schema. `references` are the texts of the schemas that it names, each after those it needs."""
+
+    def __init__(self, text: str | bytes, references: Iterable[str] = ()) -> None:
+        self.named: dict[str, Any] = {}
+        self._recursive = self._decimals = False
+        self._free: dict[str, int | None] = {}
+        try:
+            for part in (*references, text):
+                self.parsed: Any = fastavro.parse_schema(json.loads(part), self.named)
+            self._survey(self.parsed, 0)
+        except Exception as error:  # A malformed schema makes fastavro raise nearly anything.
+            raise Undecodable(f"The Avro schema cannot be used: {_brief(error)}.") from None
+        # The compiled reader has no limit on recursion: deep input would overflow the stack and kill the process.
+        self._read: Callable[..., Any] = (_read_py if self._recursive else fastavro).schemaless_reader
+
+    @cached_property
+    def header(self) -> bytes:
+        """What a message in single-object encoding starts with."""
+        return SINGLE_OBJECT + bytes.fromhex(fingerprint(to_parsing_canonical_form(self.parsed), "CRC-64-AVRO"))
+
+    def read(self, stream: io.BytesIO) -> Any:
+        return self._value(stream, self.parsed)
+
+    def leading_fields(self, data: bytes) -> dict[str, Any]:
+        """The fields of a record that come before the first that is damaged, or has too many values."""
+        found: dict[str, Any] = {}
+        stream = _Rationed(data)
+        with suppress(Fault):
+            for field in self.parsed.get("fields", ()) if isinstance(self.parsed, dict) else ():
+                found |= self._value(stream, self.parsed | {"fields": [field]})
+        return found
+
+    def _value(self, stream: io.BytesIO, schema: Any) -> Any:
+        try:
+            value = msgspec.to_builtins(self._read(stream, schema), builtin_types=(Decimal,))
+            return _without_decimals(value) if self._decimals else value
+        except RecursionError:
+            raise TooLarge(TOO_DEEP) from None
+        except TooLarge:
+            raise
+        except Exception as error:  # So do malformed bytes.
+            raise Undecodable(f"It does not match its Avro schema: {_brief(error)}.") from None
+
+    def read_whole(self, data: bytes) -> Any:
+        stream = io.BytesIO(data)
+        value = self.read(stream)
+        if stream.tell() != len(data):
+            raise Undecodable("Bytes are left over after the Avro record: it was written with another schema.")
+        return value
+
+    def _survey(self, schema: Any, depth: int) -> int:
+        """How many values take no bytes to write. A short message could ask for billions of those."""
+        if depth > 4 * limits.NESTING:
+            raise ValueError("it is nested too deep")
+        if isinstance(schema, list):
+            for branch in schema:
+                self._survey(branch, depth + 1)
+            return 0
+        if isinstance(schema, str):
+            return self._survey(self.named[schema], depth) if schema in self.named else int(schema == "null")
+        kind = schema["type"]
+        self._decimals |= schema.get("logicalType") == "decimal"
+        if kind in ("record", "error"):
+            return self._survey_record(schema, depth)
+        if kind == "map":
+            self._survey(schema["values"], depth + 1)
+        if kind == "array" and self._survey(schema["items"], depth + 1):
+            raise ValueError("it has an array of items that take no bytes")
+        return int(kind == "null" or (kind == "fixed" and schema["size"] <= 0))
+
+    def _survey_record(self, schema: Any, depth: int) -> int:
+        name = schema["name"]
+        if name not in self._free:
+            self._free[name] = None
+            fields = [self._survey(field["type"], depth + 1) for field in schema["fields"]]
+            if sum(fields) > _FREE_VALUES:
+                raise ValueError(f"a record has over {_FREE_VALUES} fields that take no bytes")
+            self._free[name] = 1 + sum(fields) if all(fields) else 0
+        self._recursive |= self._free[name] is None
+        return self._free[name] or 0
+
+
+class _Rationed(io.BytesIO):
+    """Each value takes a read, so a limit on reads bounds the memory however long the message is."""
+
+    reads_left = 300_000
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self.reads_left -= 1
+        if self.reads_left < 0:
+            raise TooLarge
+        return super().read(size)
+
+
+def _without_decimals(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return int(value) if abs(value) < 10**38 and value == value.to_integral_value() else float(value)
+    if isinstance(value, dict):
+        return {key: _without_decimals(item) for key, item in value.items()}
+    return [_without_decimals(item) for item in value] if isinstance(value, list) else value
+
+
+def _brief(error: Exception) -> str:
+    if isinstance(error, EOFError):
+        return "it ends too soon"
+    return ascii(str(error)[:200])[1:-1] or type(error).__name__

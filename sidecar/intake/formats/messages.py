@@ -1,0 +1,73 @@
+"""Decodes the key or value of one message, whose first bytes say how it is framed."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sidecar.errors import SidecarError
+from sidecar.intake.formats import schemas
+from sidecar.intake.formats.avro import SINGLE_OBJECT, Schema
+from sidecar.intake.formats.registry import FRAMED, PREFIX_BYTES, registry_of
+from sidecar.parsing.bounded import GZIP, gunzip, load_json
+from sidecar.parsing.faults import Fault, TooLarge, Undecodable
+from sidecar.rules import limits
+from sidecar.settings.registry import RegistrySettings
+
+_HEADER_BYTES = 10
+
+
+class Decoder:
+    """Takes JSON, gzipped or not, Avro in single-object encoding, and either behind a registry's prefix.
+
+    With `bare`, a message is Avro in the first of `files` with no framing at all, so no byte can be read as a sign.
+    """
+
+    def __init__(self, registry: RegistrySettings, files: Sequence[Path] = (), bare: bool = False) -> None:
+        self._registry = registry_of(registry)
+        self._schemas = [_load(file) for file in files]
+        self._bare = bare
+
+    @cached_property
+    def _by_header(self) -> dict[bytes, Schema]:
+        return {schema.header: schema for schema in (*schemas.for_input(), *self._schemas)}
+
+    def decode(self, data: bytes) -> Any:
+        if self._bare:
+            return _read(self._schemas[0], data)
+        if data.startswith(SINGLE_OBJECT):
+            if (schema := self._by_header.get(data[:_HEADER_BYTES])) is None:
+                raise Undecodable(
+                    f"No Avro schema has the fingerprint {data[2:_HEADER_BYTES].hex()}: "
+                    "write it with one from schemas/, or add its schema to an input's schema_files."
+                )
+            return _read(schema, data[_HEADER_BYTES:])
+        if data.startswith(FRAMED) and len(data) > PREFIX_BYTES:
+            return self._framed(int.from_bytes(data[1:PREFIX_BYTES]), data[PREFIX_BYTES:])
+        return load_json(gunzip(data) if data.startswith(GZIP) else data)
+
+    def _framed(self, schema_id: int, data: bytes) -> Any:
+        if self._registry:
+            schema = self._registry.schema(schema_id)
+            return _read(schema, data) if schema else load_json(data)
+        if data.startswith((b"{", b"[")):  # JSON needs no schema to be read.
+            return load_json(data)
+        raise Undecodable("It is not JSON. If it is Avro in a schema registry's framing, set registry.url.")
+
+
+def _read(schema: Schema, data: bytes) -> Any:
+    try:
+        if len(data) > limits.RECORD_BYTES:
+            raise TooLarge(f"The Avro record is over {limits.RECORD_BYTES} bytes: send smaller ones.")
+        return schemas.as_json(schema, schema.read_whole(data))
+    except Fault as fault:
+        raise fault.leaving(lambda: schema.leading_fields(data)) from None
+
+
+def _load(file: Path) -> Schema:
+    try:
+        return Schema(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise SidecarError(f"schema_files: cannot read {file}: {getattr(error, 'strerror', error)}") from None
+    except Undecodable as error:
+        raise SidecarError(f"schema_files: {file}: {error}") from None

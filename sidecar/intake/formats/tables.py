@@ -1,0 +1,158 @@
+"""CSV as people save it: any common separator, a title above the header, blank rows, and bad rows among the good."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, TextIO
+
+from sidecar.parsing.faults import Fault, TooLarge, Undecodable
+from sidecar.rules import limits
+
+_SEPARATORS = (",", ";", "\t", "|")
+_LINES_ABOVE_HEADER = 30
+_LINES_PER_ROW = 500
+_TAIL_CHARACTERS = 1 << 16
+_COLUMNS_IN_DOUBT = 100
+NULLS = frozenset(["", "NULL", "null", "\\N", "NaN", "#N/A"])
+_SPACING = dict.fromkeys(map(ord, " _-\t\n\u00a0"))
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+
+Line = tuple[int, str]
+
+
+def fold(name: str) -> str:
+    """`Decision ID`, `decisionId` and `decision_id` are the same column."""
+    return name.translate(_SPACING).casefold()
+
+
+def without_nulls(row: dict[str, Any], but: Collection[str] = ()) -> dict[str, Any]:
+    return {name: cell for name, cell in row.items() if not (isinstance(cell, str) and cell in NULLS) or cell in but}
+
+
+@dataclass(frozen=True)
+class BadRow:
+    fault: Fault
+    raw: bytes
+
+
+class Table:
+    """Its header is the first line that has all the columns in `needed`. Raises `Undecodable` if there is none.
+
+    Open `stream` with `surrogateescape`, so that a byte that is not UTF-8 spoils only its own row.
+    """
+
+    def __init__(self, stream: TextIO, needed: Collection[str]) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
+        self._lines = _lines(stream)
+        self._ahead = deque(islice((line for line in self._lines if line[1].strip()), 1))
+        self._ahead += islice(self._lines, _LINES_ABOVE_HEADER)
+        self._taken: list[Line] = []
+        self.separator, self.header = self._find_header(needed) if self._ahead else (",", [])
+        self._folded = [fold(name) for name in self.header]
+
+    def _find_header(self, needed: Collection[str]) -> tuple[str, list[str]]:
+        fewest = list(needed)
+        while self._ahead:
+            text = self._ahead.popleft()[1]
+            splits = [(separator, _split(text, separator)) for separator in _SEPARATORS]
+            separator, names = max(splits, key=lambda split: (-len(_lacking(needed, split[1])), len(split[1])))
+            missing = _lacking(needed, names)
+            fewest = min(fewest, missing, key=len)
+            if not missing and any(names):
+                while not names[-1]:
+                    names.pop()
+                folded = [fold(name) for name in names if name]
+                if len(set(folded)) < len(folded):
+                    raise Undecodable("two columns of its header have the same name: rename one")
+                if _NOT_UTF8.search(text):
+                    raise Undecodable("it is not in UTF-8: save it as CSV UTF-8")
+                return separator, names
+        raise Undecodable(f"no line near its top is a header with the column {', '.join(map(repr, fewest))}")
+
+    def __iter__(self) -> Iterator[tuple[int, dict[str, str] | BadRow]]:
+        """Each row with the number of its first line. An empty cell is left out."""
+        while True:
+            self._taken.clear()
+            try:
+                rows = csv.reader(self._feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
+                if (cells := next(rows, None)) is None:
+                    return
+                if row := self._row([cell.strip() for cell in cells]):
+                    yield self._taken[0][0], row
+            except (csv.Error, Fault) as error:
+                # A stray quote takes in the lines after it. They are read again, so that only its own line is lost.
+                (number, text), *rest = self._taken
+                self._ahead.extendleft(reversed(rest))
+                fault = error if isinstance(error, Fault) else Undecodable(f"Correct the row's quotes: {error}.")
+                kept = text[:4096] if isinstance(fault, TooLarge) else text.rstrip("\r\n")
+                whole = text if isinstance(error, csv.Error) else "".join(line for _, line in self._taken)
+                fault.leaving(partial(self._readings, whole))
+                yield number, BadRow(fault, kept.encode(errors="surrogateescape"))
+
+    def _readings(self, text: str) -> list[dict[str, str]]:
+        """Each way to line up the cells of a bad row with the header, if the fault is in one place."""
+        text, width = _NOT_UTF8.sub("\ufffd", text), len(self.header)
+        cells = _split(text, self.separator)
+        if len(cells) < width:  # A stray quote has taken in the cells after it, or a cell is too long.
+            cells = max(cells, [cell.strip().strip('"') for cell in text.split(self.separator)], key=len)
+        rows, extra = [cells], len(cells) - width
+        for at in reversed(range(min(width, len(cells) + 1, _COLUMNS_IN_DOUBT) if extra else 0)):
+            if extra > 0:  # The cell at this place held separators.
+                rows.append([*cells[:at], "", *cells[at + extra + 1 :]])
+            else:
+                rows.append([*cells[:at], *[""] * -extra, *cells[at:]])
+        return [self._named(row) for row in rows]
+
+    def _named(self, cells: list[str]) -> dict[str, str]:
+        return {name: cell for name, cell in zip(self.header, cells, strict=False) if name and cell}
+
+    def _feed(self) -> Iterator[str]:
+        size = 0
+        while line := self._ahead.popleft() if self._ahead else next(self._lines, None):
+            self._taken.append(line)
+            size += len(line[1])
+            if size > limits.RECORD_BYTES or len(self._taken) > _LINES_PER_ROW:
+                if len(self._taken) > 1:
+                    raise csv.Error("one is never closed")
+                raise TooLarge(f"The row is over {limits.RECORD_BYTES} characters, so only its start is kept.")
+            yield line[1]
+
+    def _row(self, cells: list[str]) -> dict[str, str] | None:
+        width = len(self.header)
+        if NULLS.issuperset(cells):
+            return None
+        if len(cells) < width or any(cells[width:]):
+            raise Undecodable(f"The row has {len(cells)} cells and the header {width}: correct its separators.")
+        if any(_NOT_UTF8.search(text) for _, text in self._taken):
+            raise Undecodable("The row is not in UTF-8: save the file as CSV UTF-8.")
+        if all(fold(cell.lstrip("\ufeff")) == name for cell, name in zip(cells, self._folded, strict=False)):
+            return None  # The header again, where files were put end to end.
+        return self._named(cells)
+
+
+def _lines(stream: TextIO) -> Iterator[Line]:
+    """Of a line past the limit, only enough to show that it is, and its last cells."""
+    number = 0
+    while line := stream.readline(limits.RECORD_BYTES + 1):
+        number += 1
+        rest, tail = line, ""
+        while len(rest) > limits.RECORD_BYTES and not rest.endswith("\n"):
+            rest = stream.readline(limits.RECORD_BYTES + 1)
+            tail = (tail + rest)[-_TAIL_CHARACTERS:]
+        yield number, line + tail
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        return [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
+
+
+def _lacking(needed: Collection[str], names: list[str]) -> list[str]:
+    present = {fold(name) for name in names}
+    return [name for name in needed if fold(name) not in present]

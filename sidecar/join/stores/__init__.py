@@ -1,0 +1,1 @@
+"""Where a partition's state is kept: Redis or SQLite."""

@@ -1,0 +1,68 @@
+"""The clock topic: each partition says how far its part of the ledger is complete, and what holds it back."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from sidecar.errors import require_format
+from sidecar.kafka.input_problems import InputProblem
+from sidecar.kafka.reading import TopicReader
+from sidecar.settings.kafka import KafkaSettings
+
+FORMAT = 1
+
+
+class InputReport(Struct):
+    topic: str
+    partition: int
+    read_up_to: datetime | None
+    lag: int
+    problem: InputProblem | None = None
+    topic_id: str | None = None
+    offset: int | None = None
+
+
+class ClockReport(Struct):
+    partition: int
+    partitions: int
+    clock: datetime | None
+    written_time: datetime
+    rules: str
+    inputs: list[InputReport]
+    log_lag: int
+    open_decisions: int
+    unrevised_decisions: int = 0
+    """Those that a change of rules has yet to reach."""
+    clock_offset_s: float | None = None
+    """How far its worker's clock is ahead of the broker's, if that is too far for it to go on."""
+    chunks_sent: list[int] = []
+    chunks_applied: list[int] = []
+    """To and from each partition."""
+    format: int = FORMAT
+
+
+def read_reports(reader: TopicReader, kafka: KafkaSettings) -> list[ClockReport]:
+    """The last report of each partition that has written one.
+
+    Where a cluster compacts only once a week, the topic is long. So its end is read first, and more only if need be.
+    """
+    topic, length = kafka.topic("clock"), 1000
+    while True:
+        last = {message.key(): message.value() for message in reader.read(topic, last=length)}
+        reports = [_decode(topic, value) for value in last.values() if value]
+        if (reports and len(reports) >= reports[0].partitions) or length >= reader.ends[0]:
+            return sorted(reports, key=lambda report: report.partition)
+        length *= 30
+
+
+def _decode(topic: str, value: bytes) -> ClockReport:
+    fields = msgspec.json.decode(value)
+    require_format(f"topic {topic}", fields.get("format"), FORMAT)
+    return msgspec.convert(fields, ClockReport)
+
+
+def ledger_clock(reports: list[ClockReport]) -> datetime | None:
+    """Read the ledger's topics after the reports, and they hold every revision recorded up to this time."""
+    clocks = [report.clock for report in reports if report.clock]
+    return min(clocks) if reports and len(clocks) == reports[0].partitions else None

@@ -1,0 +1,1 @@
+"""For whoever is on call: see what happened, and mend it."""

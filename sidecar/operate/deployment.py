@@ -1,0 +1,105 @@
+"""The sidecar that a command is about: workers on Kafka, an embedded one, or only the folder that a replay left."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec import to_builtins
+
+from sidecar.errors import SidecarError
+from sidecar.join.store import unpack
+from sidecar.kafka.reading import TopicReader
+from sidecar.kafka.topics import connect
+from sidecar.ledger import Ledger, open_ledger
+from sidecar.ledger.clock_reports import ClockReport, ledger_clock, read_reports
+from sidecar.ledger.folder_writer import read_manifest
+from sidecar.operate import submit
+from sidecar.operate.peek import peek_decisions
+from sidecar.rules.entities import DecisionState, decision_key
+from sidecar.rules.ledger import QuarantineEntry
+from sidecar.runtime.embedded.storage import STATE
+from sidecar.settings import Settings
+
+Name = tuple[str, str]
+"""A path, and the id of a decision or a case."""
+_POLL_S = 0.25
+
+
+class Sidecar:
+    def __init__(self, settings: Settings, folder: Path | None) -> None:
+        self.settings = settings
+        if folder is None and not settings.kafka.bootstrap:
+            folder = settings.embedded.folder
+            if not folder.is_dir():
+                raise SidecarError("there is no ledger to read: give --ledger DIR, or set kafka.bootstrap")
+        self.folder = folder
+        """None when the ledger is on Kafka."""
+        self.has_state = folder is None or (folder / STATE).exists()
+
+    @classmethod
+    def running(cls, settings: Settings) -> "Sidecar":
+        """The one that these settings run, for a command that has no use for any other ledger."""
+        if not settings.kafka.bootstrap and not (settings.embedded.folder / STATE).exists():
+            raise SidecarError(
+                f"no Kafka is configured, and no embedded sidecar has run in {settings.embedded.folder}: start "
+                "`sidecar run` with these settings. For a replay, add the record to its files"
+            )
+        return cls(settings, None)
+
+    def ledger(self) -> Ledger:
+        return open_ledger(self.settings, self.folder)
+
+    def reports(self) -> list[ClockReport]:
+        kafka = self.settings.kafka
+        with TopicReader(kafka, connect(kafka)) as reader:
+            return read_reports(reader, kafka)
+
+    def states(self, names: Iterable[Name]) -> dict[Name, DecisionState]:
+        """What it holds now under these decision ids."""
+        if self.folder is None:
+            return peek_decisions(self.settings, names)
+        file, query = (self.folder / STATE).resolve(), "SELECT value FROM state WHERE key = ?"
+        try:
+            with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
+                rows = {name: database.execute(query, (decision_key(*name),)).fetchone() for name in names}
+        except sqlite3.Error as error:
+            raise SidecarError(f"cannot read the state in {file}: {error}") from None
+        return {name: unpack(decision_key(*name), row[0]) for name, row in rows.items() if row}
+
+    def require_this_ledger(self) -> None:
+        """What is sent must reach the ledger that was read."""
+        if self.folder and (
+            self.settings.kafka.bootstrap or self.folder.resolve() != self.settings.embedded.folder.resolve()
+        ):
+            raise SidecarError(f"{self.folder} is not the ledger of these settings: give its own, without --ledger")
+
+    def require_these_settings(self) -> None:
+        """What is sent must also meet the rules that it was checked against."""
+        self.require_this_ledger()
+        running = {read_manifest(self.folder).rules} if self.folder else {report.rules for report in self.reports()}
+        if running != {self.settings.rulebook().digest}:
+            raise SidecarError("the sidecar is not running these settings: restart it with them, then try again")
+
+    def resolve(self, entries: Iterable[QuarantineEntry], reason: str | None = None) -> None:
+        """Have these entries closed. With a `reason`, that is a dismissal."""
+        resolution = {"type": "resolution", "event_time": datetime.now(UTC), "reason": reason}
+        bare = (to_builtins(entry) | {"record": None, "record_encoding": None} for entry in entries)
+        self.submit([resolution | {"entry": entry} for entry in bare])
+
+    def submit(self, records: Sequence[dict[str, Any] | bytes]) -> None:
+        submit.submit(self.settings, records)
+
+    def catches_up(self, seconds: float) -> bool:
+        """Wait until the ledger holds everything recorded so far."""
+        goal, deadline = datetime.now(UTC), time.monotonic() + seconds
+        while True:
+            clock = ledger_clock(self.reports()) if self.folder is None else read_manifest(self.folder).clock
+            if clock and clock > goal:
+                return True
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_POLL_S)

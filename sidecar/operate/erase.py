@@ -1,0 +1,143 @@
+"""Works out which erasure records remove a case or a decision.
+
+The state knows only the decisions that it has not forgotten, so the rest are looked up in the ledger.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from sidecar.errors import SidecarError
+from sidecar.intake.privacy import ForeignPseudonym, Privacy
+from sidecar.ledger import Ledger, open_ledger
+from sidecar.ledger.erasures import CASE_OF_ENTRY, ORIGINAL_OF_ENTRY, Erasures
+from sidecar.ledger.heads import Name
+from sidecar.ledger.histories import find_histories
+from sidecar.ledger.purging import missing_retractions
+from sidecar.rules import limits
+from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE
+from sidecar.settings import Settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    path: str
+    cases: list[str]
+    """As they are stored."""
+    decisions: list[str]
+    shared: list[str]
+    """Ids of the cases' decisions that another case has had too. Erasing by id would take both, so they go by case."""
+    entries: list[str]
+    """Markers for the quarantine entries that hold a pseudonymous case's id in the clear."""
+    unseen: list[str]
+    """The ids asked for that the ledger does not have. They are erased too, for their records may be on the way."""
+
+    def records(self) -> list[dict[str, Any]]:
+        common = {"type": "erasure", "path": self.path, "event_time": time.time()}
+        by_id = [common | {"decision_id": name} for name in (*self.decisions, *self.entries)]
+        return by_id + [common | {"case_id": name} for name in self.cases]
+
+    def is_done(self, ledger: Ledger) -> bool:
+        """Each erasure is in the journal and behind the clock, so every partition has acted on it."""
+        passed = Erasures().including(
+            head
+            for _, head, _ in ledger.heads(JOURNAL)
+            if ledger.clock and head.recorded_time and head.recorded_time <= ledger.clock
+        )
+        return (
+            not ledger.purge_due
+            and all((self.path, name) in passed.cases for name in self.cases)
+            and all((self.path, name) in passed.decisions for name in (*self.decisions, *self.entries))
+        )
+
+    def left_in_training(self, ledger: Ledger) -> list[str]:
+        """The shared ids under which the training topic still holds an erased label."""
+        keys = [msgspec.json.decode(key) for _, key, _ in missing_retractions(ledger, {})]
+        return sorted({name for path, name, _ in keys if path == self.path and name in self.shared})
+
+
+def plan(settings: Settings, ledger: Ledger, path: str, cases: Sequence[str], decisions: Sequence[str]) -> Plan:
+    for name in (*cases, *decisions):
+        if not 0 < len(name) <= limits.ID_CHARACTERS or name != name.encode(errors="replace").decode():
+            raise SidecarError(f"an id is 1 to {limits.ID_CHARACTERS} characters of UTF-8")
+    if path not in settings.paths and not any(
+        head.path == path for stream in (JOURNAL, LABELS) for _, head, _ in ledger.heads(stream)
+    ):
+        raise SidecarError(f"neither the settings nor the ledger has a path {path!r}")
+    stored = _as_stored(settings, cases)
+    spellings = {*stored, *stored.values()}  # In the clear too, from before pseudonyms were switched on.
+    claimed, entries, seen = _in_quarantine(ledger, path, stored, decisions)
+    histories = find_histories(ledger, _names(path, [*decisions, *claimed]), _names(path, spellings))
+    # A stray record that names this case must not erase another case's decision.
+    members = {name for name in claimed if (path, name) not in histories}
+    shared = set()
+    for (_, decision_id), all_of_id in histories.items():
+        owners = {one.case_id for one in all_of_id}
+        seen |= owners & spellings | {decision_id} & set(decisions)
+        # The journal cannot name a case in the clear, so such a decision can only go by its id.
+        if owners <= spellings or owners & (spellings - set(stored.values())):
+            members.add(decision_id or "")
+        elif owners & spellings:
+            shared.add(decision_id or "")
+    seen |= {name for on, name in _erased(ledger) if on == path}
+    unseen = [name for name in (*stored, *decisions) if not seen & {name, stored.get(name, name)}]
+    erased = sorted({*decisions, *members})
+    return Plan(path, sorted(set(stored.values())), erased, sorted(shared.difference(erased)), sorted(entries), unseen)
+
+
+def _in_quarantine(
+    ledger: Ledger, path: str, stored: dict[str, str], decisions: Sequence[str]
+) -> tuple[set[str], set[str], set[str | None]]:
+    """The decision ids that entries put in the cases, `Plan.entries`, and which of the ids any entry holds."""
+    spellings = {*stored, *stored.values()}
+    clear = spellings - set(stored.values())
+    searches = {name: Erasures(cases={(path, name)}) for name in (*spellings, *decisions)}
+    any_of_them = Erasures(cases=_names(path, searches))
+    claimed, entries, seen = set[str](), set[str](), set[str | None]()
+    for _, head, line in ledger.heads(QUARANTINE):
+        entry = ledger.decode(QUARANTINE, line, dict)
+        here = head.path in (path, None) or entry.get("reason") == "unknown_path"
+        if here and head.case_id in clear:
+            entries.add(CASE_OF_ENTRY + entry["quarantine_id"])
+        if here:
+            seen |= {head.case_id} & spellings | {head.decision_id}.intersection(decisions)
+        if head.path == path and head.decision_id is not None and (head.case_id or head.decision_id) in spellings:
+            claimed.add(head.decision_id)
+        if any_of_them.mentioned_in(entry):
+            seen |= (held := {name for name, search in searches.items() if search.mentioned_in(entry)})
+            if held & clear:
+                entries.add(ORIGINAL_OF_ENTRY + entry["quarantine_id"])
+    return claimed, entries, seen
+
+
+def _erased(ledger: Ledger) -> set[Name]:
+    found = Erasures().including(head for _, head, _ in ledger.heads(JOURNAL))
+    return found.cases | found.decisions
+
+
+def _names(path: str, ids: Iterable[str]) -> set[Name]:
+    return {(path, name) for name in ids}
+
+
+def _as_stored(settings: Settings, cases: Sequence[str]) -> dict[str, str]:
+    if not cases:
+        return {}
+    privacy = Privacy(settings)
+    try:
+        return {case: privacy.pseudonym("case_id", case) for case in cases}
+    except ForeignPseudonym as error:
+        raise SidecarError(f"the {error}: erase its decisions by --decision") from None
+
+
+def wait_until_done(settings: Settings, erasing: Plan, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while True:
+        with open_ledger(settings) as ledger:
+            if erasing.is_done(ledger):
+                return True
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(1)

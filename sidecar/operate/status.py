@@ -1,0 +1,141 @@
+"""The clock, what holds it back, and the lag."""
+
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
+
+from sidecar.kafka.broker_clock import describe_offset
+from sidecar.ledger.clock_reports import ClockReport, InputReport, ledger_clock
+from sidecar.ledger.folder_writer import MANIFEST, read_manifest
+from sidecar.operate import text
+from sidecar.operate.deployment import Sidecar
+
+_CURRENT = timedelta(seconds=15)
+"""A clock, an input or a report that is no older than this is keeping up."""
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Input(Struct):
+    topic: str
+    partitions: int
+    read_up_to: datetime | None
+    lag: int
+
+
+class Status(Struct):
+    ledger: str
+    clock: datetime | None
+    delay_seconds: float | None
+    """None for a ledger that does not follow the time of day."""
+    held_back_by: str | None
+    same_rules: bool | None
+    """Whether it was last written under the rules of the settings given."""
+    inputs: list[Input] = []
+    log_lag: int | None = None
+    open_decisions: int | None = None
+    unrevised_decisions: int | None = None
+    """How many the sweep has yet to revise after a change of rules. None for a ledger that has no state."""
+
+
+def status(sidecar: Sidecar) -> Status:
+    now, digest = datetime.now(UTC), sidecar.settings.rulebook().digest
+    if sidecar.folder is None:
+        return of_reports(f"topics {sidecar.settings.kafka.topic('*')}", sidecar.reports(), digest, now)
+    with sidecar.ledger() as ledger:
+        manifest = read_manifest(sidecar.folder) if (sidecar.folder / MANIFEST).exists() else None
+        found = Status(ledger.name, ledger.clock, None, None, manifest.rules == digest if manifest else None)
+    if sidecar.has_state and manifest:
+        found.unrevised_decisions = manifest.unrevised_decisions
+    if sidecar.has_state and found.clock:
+        found.delay_seconds = (now - found.clock).total_seconds()
+        if now - found.clock > _CURRENT:
+            found.held_back_by = "the embedded sidecar, which is stopped or stuck"
+    return found
+
+
+def of_reports(name: str, reports: list[ClockReport], digest: str, now: datetime) -> Status:
+    clock = ledger_clock(reports)
+    by_topic: defaultdict[str, list[InputReport]] = defaultdict(list)
+    for report in reports:
+        for one in report.inputs:
+            by_topic[one.topic].append(one)
+    return Status(
+        ledger=name,
+        clock=clock,
+        delay_seconds=(now - clock).total_seconds() if clock else None,
+        held_back_by=_reported_problem(reports, now)
+        or (None if clock and now - clock <= _CURRENT else _culprit(reports, now)),
+        same_rules=all(report.rules == digest for report in reports) if reports else None,
+        inputs=[
+            Input(topic, sum(p.partition >= 0 for p in parts), _least_read(parts).read_up_to, sum(p.lag for p in parts))
+            for topic, parts in sorted(by_topic.items())
+        ],
+        log_lag=sum(report.log_lag for report in reports),
+        open_decisions=sum(report.open_decisions for report in reports),
+        unrevised_decisions=sum(report.unrevised_decisions for report in reports) if reports else None,
+    )
+
+
+def _least_read(inputs: list[InputReport]) -> InputReport:
+    return min(inputs, key=lambda one: (one.read_up_to or _NEVER, -one.lag))
+
+
+def _reported_problem(reports: list[ClockReport], now: datetime) -> str | None:
+    """A worker that has a wrong clock also dates its report wrongly, so that report's age is not looked at."""
+    for report in reports:
+        if report.clock_offset_s is not None:
+            return f"the worker of partition {report.partition}, since {describe_offset(report.clock_offset_s)}"
+    inputs = [one for report in reports if now - report.written_time <= _CURRENT for one in report.inputs]
+    if blocked := [one for one in inputs if one.problem]:
+        slowest = _least_read(blocked)
+        return slowest.problem and slowest.problem.describe(slowest.topic, slowest.partition)
+    if (clock := ledger_clock(reports)) and clock - now > _CURRENT:
+        return f"nothing, but the clock of this machine is {text.span(clock - now)} behind the ledger's"
+    return None
+
+
+def _culprit(reports: list[ClockReport], now: datetime) -> str:
+    """Workers first: what a silent one last said of its inputs is out of date."""
+    if not reports:
+        return "the workers: none has reported yet"
+    fresh = {report.partition for report in reports if now - report.written_time <= _CURRENT}
+    if not fresh:
+        last = max(report.written_time for report in reports)
+        return f"the workers: none has reported for {text.span(now - last)}, and the lag shown is from then"
+    if silent := [str(number) for number in range(reports[0].partitions) if number not in fresh]:
+        return f"partition {', '.join(silent)} of the join: its worker is down, restoring or rebalancing"
+    inputs = [one for report in reports for one in report.inputs]
+    if inputs and now - ((slowest := _least_read(inputs)).read_up_to or _NEVER) > _CURRENT:
+        read = f"read up to {text.moment(slowest.read_up_to)}" if slowest.read_up_to else "not read yet"
+        behind = (
+            f"{text.counted(slowest.lag, 'offset')} behind" if slowest.lag else "with no lag known: has it a leader?"
+        )
+        return f"topic {slowest.topic} partition {slowest.partition}, {read}, {behind}"
+    busiest = max(reports, key=lambda report: (report.log_lag, now - (report.clock or _NEVER)))
+    return f"partition {busiest.partition} of the join, with {text.counted(busiest.log_lag, 'offset')} of its log to go"
+
+
+def describe(found: Status) -> str:
+    clock = text.moment(found.clock) if found.clock else "none yet"
+    if found.delay_seconds is not None:
+        clock += f", {text.span(timedelta(seconds=found.delay_seconds))} behind the time of day"
+    rows = {"Ledger": found.ledger, "Clock": clock}
+    if found.held_back_by or found.delay_seconds is not None:
+        rows["Held back by"] = found.held_back_by or "nothing"
+    if found.same_rules is not None:
+        rows["Rules"] = "those of these settings" if found.same_rules else "not those of these settings"
+    if left := found.unrevised_decisions:
+        rows["Sweep"] = f"{text.counted(left, 'decision')} still to revise under the new rules"
+    elif left == 0:
+        rows["Sweep"] = "nothing left to revise"
+    if found.open_decisions is not None:
+        rows["Open decisions"], rows["Log lag"] = f"{found.open_decisions:,}", f"{found.log_lag:,}"
+    lines = [f"{name:<16}{value}" for name, value in rows.items()]
+    if found.inputs:
+        row = f"{{:<{max(len(one.topic) for one in found.inputs)}}}  {{:>10}}  {{:<20}}  {{:>12}}".format
+        lines += ["", row("Input", "partitions", "read up to", "lag")]
+        for one in found.inputs:
+            read = text.moment(one.read_up_to) if one.read_up_to else "-"
+            lines.append(row(one.topic, one.partitions, read, f"{one.lag:,}"))
+    return text.screen(lines)

@@ -1,0 +1,118 @@
+"""Hands records to a running sidecar on an operator's behalf: erasures, resolutions, and records sent again."""
+
+import urllib.error
+import urllib.request
+from collections.abc import Iterator, Sequence
+from functools import partial
+from http.client import HTTPException
+from typing import Any
+
+import msgspec
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from sidecar.errors import SidecarError
+from sidecar.kafka.producing import FALLBACK_TOPIC, is_too_large, new_producer
+from sidecar.kafka.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
+from sidecar.rules.ledger import to_json
+from sidecar.runtime.http.routes import CONTROL_ROUTE
+from sidecar.settings import Settings
+from sidecar.settings.http import HttpSettings
+from sidecar.settings.kafka import KafkaSettings
+
+_BATCH_BYTES = 2 << 20
+_BATCH_RECORDS = 1000
+_TIMEOUT_S = 60
+
+
+def submit(settings: Settings, records: Sequence[dict[str, Any] | bytes]) -> None:
+    """Return once Kafka, or the embedded sidecar, has stored every native record. Sending one twice does no harm.
+
+    Bytes are passed on as they are. No erasure or resolution is stored before the other records are.
+    """
+    by_topic: dict[str, list[bytes]] = {}
+    for record in records:
+        message = record if isinstance(record, bytes) else to_json(record)
+        by_topic.setdefault(_topic_of(message), []).append(message)
+    ordered = sorted(by_topic.items(), key=lambda item: item[0] == "control")
+    batches = [(topic, batch) for topic, messages in ordered for batch in _batches(messages)]
+    if settings.kafka.bootstrap:
+        _produce(settings.kafka, batches)
+    else:
+        for _, batch in batches:
+            _post(settings.http, batch)
+
+
+def _topic_of(message: bytes) -> str:
+    try:
+        kind = msgspec.json.decode(message, type=dict).get("type")
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return FALLBACK_TOPIC
+    return TOPIC_OF_TYPE.get(str(kind), FALLBACK_TOPIC)
+
+
+def _batches(messages: list[bytes]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for message in messages:
+        if batch and (size + len(message) > _BATCH_BYTES or len(batch) == _BATCH_RECORDS):
+            yield batch
+            batch, size = [], 0
+        batch.append(message)
+        size += len(message)
+    yield batch
+
+
+def _produce(kafka: KafkaSettings, batches: list[tuple[str, list[bytes]]]) -> None:
+    ensure_topics(connect(kafka), kafka, input_topics(kafka))
+    producer = new_producer(kafka, _TIMEOUT_S)
+    too_large: list[tuple[str, int]] = []
+    for name, batch in batches:
+        if name == "control" and too_large:
+            break
+        topic = kafka.topic(name)
+        if refused := _send(producer, topic, batch):
+            alone = new_producer(kafka, _TIMEOUT_S, batching=False)
+            too_large += [(topic, len(message)) for message in _send(alone, topic, refused)]
+    if too_large:
+        topic, size = too_large[0]
+        raise SidecarError(
+            f"Kafka refused {len(too_large)} of the records for their size, the first with {size:,} bytes for {topic}, "
+            "and took those sent with them: raise that topic's max.message.bytes, or leave them out"
+        )
+
+
+def _send(producer: Producer, topic: str, messages: list[bytes]) -> list[bytes]:
+    """Return those that Kafka refused for size."""
+    errors: dict[int, KafkaError | None] = {}
+
+    def delivered(index: int, error: KafkaError | None, _: object) -> None:
+        errors[index] = error
+
+    for index, message in enumerate(messages):
+        try:
+            producer.produce(topic, message, on_delivery=partial(delivered, index))
+        except KafkaException as refused:
+            errors[index] = refused.args[0]
+    producer.flush()
+    failed = [(index, error) for index, error in sorted(errors.items()) if error is not None]
+    for _, error in failed:
+        if not is_too_large(error):
+            raise SidecarError(f"Kafka did not take the records for {topic}: {error.str()}")
+    return [messages[index] for index, _ in failed]
+
+
+def _post(http: HttpSettings, batch: list[bytes]) -> None:
+    request = urllib.request.Request(http.url + CONTROL_ROUTE, to_json(batch), {"Content-Type": "application/json"})
+    if token := http.read_token():
+        request.add_unredirected_header("Authorization", f"Bearer {token}")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        direct.open(request, timeout=_TIMEOUT_S).close()
+    except urllib.error.HTTPError as error:
+        answer = error.read(500).decode(errors="replace")
+        raise SidecarError(f"the sidecar at {http.url} answered {error.code}: {answer}") from None
+    except (OSError, HTTPException) as error:
+        raise SidecarError(
+            f"no Kafka is configured, and no embedded sidecar answers at {http.url} "
+            f"({getattr(error, 'reason', error)}): start `sidecar run` with these settings"
+        ) from None

@@ -1,0 +1,290 @@
+"""Native records as producers write them, and how each becomes the record that the rules hold.
+
+A null is the same as an absent field, and unknown fields are ignored.
+"""
+
+from datetime import datetime, tzinfo
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from sidecar.parsing.times import Day, parse_day, parse_time
+from sidecar.rules import limits, records
+from sidecar.rules.ledger import QuarantineEntry
+from sidecar.rules.quarantine import REASONS
+
+EXACT = 2**53
+"""A float below this is one integer. At or above it, it stands for several."""
+Whole = Annotated[float, Meta(multiple_of=1, gt=-EXACT, lt=EXACT)]
+Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARACTERS)] | int | Whole
+Number = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[float, Meta(ge=-1e300, le=1e300)]
+Probability = Annotated[float, Meta(gt=0, le=1)]
+Position = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Sequence = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Whole
+Time = str | int | float
+Map = dict[str, Any]
+
+
+class TooDeep(ValueError): ...
+
+
+def whole(value: Any) -> Any:
+    """7.0 is 7. A data frame turns a column of integers into floats as soon as one is missing."""
+    return int(value) if value.__class__ is float and value.is_integer() and abs(value) < EXACT else value
+
+
+def name_in(value: object) -> str | None:
+    """An id that has not been checked, as text. None if it is no id."""
+    value = whole(value)
+    return (str(value)[: limits.ID_CHARACTERS] or None) if type(value) in (str, int) else None
+
+
+def _id(value: str | int | float) -> str:
+    return value if value.__class__ is str else str(int(value))
+
+
+def _text(value: str | int | float | None) -> str | None:
+    return value if value is None or value.__class__ is str else str(int(value))
+
+
+def _attributes(given: Map | None) -> Map | None:
+    return _checked(given) and {name: whole(value) for name, value in given.items()}  # type: ignore[union-attr]
+
+
+def _checked(value: Any, depth: int = 2) -> Any:
+    """A map or list that is carried along, once it is known that it can be stored."""
+    if value:
+        if depth > limits.NESTING:
+            raise TooDeep
+        for item in value.values() if value.__class__ is dict else value:
+            kind = item.__class__
+            if kind is dict or kind is list:
+                _checked(item, depth + 1)
+            elif kind is int and not -(2**63) <= item < 2**64:
+                raise ValueError("a map or list holds an integer of over 64 bits: send it as text")
+    return value
+
+
+def _since(value: Time, until: datetime, zone: tzinfo | None) -> datetime:
+    if (since := parse_time(value, zone, "since")) > until:
+        raise ValueError("since is after event_time, which is the end of the span")
+    return since
+
+
+class Shape(Struct, kw_only=True, tag_field="type", tag=str.lower, gc=False):
+    event_time: Time
+    event_id: Id | None = None
+    recorded_time: Any = None
+
+
+class Recommendation(Shape, kw_only=True):
+    path: Id
+    decision_id: Id
+    case_id: Id | None = None
+    model: Id
+    model_version: Id
+    score: Number | None = None
+    recommended: Id | None = None
+    reasons: list[Any] | None = None
+    features: Map | None = None
+    features_ref: str | int | Whole | None = None
+    shadow: bool | None = None
+    variant: str | int | Whole | None = None
+    attributes: Map | None = None
+    consent: bool | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        return records.Recommendation(
+            time,
+            _text(self.event_id),
+            _text(self.case_id),
+            _id(self.model),
+            _id(self.model_version),
+            self.score,
+            _text(self.recommended),
+            _checked(self.reasons),
+            _checked(self.features),
+            _text(self.features_ref),
+            self.shadow or False,
+            _text(self.variant),
+            _attributes(self.attributes),
+            self.consent,
+        )
+
+
+class Decision(Shape, kw_only=True):
+    path: Id
+    decision_id: Id
+    case_id: Id | None = None
+    selected: Id
+    policy_id: Id | None = None
+    policy_version: Id | None = None
+    candidates: list[Any] | None = None
+    position: Position | None = None
+    intensity: Number | str | None = None
+    threshold: Number | None = None
+    assignment: str | None = None
+    propensity: Probability | None = None
+    attributes: Map | None = None
+    consent: bool | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        candidates = self.candidates and [
+            str(one) if one.__class__ is int else one for one in map(whole, self.candidates)
+        ]
+        return records.Decision(
+            time,
+            _text(self.event_id),
+            _text(self.case_id),
+            _id(self.selected),
+            _text(self.policy_id),
+            _text(self.policy_version),
+            _checked(candidates),
+            self.position,
+            self.intensity,
+            self.threshold,
+            self.assignment,
+            self.propensity,
+            _attributes(self.attributes),
+            self.consent,
+        )
+
+
+class Action(Shape, kw_only=True):
+    path: Id
+    decision_id: Id
+    action: Id
+    actor: str | int | Whole | None = None
+    reason: str | int | Whole | None = None
+    position: Position | None = None
+    saw_model_output: bool | None = None
+    details: Map | None = None
+    sequence: Sequence | None = None
+    consent: bool | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        return records.Action(
+            time,
+            _text(self.event_id),
+            _id(self.action),
+            _text(self.actor),
+            _text(self.reason),
+            self.position,
+            self.saw_model_output,
+            _checked(self.details),
+            self.consent,
+            whole(self.sequence),
+        )
+
+
+class Outcome(Shape, kw_only=True):
+    path: Id
+    decision_id: Id | None = None
+    case_id: Id | None = None
+    target: Id
+    source: Id
+    value: Number | bool | str | UnsetType | None = UNSET
+    corrects: Id | None = None
+    day_start: Time | None = None
+    sequence: Sequence | None = None
+    saw_model_output: bool | None = None
+    sample_probability: Probability | None = None
+    consent: bool | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        if self.decision_id is None and self.case_id is None:
+            raise ValueError("an outcome needs decision_id or case_id")
+        if self.value is UNSET and self.corrects is None:  # A misspelt key, or an omitted zero, must not delete.
+            raise ValueError('an outcome needs a value: to delete one, write "value": null')
+        value = None if self.value is UNSET else self.value
+        if value is None and self.corrects is None and (self.event_id is None or self.sequence is None):
+            raise ValueError("an outcome needs a value: it can be null only with corrects, or event_id and sequence")
+        day = self._day(time, zone)
+        return records.Outcome(
+            day.last if day else time,
+            _text(self.event_id),
+            _text(self.case_id),
+            _id(self.target),
+            _id(self.source),
+            int(value) if value.__class__ is bool else whole(value),
+            _text(self.corrects),
+            self.saw_model_output or False,
+            self.sample_probability,
+            self.consent,
+            whole(self.sequence),
+            day.first if day else None,
+        )
+
+    def _day(self, time: datetime, zone: tzinfo | None) -> Day | None:
+        """A record that has been checked once gives its day as two moments, so that it no longer needs a zone."""
+        day = parse_day(self.event_time, zone)
+        if self.day_start is None:
+            return day
+        given = Day(parse_time(self.day_start, zone, "day_start"), day.last if day else time)
+        if not given.is_whole() or (day and day != given):
+            raise ValueError("day_start must be the first moment of a day, and event_time its last microsecond")
+        return given
+
+
+class Heartbeat(Shape, kw_only=True):
+    path: Id
+    source: Id
+    since: Time | None = None
+    reason: str | int | Whole | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        """Dated by a day alone, it was sent at some time of that day, so it speaks only for the day's start."""
+        since = None if self.since is None else _since(self.since, time, zone)
+        return records.Heartbeat(time, _text(self.event_id), _id(self.source), since, _text(self.reason))
+
+
+class Outage(Shape, kw_only=True):
+    path: Id
+    source: Id
+    since: Time
+    reason: str | int | Whole | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        if day := parse_day(self.event_time, zone):
+            time = day.last
+        since = _since(self.since, time, zone)
+        return records.Outage(time, _text(self.event_id), _id(self.source), since, _text(self.reason))
+
+
+class Policy(Shape, kw_only=True):
+    policy_id: Id
+    policy_version: Id
+    definition: Map
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        definition = _checked(self.definition)
+        return records.Policy(time, _text(self.event_id), _id(self.policy_id), _id(self.policy_version), definition)
+
+
+class Erasure(Shape, kw_only=True):
+    path: Id
+    decision_id: Id | None = None
+    case_id: Id | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        if (self.decision_id is None) == (self.case_id is None):
+            raise ValueError("an erasure needs either decision_id or case_id")
+        return records.Erasure(time, _text(self.event_id), _text(self.case_id))
+
+
+class Resolution(Shape, kw_only=True):
+    entry: Map
+    reason: Annotated[str, Meta(min_length=1)] | None = None
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        if msgspec.convert(_checked(self.entry), QuarantineEntry).reason not in REASONS:
+            raise ValueError("the entry has no known reason")
+        return records.Resolution(time, _text(self.event_id), self.entry, self.reason)
+
+
+Native = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | Erasure | Resolution
+
+
+def required(shape: type[Shape]) -> list[str]:
+    return [field.name for field in msgspec.structs.fields(shape) if field.required]

@@ -1,0 +1,73 @@
+"""Drives the engine by the time of day, committing each step to the folder."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sidecar.errors import SidecarError
+from sidecar.intake.privacy import Privacy
+from sidecar.join.engine import Engine
+from sidecar.join.routing import encoded
+from sidecar.rules import ticks
+from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.records import Erasure
+from sidecar.runtime.embedded.storage import Storage
+from sidecar.runtime.metrics import Metrics, PartitionView
+from sidecar.settings import Settings
+
+_DEADLINES_AT_ONCE = 2000
+
+
+class Processor:
+    """After any error it is ahead of its storage, and must not be used again."""
+
+    def __init__(self, settings: Settings, storage: Storage) -> None:
+        self._storage = storage
+        self._fingerprint = Privacy(settings).case_fingerprint
+        rules, last = settings.rulebook(), storage.checkpoint
+        if last is None:
+            self._engine = Engine(rules, storage.store)
+        else:
+            if last.case_fingerprint != self._fingerprint and not settings.privacy.accept_key_change:
+                raise SidecarError(
+                    f"case ids in {storage.folder} were stored under other [privacy] settings, so outcomes and "
+                    "erasures would miss their cases: go back to those, or set privacy.accept_key_change = true"
+                )
+            self._engine = Engine(last.rules, storage.store, last.progress)
+            if last.rules.digest != rules.digest:
+                self._engine.adopt(rules.after(last.rules))
+        self.metrics = Metrics(self._engine.context.rules, settings.min_groups(), live=True)
+        self._commit()  # A ledger file is never written before there is a checkpoint to cut it back to.
+
+    @property
+    def is_sweeping(self) -> bool:
+        """A change of rules is being applied, so the next step should follow at once."""
+        return self._engine.is_sweeping
+
+    def step(self, requests: Sequence[Sequence[Arrival | Refusal]], now: datetime) -> None:
+        """Record the requests as of `now`, in order, and move the clock there. All is on disk when this returns."""
+        items = [item for request in requests for item in request]
+        if items:  # The time of day can be set back, and the ledger up to the clock is closed.
+            now = max(now, ticks.time_of(self._engine.context.tick + 1))
+            self._advance(ticks.reached(now) - 1)
+            for item in items:
+                item.recorded = now
+            keys, messages = encoded(items)
+            while (done := self._engine.receive(keys, messages)) < len(keys):
+                keys, messages = keys[done:], messages[done:]
+                self._commit()
+        self._advance(ticks.reached(now))
+        self._engine.sweep(_DEADLINES_AT_ONCE)
+        self._commit()
+        if any(isinstance(item, Arrival) and isinstance(item.record, Erasure) for item in items):
+            self._storage.store.purge()
+
+    def _advance(self, tick: int) -> None:
+        while not self._engine.advance(tick, _DEADLINES_AT_ONCE):
+            self._commit()
+
+    def _commit(self) -> None:
+        with self.metrics.commit_seconds.time():
+            batch = self._engine.drain()
+            self._storage.commit(batch, self._engine.context.rules, self._fingerprint)
+        self.metrics.add(batch.counts)
+        self.metrics.partitions[0] = PartitionView.of(self._engine)

@@ -1,0 +1,135 @@
+"""Takes records over HTTP. It answers 200 only once every record of the request is stored, the bad ones too."""
+
+import asyncio
+import hmac
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from prometheus_client import Counter
+
+from sidecar.errors import SidecarError
+from sidecar.intake.reader import Unavailable
+from sidecar.runtime.http import bodies
+from sidecar.runtime.http.bodies import Rejected
+from sidecar.runtime.http.connections import connection_limit
+from sidecar.runtime.http.routes import CONTROL_ROUTE, ControlRoute, MappedRoute, Route
+from sidecar.runtime.http.sink import NotStored, Sink
+from sidecar.settings import Settings
+
+RECORDS_ROUTE = "/v1/records"
+_STATUSES = (200, 400, 401, 403, 408, 413, 415, 429, 503)
+_EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+_NOT_FOR_MAPPINGS = ("authorization", "cookie", "content-encoding", "content-length")
+_BYTES_PER_REQUEST = 16 << 10
+_BYTES_PER_RECORD = 256
+
+
+class Intake:
+    def __init__(self, settings: Settings, sink: Sink) -> None:
+        self._http, self._sink = settings.http, sink
+        self._token = self._read_token()
+        self._pending_bytes = 0
+        # While the sink is down, requests that wait for it must leave connections for the probes.
+        self._places = asyncio.Semaphore(connection_limit(self._http) * 3 // 4)
+        self._routes = [Route(settings, RECORDS_ROUTE)]
+        if sink.takes_control:
+            self._routes.append(ControlRoute(settings, CONTROL_ROUTE))
+        for path, inputs in settings.input_routes().items():
+            if path in (RECORDS_ROUTE, CONTROL_ROUTE):
+                raise SidecarError(f"inputs.{inputs[0]}: the route {path} is the sidecar's own: choose another")
+            self._routes.append(MappedRoute(settings, path, inputs))
+        meaning = "Requests that brought records, by the status of the answer."
+        self.requests = Counter("provenance_http_requests", meaning, ["code"], registry=None)
+        for status in _STATUSES:
+            self.requests.labels(status)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post(route.path, partial(self._answer, route, asyncio.Lock())) for route in self._routes]
+
+    def _read_token(self) -> bytes | None:
+        http, token = self._http, self._http.read_token()
+        if token is not None and not (token and token.isascii() and token.isprintable() and token == token.strip()):
+            raise SidecarError("http.token must be one line of printable ASCII, and not empty")
+        if token is None and not (http.on_loopback or http.allow_anonymous):
+            raise SidecarError(
+                f"http.listen is {http.listen}, which other machines can reach: "
+                "set http.token (or SIDECAR_HTTP__TOKEN), or http.allow_anonymous = true"
+            )
+        return token.encode() if token else None
+
+    async def _answer(self, route: Route, turn: asyncio.Lock, request: web.Request) -> web.Response:
+        try:
+            self._admit(route, request)
+            response = web.Response(body=await self._take(route, turn, request), content_type="application/json")
+        except (Rejected, NotStored, Unavailable) as error:
+            status = error.status if isinstance(error, Rejected) else 503
+            response = web.json_response({"error": str(error)}, status=status, headers=_EXTRA_HEADERS.get(status))
+        self.requests.labels(response.status).inc()
+        return response
+
+    def _admit(self, route: Route, request: web.Request) -> None:
+        if self._token:
+            scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+            matches = hmac.compare_digest(given.strip().encode(errors="replace"), self._token)
+            if scheme.lower() != "bearer" or not matches:
+                raise Rejected(401, "send the sidecar's http.token, as the header Authorization: Bearer TOKEN")
+        elif "Origin" in request.headers:  # Any page that a browser has open can post to loopback.
+            raise Rejected(403, "a request from a web page needs a token: set http.token")
+        elif isinstance(route, ControlRoute) and not self._http.on_loopback:
+            raise Rejected(403, "erasing and redriving need a token when http.listen is not loopback: set http.token")
+
+    async def _take(self, route: Route, turn: asyncio.Lock, request: web.Request) -> bytes:
+        zipped = bodies.is_gzip(request.headers.get("Content-Encoding", ""))
+        if (request.content_length or 0) > route.max_bytes:
+            raise bodies.too_large(route.max_bytes)
+        headers = [(name, value) for name, value in request.headers.items() if name.lower() not in _NOT_FOR_MAPPINGS]
+        with self._room() as hold:
+            body = await self._receive(request, route.max_bytes, hold)
+            if self._places.locked():
+                raise Rejected(429, "too many requests are waiting to be stored (http.max_connections): try again")
+            async with self._places:
+                async with turn:
+                    if zipped:
+                        body = await asyncio.to_thread(bodies.gunzip, body, route.max_bytes)
+                        hold(len(body))
+                    items = await asyncio.to_thread(route.read, body, headers)
+                    hold(len(items) * _BYTES_PER_RECORD)
+                if items:
+                    await self._sink.store(items)
+                return await asyncio.to_thread(route.answer, items)
+
+    async def _receive(self, request: web.Request, limit: int, hold: Callable[[int], None]) -> bytes:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(self._http.timeout_s):
+                async for chunk in request.content.iter_any():
+                    if len(body) + len(chunk) > limit:
+                        raise bodies.too_large(limit)
+                    hold(len(chunk))
+                    body += chunk
+        except TimeoutError:
+            raise Rejected(408, f"the body took over {self._http.timeout_s:g} s (http.timeout_s)") from None
+        except (OSError, HttpProcessingError, web.RequestPayloadError):
+            raise Rejected(400, "the body was cut short") from None
+        return bytes(body)
+
+    @contextmanager
+    def _room(self) -> Iterator[Callable[[int], None]]:
+        """Count a request's memory until it is answered. One that is alone always has room."""
+        mine = 0
+
+        def hold(size: int) -> None:
+            nonlocal mine
+            if self._pending_bytes > mine and self._pending_bytes + size > self._http.max_pending_bytes:
+                raise Rejected(429, "too many records are waiting to be stored (http.max_pending_bytes): try again")
+            mine += size
+            self._pending_bytes += size
+
+        try:
+            hold(_BYTES_PER_REQUEST)
+            yield hold
+        finally:
+            self._pending_bytes -= mine

@@ -1,0 +1,231 @@
+"""The intake of one partition: reads its share of the input topics, roughly in time order, and routes the records."""
+
+import logging
+import time
+from collections import defaultdict
+from datetime import datetime
+from operator import itemgetter
+from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from sidecar.intake.reader import Reader, Unavailable
+from sidecar.join.routing import EncodedMessage, encode_message, key_of, partition_of
+from sidecar.kafka.input_problems import InputProblem
+from sidecar.kafka.reading import Place
+from sidecar.rules import admission, ticks
+from sidecar.rules.feeds import LONG_AGO
+from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.records import NATIVE_TOPICS, Erasure, Origin, Policy, Resolution
+from sidecar.runtime.live import losses
+from sidecar.runtime.live.checkpoint import InputPosition
+from sidecar.runtime.live.end_offsets import EndOffsets, input_topics
+from sidecar.runtime.live.fetcher import Fetcher
+from sidecar.runtime.live.input_partition import InputPartition
+from sidecar.settings import Settings
+
+_log = logging.getLogger(__name__)
+_FORWARD, _FORWARD_BYTES = 800, 1 << 20
+"""At most, from one input partition in one batch. The bytes are those that the records decode to."""
+_CLOCK_HELD_S = 3.0
+"""A clock that has not moved for this long is not catching up, so the inputs stop waiting for it."""
+_REGISTRY_RETRY_S = 2.0
+_SPECIAL = frozenset([Policy, Erasure, Resolution])
+_Routed = dict[int, list[tuple[datetime, EncodedMessage]]]
+
+
+class Blocked(NamedTuple):
+    topic: str
+    partition: int
+    """Negative for the whole topic."""
+    problem: InputProblem
+
+    def describe(self) -> str:
+        return self.problem.describe(self.topic, self.partition)
+
+
+class Inputs:
+    def __init__(self, settings: Settings, partition: int, positions: list[InputPosition], read: int) -> None:
+        self._settings, self._kafka, self._partition = settings, settings.kafka, partition
+        self._sources: dict[str, str | int] = {self._kafka.topic(name): at for at, name in enumerate(NATIVE_TOPICS)}
+        self._readers = dict.fromkeys(self._sources, Reader(settings))
+        self._readers |= {topic: Reader(settings, names) for topic, names in settings.input_topics().items()}
+        self._mapped = set(settings.input_topics())
+        self._positions = {(position.topic, position.partition): position for position in positions}
+        self._survey: EndOffsets | None = None
+        self._clock, self._clock_moved_s = ticks.BEGINNING, time.monotonic()
+        self._registry_failed_s = 0.0
+        self.active: dict[Place, InputPartition] = {}
+        self.fetcher = Fetcher(self._kafka, self.active)
+        self.unreadable: list[Blocked] = []
+        """Whole topics, which hold the clock in every partition."""
+        self.blocked: list[Blocked] = []
+        """Those, and the partitions of its own that hold the clock."""
+        self.read = read
+        """Every record of these inputs up to this tick has been forwarded."""
+
+    @property
+    def positions(self) -> list[InputPosition]:
+        """Those of removed inputs too, which go on from there if they are added again."""
+        return list(self._positions.values())
+
+    def follow(self, survey: EndOffsets) -> None:
+        if survey is self._survey:
+            return
+        self._survey, topics = survey, input_topics(self._kafka, survey.version)
+        self.unreadable = [
+            Blocked(topic, -1, InputProblem.ABSENT if topic in self._readers else InputProblem.UNMAPPED)
+            for topic in topics
+            if topic not in survey.topic_ids or topic not in self._readers
+        ]
+        readable = set(topics) - {one.topic for one in self.unreadable}
+        for place in [place for place in self.active if place[0] not in readable]:
+            self.fetcher.release(self.active.pop(place))
+        for place in [*survey.ends, *self._positions]:  # A topic that is made again may have fewer partitions.
+            if place[0] in readable and place not in self.active and self._owner(*place) == self._partition:
+                self._activate(place, survey)
+        for place, one in self.active.items():
+            self._compare(place, one, survey)
+        self._note_blocked()
+
+    def _owner(self, topic: str, partition: int) -> int:
+        """Native topics keyed alike meet in one intake, so that a decision's records travel together."""
+        spread = 0 if topic in self._sources else xxh3_64_intdigest(topic.encode())
+        return (spread + partition) % self._kafka.partitions
+
+    def _activate(self, place: Place, survey: EndOffsets) -> None:
+        """A partition that was added while the ledger ran starts at 0, so that it cannot expire unnoticed."""
+        topic, partition = place
+        first = survey.version.first_seen.get(topic)
+        start = 0 if first and partition >= first.partitions else None
+        topic_id = first.topic_id if first and start is None else None
+        position = self._positions.setdefault(place, InputPosition(topic, partition, start, topic_id=topic_id))
+        position.read = max(position.read, self.read)
+        self.active[place] = InputPartition(position)
+
+    def _compare(self, place: Place, one: InputPartition, survey: EndOffsets) -> None:
+        position, topic_id = one.position, survey.topic_ids[place[0]]
+        position.topic_id = position.topic_id or topic_id
+        if topic_id not in (None, position.topic_id) and one.loss_reason is None:
+            one.discard()
+            one.fault = InputProblem.REPLACED
+        if one.is_lost and not one.messages and (reason := survey.version.accepted_loss(position)) is not None:
+            one.resume_after_loss(reason)
+            self.fetcher.reconnect()
+        if place[0] in survey.compacted and not one.is_lost:
+            one.fault = InputProblem.COMPACTED
+        elif one.fault is InputProblem.COMPACTED:
+            one.fault = None
+        if not one.is_lost:
+            one.surveyed(survey.tick, survey.ends.get(place))
+
+    def _note_blocked(self) -> None:
+        own = [Blocked(*place, problem) for place, one in self.active.items() if (problem := one.problem)]
+        for new in [one for one in own + (self.unreadable if self._partition == 0 else []) if one not in self.blocked]:
+            extra = {"topic": new.topic, "problem": new.problem}
+            _log.warning("the clock is held by %s", new.describe(), extra=extra)
+        self.blocked = self.unreadable + own
+
+    def forward(self, clock: int) -> dict[int, list[EncodedMessage]]:
+        """Take the next records, by the partition that each is for, and move `read`."""
+        if (survey := self._survey) is None:
+            return {}
+        routed: _Routed = defaultdict(list)
+        now_ms = time.time_ns() // 1_000_000
+        for place, one in list(self.active.items()):
+            if one.loss_reason is not None and (one.located or place not in survey.ends):
+                self._declare_loss(place, one, one.loss_reason, survey, routed)
+            one.update_watermark(survey.tick)
+        free = self._free(clock)
+        horizons = [one.horizon_ms(now_ms) for one in free]
+        horizons += [max(one.times_ms[:_FORWARD]) for one in free if len(one.times_ms) > _FORWARD and not one.fault]
+        horizon = min(horizons, default=now_ms)
+        for one in free:
+            one.forwarded(self._route(one, horizon, now_ms, routed), now_ms)
+            one.update_watermark(survey.tick)
+        if not self.unreadable:
+            self.read = max(self.read, min([one.position.read for one in self.active.values()], default=survey.tick))
+        return {to: [letter for _, letter in sorted(timed, key=itemgetter(0))] for to, timed in routed.items()}
+
+    def _free(self, clock: int) -> list[InputPartition]:
+        """The partitions whose records may be forwarded now."""
+        now_s = time.monotonic()
+        if clock != self._clock:
+            self._clock, self._clock_moved_s = clock, now_s
+        is_held, free = now_s - self._clock_moved_s > _CLOCK_HELD_S, []
+        for one in self.active.values():
+            if one.fault is InputProblem.NO_SCHEMA and now_s - self._registry_failed_s < _REGISTRY_RETRY_S:
+                continue
+            if one.fault is not InputProblem.COMPACTED and (not one.is_too_far_ahead(clock) or is_held):
+                free.append(one)
+        return free
+
+    def _declare_loss(
+        self, place: Place, one: InputPartition, reason: str, survey: EndOffsets, routed: _Routed
+    ) -> None:
+        """The outages commit together with the position that skips the loss."""
+        position, stamp_ms = one.position, one.broker_stamp_ms()
+        since_us = max(position.read // 2 + 1, ticks.micros(LONG_AGO))
+        until_us = 1000 * (stamp_ms + 1) if stamp_ms and 1000 * stamp_ms > since_us else time.time_ns() // 1000
+        span = ticks.from_micros(since_us), ticks.from_micros(until_us)
+        origin = Origin(*place, position.offset or 0)
+        for outage in losses.outages(self._settings, survey.version.rules, origin, *span, reason):
+            key = key_of(outage)
+            routed[partition_of(key, self._kafka.partitions)].append((outage.recorded, (key, encode_message(outage))))
+        _log.warning("an accepted loss is skipped", extra={"topic": place[0], "partition": place[1]})
+        one.loss_reason, position.topic_id = None, survey.topic_ids[place[0]]
+        if place not in survey.ends:
+            self.fetcher.release(self.active.pop(place))
+            del self._positions[place]
+
+    def _route(self, one: InputPartition, horizon_ms: int, now_ms: int, routed: _Routed) -> int:
+        topic, partition = one.position.topic, one.position.partition
+        read, source, mapped = self._readers[topic].read, self._sources.get(topic, topic), topic in self._mapped
+        earliest_us, partitions = one.position.read // 2 + 1, self._kafka.partitions
+        count, size, last_ms, recorded = 0, 0, None, ticks.EPOCH
+        for message, time_ms in zip(one.messages[:_FORWARD], one.times_ms, strict=False):
+            if time_ms != last_ms:
+                if horizon_ms < time_ms <= now_ms:
+                    break
+                last_ms, recorded = time_ms, ticks.from_micros(max(min(time_ms, now_ms) * 1000, earliest_us))
+            origin = Origin(source, partition, message.offset())
+            try:
+                if mapped:
+                    items = read(message.value(), origin, recorded, message.key(), message.headers())
+                else:
+                    items = read(message.value(), origin, recorded)
+            except Unavailable as error:
+                if one.fault is None:
+                    _log.warning("an input waits", extra={"topic": topic, "cause": str(error)})
+                    one.fault = InputProblem.NO_SCHEMA
+                self._registry_failed_s = time.monotonic()
+                return count
+            count += 1
+            for item in items:
+                if type(item) is Refusal or type(item.record) in _SPECIAL:
+                    size += self._route_special(item, topic, routed)
+                else:
+                    key, encoded = key_of(item), encode_message(item)
+                    routed[partition_of(key, partitions)].append((item.recorded, (key, encoded)))
+                    size += len(encoded)
+            if size > _FORWARD_BYTES:
+                break
+        if count and one.fault is InputProblem.NO_SCHEMA:
+            one.fault = None
+        return count
+
+    def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> int:
+        """Return the bytes routed."""
+        kafka, control = self._kafka, self._kafka.topic("control")
+        everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)
+        if isinstance(item, Arrival) and not everywhere and topic != control:
+            item = admission.refusal(item, "invalid", f"A record of this type is taken only from topic {control}.")
+        key, encoded = key_of(item), encode_message(item)
+        owner = partition_of(key, kafka.partitions) if key else self._partition
+        receivers = range(kafka.partitions) if everywhere else [owner]
+        for partition in receivers:
+            routed[partition].append((item.recorded, (key, encoded)))
+        return len(encoded) * len(receivers)
+
+    def close(self) -> None:
+        self.fetcher.close()

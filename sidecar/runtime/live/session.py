@@ -1,0 +1,223 @@
+"""A partition from the moment that it is fenced and restored until anything fails: batch after batch."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import msgspec
+from confluent_kafka.admin import AdminClient
+
+from sidecar.errors import SidecarError
+from sidecar.join.engine import Engine
+from sidecar.join.routing import EncodedMessage
+from sidecar.join.store import FORMAT
+from sidecar.join.stores.redis import Client, Position, RedisStore
+from sidecar.kafka.reading import TopicReader, watermarks
+from sidecar.ledger.clock_reports import ClockReport, InputReport
+from sidecar.ledger.codec import LedgerCodec
+from sidecar.rules import ticks
+from sidecar.runtime.live import checkpoint
+from sidecar.runtime.live.chunks import Watermarks, encode_chunks
+from sidecar.runtime.live.compute_lock import compute_lock
+from sidecar.runtime.live.end_offsets import EndOffsetPoller
+from sidecar.runtime.live.inbox import Inbox
+from sidecar.runtime.live.inputs import Blocked, Inputs
+from sidecar.runtime.live.meta import Meta
+from sidecar.runtime.live.restore import restore
+from sidecar.runtime.live.transactions import Transactions
+from sidecar.runtime.metrics import Metrics, PartitionView
+from sidecar.settings import Settings
+
+_log = logging.getLogger(__name__)
+_BATCH_S = 0.1
+"""How long records gather when there is no backlog."""
+_IDLE_S = 0.25
+"""How often to commit when only time has moved."""
+_REPORT_S = 1.0
+_MIRROR_S = 5.0
+_DEADLINES_AT_ONCE = 800
+_SWEPT_AT_ONCE = 1800
+"""Over all partitions, since a record may wait for a batch of each."""
+_CACHE_BYTES = 12 << 20
+"""Over all partitions."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What the partitions of a worker have in common."""
+
+    settings: Settings
+    admin: AdminClient
+    redis: Client
+    meta: Meta
+    poller: EndOffsetPoller
+    metrics: Metrics
+    codec: LedgerCodec
+
+
+class Session(ExitStack):
+    def __init__(self, shared: Shared, partition: int, inbox: Inbox) -> None:
+        super().__init__()
+        self._shared, self._partition, self._inbox = shared, partition, inbox
+        self._kafka = shared.settings.kafka
+        self._reported = self._mirrored = 0.0
+        self.committed_s = 0.0
+        """When a batch was last committed and saved, by the monotonic clock."""
+        self._backlog = False
+        self._complete = ticks.BEGINNING
+        """Every deadline up to this tick has fired."""
+        self.log_offset = 0
+        """As committed."""
+
+    def open(self, alive: Callable[[], object]) -> None:
+        shared, kafka, partition = self._shared, self._kafka, self._partition
+        encode = shared.codec.encode if shared.codec.avro else None
+        self._transactions = self.enter_context(closing(Transactions(kafka, partition, encode)))
+        self._transactions.fence()
+        shared.meta.verify_topics()
+        self._store = RedisStore(shared.redis, kafka.prefix, shared.meta.versions[0].ledger_id, partition)
+        with TopicReader(kafka, shared.admin) as reader:
+            lacked = restore(self._store, reader, kafka.topic("changelog"), partition, alive)
+        self._at = at = checkpoint.decode_checkpoint(self._store.get([checkpoint.KEY])[0], kafka.partitions)
+        log = (kafka.topic("log"), partition)
+        if (first := watermarks(shared.admin, [log], high=False)[log]) > at.log_offset:
+            raise SidecarError(f"topic {log[0]} partition {partition} starts at {first}, past what has been joined")
+        while len(shared.meta.versions) < at.version:  # The former owner knew of newer rules. A survey brings them.
+            alive()
+            time.sleep(_BATCH_S)
+        versions = shared.meta.versions[:]
+        self._engine = Engine(
+            versions[at.version - 1].rules,
+            self._store,
+            at.progress,
+            partition=partition,
+            partitions=kafka.partitions,
+            topic_prefix=kafka.prefix,
+            cache_bytes=_CACHE_BYTES // kafka.partitions,
+        )
+        if 0 < at.version < len(versions):  # At once, so that nothing is derived under the rules of an earlier release.
+            self._engine.adopt(versions[-1].rules)
+        at.version, at.format = len(versions), FORMAT
+        self._inputs = self.enter_context(closing(Inputs(shared.settings, partition, at.inputs, at.marks.read)))
+        self.log_offset = at.log_offset
+        self._inbox.rewind(at)
+        self.callback(setattr, self._inbox, "open", False)
+        self.callback(shared.metrics.partitions.pop, partition, None)
+        shared.metrics.add({("restores",): 1} if lacked else {})
+        _log.info("partition is running", extra={"partition": partition, "changes_restored": lacked})
+
+    @property
+    def blocked_inputs(self) -> list[Blocked]:
+        return self._inputs.blocked
+
+    def step(self) -> None:
+        engine, at, inputs = self._engine, self._at, self._inputs
+        if survey := self._shared.poller.latest:
+            if survey.version.number > at.version:
+                engine.adopt(survey.version.rules)
+                at.version = survey.version.number
+            if survey.version.number == at.version:
+                inputs.follow(survey)
+        inputs.fetcher.fetch(0 if self._backlog else _BATCH_S)
+        with compute_lock() as turn:
+            self._work(turn)
+
+    def _work(self, turn: ExitStack) -> None:
+        engine, at, inputs = self._engine, self._at, self._inputs
+        must_wait = self._inbox.is_full or self._shared.poller.clock_offset_s is not None
+        routed = {} if must_wait else inputs.forward(engine.context.tick)
+        busy = self._inbox.apply(engine, at)
+        self._inbox.rewind_if_starved(at)
+        arrived = engine.advance(min(sender.marks.answered for sender in at.senders), _DEADLINES_AT_ONCE)
+        if sweeping := arrived and engine.is_sweeping:
+            engine.sweep(max(50, _SWEPT_AT_ONCE // self._kafka.partitions))
+        self._complete = max(self._complete, engine.context.tick - (0 if arrived else 2))
+        marks = Watermarks(
+            read=inputs.read,
+            told=min(sender.marks.read for sender in at.senders),
+            answered=min(sender.marks.told for sender in at.senders),
+        )
+        if engine.has_backlog:  # Its decisions and cases have not yet passed on all that it has received.
+            marks = Watermarks(inputs.read, at.marks.told, at.marks.answered)
+        forwarded = sum(map(len, routed.values()))
+        behind = any(one.has_backlog for one in inputs.active.values())
+        self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or self._inbox.has_backlog
+        moved = marks != at.marks or engine.context.tick != at.progress.tick
+        wait_s = 0 if behind and moved else _IDLE_S if moved else 2 * _REPORT_S
+        if forwarded or busy or sweeping or engine.state.unsaved or time.monotonic() - self.committed_s > wait_s:
+            self._commit(routed, marks, turn)
+
+    def _commit(self, routed: dict[int, list[EncodedMessage]], marks: Watermarks, turn: ExitStack) -> None:
+        at, metrics, started = self._at, self._shared.metrics, time.monotonic()
+        batch = self._engine.drain()
+        chunks = []
+        for partition, sent in enumerate(at.sent):
+            letters = [*routed.get(partition, ()), *batch.letters.get(partition, ())]
+            if letters or marks != at.marks:
+                values = encode_chunks(self._partition, sent, at.version, at.marks, marks, letters)
+                chunks += [(partition, value) for value in values]
+                at.sent[partition] += len(values)
+        at.marks, at.progress, at.inputs = marks, batch.progress, self._inputs.positions
+        position = msgspec.msgpack.encode(at)
+        report = self._report() if started - self._reported > _REPORT_S else None
+
+        self._transactions.write(batch.outputs, chunks, batch.changes.values, report)  # 1. A crash here undoes it all.
+        turn.close()
+        offset = self._transactions.commit(position)  # 2. From here the batch has happened.
+        metrics.add(batch.counts)
+        self.log_offset = at.log_offset
+        if any(partition == self._partition for partition, _ in chunks):
+            self._inbox.expect()
+        batch.changes.values[checkpoint.KEY] = position
+        # 3. A crash before this is mended from the changelog.
+        self._store.save(batch.changes, Position(offset, time.time_ns() // 1_000_000))
+
+        self.committed_s = time.monotonic()
+        metrics.commit_seconds.observe(self.committed_s - started)
+        metrics.partitions[self._partition] = self._view()
+        if started - self._mirrored > _MIRROR_S:
+            self._mirrored = started
+            self._inputs.fetcher.mirror_offsets()
+
+    def _view(self) -> PartitionView:
+        view = PartitionView.of(self._engine)
+        for (topic, _), one in self._inputs.active.items():
+            view.input_lag[topic] = view.input_lag.get(topic, 0) + one.lag
+        view.log_lag = self._log_lag()
+        return view
+
+    def _log_lag(self) -> int:
+        survey = self._shared.poller.latest
+        end = survey and survey.ends.get((self._kafka.topic("log"), self._partition))
+        return max(0, (end or 0) - max(self._inbox.last_offset, self._at.log_offset) - 1)
+
+    def _report(self) -> bytes:
+        self._reported, context = time.monotonic(), self._engine.context
+        inputs, read = [], _time(self._inputs.read)
+        for place, one in self._inputs.active.items():
+            at = one.position
+            inputs.append(InputReport(*place, _time(at.read), one.lag, one.problem, at.topic_id, at.offset))
+        inputs += [InputReport(one.topic, -1, read, 0, one.problem) for one in self._inputs.unreadable]
+        report = ClockReport(
+            partition=self._partition,
+            partitions=self._kafka.partitions,
+            clock=_time(self._complete),
+            written_time=datetime.now(UTC),
+            rules=context.rules.digest,
+            inputs=inputs,
+            log_lag=self._log_lag(),
+            open_decisions=int(sum(count for key, count in context.levels.items() if key[0] == "open_decisions")),
+            unrevised_decisions=self._at.progress.unrevised,
+            clock_offset_s=self._shared.poller.clock_offset_s,
+            chunks_sent=self._at.sent,
+            chunks_applied=[sender.number for sender in self._at.senders],
+        )
+        return msgspec.json.encode(report)
+
+
+def _time(tick: int) -> datetime | None:
+    """The last microsecond that is wholly behind `tick`."""
+    return ticks.time_of(tick - 1) if tick > ticks.BEGINNING + 1 else None

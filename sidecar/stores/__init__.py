@@ -1,1 +1,0 @@
-"""Where state and the ledger are kept."""

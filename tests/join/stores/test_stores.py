@@ -1,0 +1,98 @@
+"""One contract for every store, and what only Redis must notice."""
+
+import random
+
+import pytest
+import redis
+
+from sidecar.join.store import Changes
+from sidecar.join.stores.redis import Position, RedisStore, StaleCopy
+from sidecar.join.stores.sqlite import SqliteStore
+from tests.join.cluster import MemoryStore
+from tests.services.redis import Valkey
+
+
+@pytest.fixture(scope="module")
+def valkey_server(tmp_path_factory):
+    with Valkey(tmp_path_factory.mktemp("valkey")) as server:
+        yield server
+
+
+@pytest.fixture(params=["redis", "valkey"])
+def client(request):
+    return redis.Redis.from_url(request.getfixturevalue(f"{request.param}_server").url)
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis", "valkey"])
+def store(request, tmp_path, prefix):
+    if request.param in ("memory", "sqlite"):
+        return MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / "s.sqlite", durable=True)
+    server = request.getfixturevalue(f"{request.param}_server")
+    store = RedisStore(redis.Redis.from_url(server.url), prefix, "ledger", 0)
+    save = store.save
+    store.save = lambda changes: save(changes, Position(1, 0))
+    return store
+
+
+def test_values_come_back_in_the_order_asked_for_and_can_be_deleted(store):
+    values = {b"d\0%d" % n: b"\xff%d" % n for n in range(9001)}
+    store.save(Changes(values))
+    store.save(Changes({b"d\0" + b"7": None, b"d\0" + b"8": b"new"}))
+    wanted = [*reversed(values), b"absent"]
+    assert store.get(wanted) == [(values | {b"d\0" + b"7": None, b"d\0" + b"8": b"new"}).get(key) for key in wanted]
+
+
+def test_a_scan_is_in_byte_order_and_leaves_out_both_ends(store):
+    store.save(Changes(index=[b"t\xfe", b"t\x00", b"t", b"t\x80", b"u", b"t\x01\x00", b"s"]))
+    store.save(Changes(unindex=[b"t\x80", b"t\x00"], index=[b"t\x00"]))
+    assert store.scan(b"t", b"u", 10) == [b"t\x00", b"t\x01\x00", b"t\xfe"]
+    assert store.scan(b"t\x00", b"u", 1) == [b"t\x01\x00"]
+
+
+@pytest.mark.parametrize("count", [499, 500, 501, 1000, 2001])
+def test_a_save_of_any_size_keeps_every_byte_of_every_value_and_entry(store, count):
+    rng = random.Random(count)
+    values = {b"d%d" % n: rng.randbytes(rng.choice([1, 127, 128, 255, 256, 700])) for n in range(count)}
+    values[b"large"] = rng.randbytes(70_000)
+    entries = [b"t" + rng.randbytes(8 + n % 5) for n in range(2 * count)]
+    store.save(Changes(values, index=entries))
+    gone = dict.fromkeys(list(values)[1:count])
+    store.save(Changes(gone, unindex=entries[:count]))
+    assert store.get(list(values)) == list((values | gone).values())
+    assert store.scan(b"t", b"u", 10_000) == sorted(entries[count:])
+
+
+@pytest.mark.parametrize("harm", ["emptied", "another writer"])
+def test_a_copy_that_changed_behind_its_owner_is_neither_read_nor_written(client, prefix, harm):
+    mine, other = (RedisStore(client, prefix, "ledger", 0) for _ in range(2))
+    mine.save(Changes({b"k": b"1"}), Position(5, 0))
+    assert other.open() == Position(5, 0)
+    other.clear() if harm == "emptied" else other.save(Changes({b"k": b"2"}), Position(9, 0))
+    for use in (
+        lambda: mine.get([b"k"]),
+        lambda: mine.scan(b"t", b"u", 1),
+        lambda: mine.save(Changes(), Position(6, 0)),
+    ):
+        with pytest.raises(StaleCopy):
+            use()
+
+
+def test_a_save_that_fails_half_way_leaves_no_position(client, prefix):
+    client.execute_command("ACL", "SETUSER", prefix, "on", "nopass", "~*", "+@all", "-zadd")
+    port = client.get_connection_kwargs()["port"]
+    store = RedisStore(redis.Redis("127.0.0.1", port, username=prefix, password="any"), prefix, "ledger", 0)
+    store.save(Changes({b"k": b"1"}), Position(5, 0))
+    with pytest.raises(redis.ResponseError):
+        store.save(Changes({b"k": b"2"}, index=[b"t1"]), Position(6, 0))
+    assert store.open() is None
+
+
+def test_a_copy_whose_index_was_evicted_is_not_taken_for_one_with_nothing_due(client, prefix):
+    store = RedisStore(client, prefix, "ledger", 0)
+    store.save(Changes({b"k": b"1"}, index=[b"t1"]), Position(5, 0))
+    client.delete(f"{prefix}:{{ledger:0}}:queues")
+    with pytest.raises(StaleCopy):
+        store.scan(b"t", b"u", 1)
+    with pytest.raises(StaleCopy):
+        store.save(Changes(), Position(6, 0))
+    assert store.open() is None
