@@ -12,7 +12,7 @@ import psutil
 import redis
 
 from benchmarks import workload
-from sidecar.kafka.reading import watermarks
+from sidecar.kafka.reading import fetch_offsets
 from tests.live import Deployment
 from tests.services import Kafka, Redis
 
@@ -85,6 +85,6 @@ def until_quiet(live: Deployment, pids: tuple[int, int], quiet_s: float) -> tupl
         places = [
             (name, partition) for name in topics_of(live) if name in found for partition in found[name].partitions
         ]
-        if (ends := watermarks(live.admin, places)) != last:
+        if (ends := fetch_offsets(live.admin, places)) != last:
             last, seen = ends, (cpu_s(pids[0]), cpu_s(pids[1]), time.monotonic())
     return seen

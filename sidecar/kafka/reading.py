@@ -18,8 +18,7 @@ _STALL_S = 90
 """Longer than an abandoned transaction of a worker can hold a partition back."""
 LIBRDKAFKA = logging.getLogger("librdkafka")
 LIBRDKAFKA.addHandler(logging.NullHandler())
-Place = tuple[str, int]
-"""A topic and a partition."""
+TopicAndPartition = tuple[str, int]
 
 
 class Stalled(SidecarError):
@@ -51,29 +50,31 @@ def new_consumer(kafka: KafkaSettings, group: str, fetch_bytes: int = 64 << 10, 
     return Consumer({**client_config(kafka), **fixed, **{k.replace("_", "."): v for k, v in config.items()}})
 
 
-def watermarks(admin: AdminClient, places: list[Place], *, high: bool = True) -> dict[Place, int]:
-    """The high or low watermarks. A new topic, or a broker that has just started, is given time to find a leader."""
+def fetch_offsets(
+    admin: AdminClient, tps: list[TopicAndPartition], *, high: bool = True
+) -> dict[TopicAndPartition, int]:
+    """The end offsets, or with `high=False` the first. A new topic or broker is given time to find a leader."""
     deadline = time.monotonic() + 2 * _TIMEOUT_S
     while True:
         try:
-            return {place: future.result().offset for place, future in _list_offsets(admin, places, high).items()}
+            return {tp: future.result().offset for tp, future in _list_offsets(admin, tps, high).items()}
         except KafkaException:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.2)
-            admin.list_topics(places[0][0], timeout=_TIMEOUT_S)  # The client would go on with what it has cached.
+            admin.list_topics(tps[0][0], timeout=_TIMEOUT_S)  # The client would go on with what it has cached.
 
 
-def high_watermarks(admin: AdminClient, places: list[Place]) -> dict[Place, int | None]:
+def fetch_end_offsets(admin: AdminClient, tps: list[TopicAndPartition]) -> dict[TopicAndPartition, int | None]:
     """None for a partition whose leader does not answer."""
-    found = _list_offsets(admin, places, True)
-    return {place: None if future.exception() else future.result().offset for place, future in found.items()}
+    found = _list_offsets(admin, tps, True)
+    return {tp: None if future.exception() else future.result().offset for tp, future in found.items()}
 
 
-def _list_offsets(admin: AdminClient, places: list[Place], high: bool) -> dict[Place, Any]:
+def _list_offsets(admin: AdminClient, tps: list[TopicAndPartition], high: bool) -> dict[TopicAndPartition, Any]:
     # Under read_committed the answer would be the last stable offset, which an open transaction holds back.
     spec = OffsetSpec.latest() if high else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
-    request = {TopicPartition(*place): spec for place in places}
+    request = {TopicPartition(*tp): spec for tp in tps}
     found = admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=_TIMEOUT_S)
     return {(tp.topic, tp.partition): answered(future) for tp, future in found.items()}
 
@@ -110,9 +111,9 @@ class TopicReader:
                         f"topic {topic} does not exist: check kafka.prefix, and that the sidecar has run"
                     )
                 partitions = list(found.partitions)
-            places = [(topic, partition) for partition in partitions]
-            self.ends = {place[1]: end for place, end in watermarks(self.admin, places).items()}
-            firsts = {place[1]: first for place, first in watermarks(self.admin, places, high=False).items()}
+            tps = [(topic, partition) for partition in partitions]
+            self.ends = {tp[1]: end for tp, end in fetch_offsets(self.admin, tps).items()}
+            firsts = {tp[1]: first for tp, first in fetch_offsets(self.admin, tps, high=False).items()}
         except KafkaException as failure:
             raise Stalled(f"cannot read topic {topic}: {failure.args[0].str()}") from None
         if last is not None:

@@ -2,17 +2,17 @@
 
 import logging
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from sidecar.errors import SidecarError
 from sidecar.kafka import topic_settings, topics
 from sidecar.kafka.findings import Finding, Level
 from sidecar.kafka.requirements import is_compacted
+from sidecar.kafka.topic_ids import NOT_THERE, describe_topics
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)
-_NOT_THERE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
 def prepare_topics(admin: AdminClient, settings: Settings) -> None:
@@ -76,15 +76,10 @@ def _compaction(admin: AdminClient, names: list[str]) -> dict[str, bool | KafkaE
     answers: dict[str, bool | KafkaError] = {}
     for name, config in topic_settings.describe(admin, names).items():
         if isinstance(config, KafkaError):
-            if config.code() not in _NOT_THERE or _is_visible(admin, name):
+            if config.code() not in NOT_THERE or name in describe_topics(admin, [name]):
                 answers[name] = config
         elif (policy := topic_settings.value_of(config, "cleanup.policy")) is None:
             answers[name] = KafkaError(KafkaError.INVALID_CONFIG, "the cluster does not report cleanup.policy")
         else:
             answers[name] = is_compacted(policy)
     return answers
-
-
-def _is_visible(admin: AdminClient, name: str) -> bool:
-    error = admin.describe_topics(TopicCollection([name]), request_timeout=10)[name].exception()
-    return error is None or error.args[0].code() not in _NOT_THERE

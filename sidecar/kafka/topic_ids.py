@@ -10,7 +10,7 @@ from sidecar.errors import SidecarError
 from sidecar.rules.ledger import STREAMS
 from sidecar.settings.kafka import KafkaSettings
 
-_NOT_THERE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+NOT_THERE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 _NO_ID = "A" * 22
 """What a broker that has no topic ids gives: zero, in base64."""
 
@@ -27,7 +27,7 @@ def describe_topics(admin: AdminClient, topics: Iterable[str]) -> dict[str, Desc
         try:
             description = future.result()
         except KafkaException as error:
-            if error.args[0].code() not in _NOT_THERE:
+            if error.args[0].code() not in NOT_THERE:
                 raise
         else:
             topic_id = str(description.topic_id)

@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-def
 from sidecar.errors import SidecarError
 from sidecar.kafka import requirements as needs
 from sidecar.kafka.connection import client_config
-from sidecar.kafka.reading import watermarks
+from sidecar.kafka.reading import fetch_offsets
 from sidecar.kafka.requirements import DAY_MS, Requirement
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.settings.kafka import KafkaSettings
@@ -197,4 +197,4 @@ def await_leaders(admin: AdminClient, topics: list[Topic]) -> None:
         if all(topic.name in known and known[topic.name].partitions for topic in topics):
             break
         time.sleep(0.1)
-    watermarks(admin, [(topic.name, 0) for topic in topics])
+    fetch_offsets(admin, [(topic.name, 0) for topic in topics])

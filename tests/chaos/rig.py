@@ -12,7 +12,7 @@ from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from sidecar.kafka.connection import client_config
-from sidecar.kafka.reading import LIBRDKAFKA, watermarks
+from sidecar.kafka.reading import LIBRDKAFKA, fetch_offsets
 from tests.chaos.acknowledgements import Acknowledgements
 from tests.chaos.faults import PATIENCE_S
 from tests.live import Deployment
@@ -143,7 +143,7 @@ class Rig(ExitStack):
 
     def records_in(self, topic, partition):
         known = partition in self.deployment.admin.list_topics(topic, timeout=30).topics[topic].partitions
-        return known and watermarks(self.deployment.admin, [(topic, partition)])[topic, partition]
+        return known and fetch_offsets(self.deployment.admin, [(topic, partition)])[topic, partition]
 
     def open_transaction(self, name, values):
         """Write `(options, value)` pairs to an input topic, and return the producer with its transaction open."""

@@ -12,7 +12,7 @@ def test_a_leader_that_does_not_answer_gives_no_end_offset(tmp_path, monkeypatch
         admin, topic = topics.connect(kafka), topics.input_topics(kafka)[0]
         topics.ensure_topics(admin, kafka, [topic])
         place = (topic.name, 0)
-        assert reading.high_watermarks(admin, [place]) == {place: 0}
+        assert reading.fetch_end_offsets(admin, [place]) == {place: 0}
         monkeypatch.setattr(reading, "_TIMEOUT_S", 1)
         os.kill(broker.pid, signal.SIGSTOP)  # The client still takes it for the leader.
-        assert reading.high_watermarks(admin, [place]) == {place: None}
+        assert reading.fetch_end_offsets(admin, [place]) == {place: None}

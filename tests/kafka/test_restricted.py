@@ -19,7 +19,7 @@ from confluent_kafka.admin import (
 from sidecar.client import Client
 from sidecar.errors import SidecarError
 from sidecar.kafka.findings import Level
-from sidecar.kafka.reading import watermarks
+from sidecar.kafka.reading import fetch_offsets
 from sidecar.kafka.startup import compacted_inputs, prepare_topics
 from sidecar.operate.live_check import check_live
 from tests.kafka.test_topics import EVENTS, create, setting
@@ -155,7 +155,7 @@ def test_each_role_does_its_work_on_exactly_the_documented_acls(live, broker, pr
     assert "unchecked" not in worker_role.text("check", "--live")
 
     def log_start():
-        return watermarks(broker.admin, [(f"{prefix}.log", 0)], high=False)[f"{prefix}.log", 0]
+        return fetch_offsets(broker.admin, [(f"{prefix}.log", 0)], high=False)[f"{prefix}.log", 0]
 
     wait_for(log_start, 60, "the log to be trimmed")
     assert [line for line in worker.log.read_text().splitlines() if "authoriz" in line.lower()] == []

@@ -33,7 +33,7 @@ class Intake:
         self._token = self._read_token()
         self._pending_bytes = 0
         # While the sink is down, requests that wait for it must leave connections for the probes.
-        self._places = asyncio.Semaphore(connection_limit(self._http) * 3 // 4)
+        self._slots = asyncio.Semaphore(connection_limit(self._http) * 3 // 4)
         self._routes = [Route(settings, RECORDS_ROUTE)]
         if sink.takes_control:
             self._routes.append(ControlRoute(settings, CONTROL_ROUTE))
@@ -60,10 +60,10 @@ class Intake:
             )
         return token.encode() if token else None
 
-    async def _answer(self, route: Route, turn: asyncio.Lock, request: web.Request) -> web.Response:
+    async def _answer(self, route: Route, lock: asyncio.Lock, request: web.Request) -> web.Response:
         try:
             self._admit(route, request)
-            response = web.Response(body=await self._take(route, turn, request), content_type="application/json")
+            response = web.Response(body=await self._take(route, lock, request), content_type="application/json")
         except (Rejected, NotStored, Unavailable) as error:
             status = error.status if isinstance(error, Rejected) else 503
             response = web.json_response({"error": str(error)}, status=status, headers=_EXTRA_HEADERS.get(status))
@@ -81,17 +81,17 @@ class Intake:
         elif isinstance(route, ControlRoute) and not self._http.on_loopback:
             raise Rejected(403, "erasing and redriving need a token when http.listen is not loopback: set http.token")
 
-    async def _take(self, route: Route, turn: asyncio.Lock, request: web.Request) -> bytes:
+    async def _take(self, route: Route, lock: asyncio.Lock, request: web.Request) -> bytes:
         zipped = bodies.is_gzip(request.headers.get("Content-Encoding", ""))
         if (request.content_length or 0) > route.max_bytes:
             raise bodies.too_large(route.max_bytes)
         headers = [(name, value) for name, value in request.headers.items() if name.lower() not in _NOT_FOR_MAPPINGS]
-        with self._room() as hold:
+        with self._memory_budget() as hold:
             body = await self._receive(request, route.max_bytes, hold)
-            if self._places.locked():
+            if self._slots.locked():
                 raise Rejected(429, "too many requests are waiting to be stored (http.max_connections): try again")
-            async with self._places:
-                async with turn:
+            async with self._slots:
+                async with lock:
                     if zipped:
                         body = await asyncio.to_thread(bodies.gunzip, body, route.max_bytes)
                         hold(len(body))
@@ -117,8 +117,8 @@ class Intake:
         return bytes(body)
 
     @contextmanager
-    def _room(self) -> Iterator[Callable[[int], None]]:
-        """Count a request's memory until it is answered. One that is alone always has room."""
+    def _memory_budget(self) -> Iterator[Callable[[int], None]]:
+        """Count a request's memory until it is answered. A request that is alone is never refused for memory."""
         mine = 0
 
         def hold(size: int) -> None:

@@ -53,7 +53,7 @@ class KafkaSink:
             await asyncio.to_thread(thread.join, 2 * _CHECK_EVERY_S)
 
     def health(self) -> str | None:
-        """Only what a restart would mend."""
+        """Report only a failure that a restart would mend."""
         return self._fatal
 
     def readiness(self) -> str | None:

@@ -13,7 +13,7 @@ class NotStored(Exception):
 
 class Sink(Protocol):
     takes_control: bool
-    """Operators have no other way to it, so the server takes their erasures and resolutions too."""
+    """True for a sink with no Kafka behind it. The server then takes operators' erasures and resolutions too."""
 
     async def store(self, items: list[Item]) -> None:
         """Return once a crash could lose none of them, or raise `NotStored`. An arrival's `raw` is a native record."""

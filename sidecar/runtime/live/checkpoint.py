@@ -12,15 +12,16 @@ from sidecar.runtime.live.chunks import Watermarks
 KEY = b"\0checkpoint"
 
 
-class Sender(Struct, array_like=True):
-    """What has been applied of one partition's chunks."""
+class SenderPosition(Struct, array_like=True):
+    """How far the chunks that one other partition has sent to this one have been applied."""
 
     number: int = 0
+    """That of the last chunk that was applied whole."""
     part: int = 0
-    """Messages of the next chunk, when a batch filled up in the middle of it."""
+    """How many messages of the next chunk were applied before a batch filled up."""
     offset: int = 0
     """Its next chunk is at or after this offset of the log."""
-    marks: Watermarks = Watermarks()
+    watermarks: Watermarks = Watermarks()
 
 
 class InputPosition(Struct, array_like=True):
@@ -29,16 +30,19 @@ class InputPosition(Struct, array_like=True):
     offset: int | None
     """The next to forward, or None to start at the beginning."""
     read: int = BEGINNING
+    """Its watermark: every record that reached Kafka up to this tick has been forwarded."""
     topic_id: str | None = None
     """Of the topic that the offset is in. None if the broker, or the release that stored this, gave none."""
 
 
 class Checkpoint(Struct):
-    senders: list[Sender]
+    senders: list[SenderPosition]
     sent: list[int]
     """How many chunks have gone to each partition."""
-    marks: Watermarks = Watermarks()
+    watermarks: Watermarks = field(default=Watermarks(), name="marks")
+    """Its own, as it last sent them."""
     version: int = 0
+    """The number, in the meta topic, of the rules that it applies."""
     inputs: list[InputPosition] = []
     progress: Progress = field(default_factory=Progress)
     format: int = FORMAT
@@ -51,7 +55,7 @@ class Checkpoint(Struct):
 
 def decode_checkpoint(value: bytes | None, partitions: int) -> Checkpoint:
     if value is None:
-        return Checkpoint([Sender() for _ in range(partitions)], [0] * partitions)
+        return Checkpoint([SenderPosition() for _ in range(partitions)], [0] * partitions)
     fields = msgspec.msgpack.decode(value)
     require_format("the changelog", fields.get("format"), FORMAT)
     return msgspec.convert(fields, Checkpoint)

@@ -10,10 +10,10 @@ _PATIENCE_S = 1.0
 def compute_lock() -> ExitStack:
     """Wait for the others to finish computing. Close the result to let the next one start.
 
-    Only one thread runs Python anyway, and without turns they swap at every value that is compressed. Nothing relies
-    on a turn for safety, so a partition that a server holds up is not waited for.
+    Only one thread runs Python at a time anyway, and without this lock they swap at every value that is compressed.
+    It is there for speed and not for safety, so a partition stops waiting for one that a server is holding up.
     """
-    turn = ExitStack()
+    lock = ExitStack()
     if _LOCK.acquire(timeout=_PATIENCE_S):
-        turn.callback(_LOCK.release)
-    return turn
+        lock.callback(_LOCK.release)
+    return lock

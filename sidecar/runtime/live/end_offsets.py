@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from confluent_kafka.admin import AdminClient
 
 from sidecar.kafka.broker_clock import TOLERANCE_S, BrokerClock
-from sidecar.kafka.reading import Place, high_watermarks
+from sidecar.kafka.reading import TopicAndPartition, fetch_end_offsets
 from sidecar.kafka.topic_ids import describe_topics, irreplaceable_topics, require_same_topics
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.runtime.live.meta import Meta, Version
@@ -16,12 +16,12 @@ from sidecar.settings.kafka import KafkaSettings
 @dataclass(frozen=True)
 class EndOffsets:
     tick: int
-    """Noted before anything was asked, so whatever reached Kafka by then lies below the ends."""
+    """The time before anything was asked, so whatever had reached Kafka by then lies below these offsets."""
     version: Version
-    ends: dict[Place, int | None]
+    ends: dict[TopicAndPartition, int | None]
     """Every partition of the inputs and the log. None where the leader did not answer."""
     topic_ids: dict[str, str | None]
-    """Of the input topics that Kafka has."""
+    """The id of each input topic that exists."""
     compacted: frozenset[str]
     """Input topics that are compacted, and may not be."""
 
@@ -46,7 +46,7 @@ class EndOffsetPoller:
         return float("inf") if self._answered_s is None else time.monotonic() - self._answered_s
 
     def run(self) -> None:
-        """If Kafka cannot be reached this raises, and the last survey then holds the clock."""
+        """If Kafka cannot be reached this raises, and the last result then holds the clock."""
         broker_s, own_s, started_s = self._broker_clock.now_s(), time.time(), time.monotonic()
         self.clock_offset_s = own_s - broker_s if abs(own_s - broker_s) > TOLERANCE_S else None
         meta, version = self._meta, self._meta.versions[-1]
@@ -54,9 +54,9 @@ class EndOffsetPoller:
         found = describe_topics(self._admin, [*inputs, *irreplaceable_topics(self._kafka)])
         require_same_topics(version.own_topic_ids, found)
         topic_ids = {topic: found[topic].topic_id for topic in inputs if topic in found}
-        places = [(meta.topic, 0), *((self._kafka.topic("log"), partition) for partition in range(version.partitions))]
-        places += [(topic, partition) for topic in topic_ids for partition in range(found[topic].partitions)]
-        ends = high_watermarks(self._admin, places)
+        tps = [(meta.topic, 0), *((self._kafka.topic("log"), partition) for partition in range(version.partitions))]
+        tps += [(topic, partition) for topic in topic_ids for partition in range(found[topic].partitions)]
+        ends = fetch_end_offsets(self._admin, tps)
         if ends[meta.topic, 0] != meta.end:
             meta.refresh()
         self._answered_s = started_s

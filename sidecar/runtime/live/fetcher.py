@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from sidecar.kafka.input_problems import InputProblem
-from sidecar.kafka.reading import Place, new_consumer
+from sidecar.kafka.reading import TopicAndPartition, new_consumer
 from sidecar.runtime.live.input_partition import InputPartition
 from sidecar.settings.kafka import KafkaSettings
 
@@ -18,13 +18,13 @@ _AT_ONCE = 3000
 _LOW, _HIGH = 700, 3000
 _HIGH_BYTES = 2 << 20
 _RETRY_S = 5.0
-_SEEN_BY_SURVEY = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC)
+_SEEN_BY_THE_POLLER = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC)
 _WORTH_RETRYING = (InputProblem.FORBIDDEN, InputProblem.NO_ANSWER)
 """The client reports such an error only once, so these are assigned afresh now and then."""
 
 
 class Fetcher:
-    def __init__(self, kafka: KafkaSettings, partitions: Mapping[Place, InputPartition]) -> None:
+    def __init__(self, kafka: KafkaSettings, partitions: Mapping[TopicAndPartition, InputPartition]) -> None:
         """`partitions` may change. Call `release` before one leaves it."""
         self._kafka, self._partitions = kafka, partitions
         self._consumer = self._connect()
@@ -80,13 +80,13 @@ class Fetcher:
                 for (topic, _), its_own in partitions.items():
                     if topic == message.topic() and its_own.fault is None:
                         its_own.fault = InputProblem.FORBIDDEN
-            elif error.code() not in _SEEN_BY_SURVEY:
+            elif error.code() not in _SEEN_BY_THE_POLLER:
                 raise KafkaException(error)
 
     def mirror_offsets(self) -> None:
         """For lag tools only. The offsets that count are in the checkpoint."""
         offsets = [
-            TopicPartition(*place, one.position.offset or 0) for place, one in self._partitions.items() if not one.fault
+            TopicPartition(*tp, one.position.offset or 0) for tp, one in self._partitions.items() if not one.fault
         ]
         if offsets:
             with suppress(KafkaException):

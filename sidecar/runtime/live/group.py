@@ -142,8 +142,8 @@ class Group:
 
     async def seek(self, partition: int, offset: int) -> None:
         async def seek(consumer: Any) -> None:
-            if (place := aiokafka.TopicPartition(self._topic, partition)) in consumer.assignment():
-                consumer.seek(place, offset)
+            if (tp := aiokafka.TopicPartition(self._topic, partition)) in consumer.assignment():
+                consumer.seek(tp, offset)
 
         await self._call(seek)
 

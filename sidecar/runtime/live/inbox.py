@@ -14,11 +14,11 @@ _STARVED_S = 5.0
 
 
 class Inbox:
-    """The consumer may repeat or skip around a rebalance. Chunks are numbered, so neither gets through."""
+    """The consumer may repeat or skip around a rebalance. Chunks are numbered, so both are noticed."""
 
     def __init__(self) -> None:
         self._chunks: deque[tuple[int, bytes]] = deque()
-        self._put = self._taken = 0  # One thread writes each.
+        self._put = self._taken = 0  # Byte counts. Each has one writing thread, so neither needs a lock.
         self._rewound = 0.0
         self.open = False
         self.rewind_to: int | None = None
@@ -37,7 +37,7 @@ class Inbox:
         if self.open:
             self._put += len(value)
             self._chunks.append((offset, value))
-            self._expected = self._expected and time.monotonic()  # Reading repeats again is no reason to rewind.
+            self._expected = self._expected and time.monotonic()  # The consumer is alive, so start the wait again.
 
     def rewind(self, checkpoint: Checkpoint) -> None:
         while self._chunks:
@@ -46,7 +46,7 @@ class Inbox:
         self.open, self.rewind_to = True, checkpoint.log_offset
 
     def expect(self) -> None:
-        """The partition has sent itself a chunk, so one must come."""
+        """The partition has sent itself a chunk. If none then comes, the consumer has skipped it, or is stuck."""
         self._expected = self._expected or time.monotonic()
 
     def starved_s(self) -> float:
@@ -68,14 +68,19 @@ class Inbox:
                 self.rewind(checkpoint)
                 break
             if chunk.number == sender.number + 1:
-                if chunk.version > checkpoint.version:  # The next survey brings the sender's rules.
+                if chunk.version > checkpoint.version:  # The sender has newer rules, which the poller will read.
                     break
                 busy |= bool(chunk.messages)
                 sender.part += engine.receive(chunk.keys[sender.part :], chunk.messages[sender.part :])
                 self._expected = None
                 if sender.part < len(chunk.messages):
                     break
-                sender.number, sender.part, sender.offset, sender.marks = chunk.number, 0, offset + 1, chunk.marks
+                sender.number, sender.part, sender.offset, sender.watermarks = (
+                    chunk.number,
+                    0,
+                    offset + 1,
+                    chunk.watermarks,
+                )
                 self.last_offset = max(self.last_offset, offset + 1)
             self._drop()
         self.has_backlog = self._taken - start >= _BATCH_BYTES or (busy and self.is_full)

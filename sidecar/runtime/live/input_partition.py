@@ -1,6 +1,6 @@
 """One input partition: what has been fetched of it, and the time up to which it has been read.
 
-Two things move that watermark. A survey says that the partition ended at some offset at some time, so it has been
+Two things move that watermark. A poll shows that the partition ended at some offset at some time, so it has been
 read up to that time once the offset is forwarded. And if the broker stamps the messages, it has been read up to just
 before the next one's timestamp. A producer's timestamp shows nothing, since a later message may carry an earlier one.
 """
@@ -23,7 +23,7 @@ _STALLED_S = 10.0
 """After this long, that is reported as a problem."""
 _AHEAD_RECORDS = 20_000
 _KEPT = 100
-"""How many surveyed ends, and batches that are ahead of the clock, are kept apart."""
+"""How many polled ends, and batches that are ahead of the clock, are kept apart."""
 
 
 class _End(NamedTuple):
@@ -85,7 +85,7 @@ class InputPartition:
         is_open = self._at_stable_end and self._has_leader
         return InputProblem.OPEN_TRANSACTION if is_open else InputProblem.NO_ANSWER
 
-    def surveyed(self, tick: int, end: int | None) -> None:
+    def note_end(self, tick: int, end: int | None) -> None:
         """At `tick`, the partition ended at `end`. None means that its leader did not answer."""
         self._has_leader = end is not None
         if end is not None:
@@ -106,7 +106,7 @@ class InputPartition:
                 self.fault = None
 
     def reach_stable_end(self, offset: int) -> None:
-        """The consumer has everything committed. An open transaction keeps that short of the surveyed end."""
+        """The consumer has everything committed. An open transaction keeps that short of the polled end."""
         if not self.is_lost:
             self.fetched, self.located, self._at_stable_end = max(self.fetched, offset), True, True
             if self.fault is InputProblem.FORBIDDEN:
@@ -123,8 +123,8 @@ class InputPartition:
         self.discard()
         self.fetched, self.located, self.fault, self.loss_reason = 0, False, None, reason
 
-    def update_watermark(self, surveyed_tick: int) -> None:
-        """Never past the last survey, which may not have seen a partition added since."""
+    def update_watermark(self, polled_tick: int) -> None:
+        """Never past the last poll, which may not have seen a partition added since."""
         position, ends = self.position, self._ends
         if self.loss_reason is not None or self.fault in (InputProblem.REPLACED, InputProblem.COMPACTED):
             return
@@ -133,7 +133,7 @@ class InputPartition:
         while ends and ends[0].offset <= (position.offset or 0) and not self.is_lost:
             position.read = max(position.read, ends.popleft().tick)
         if (stamp_ms := self.broker_stamp_ms()) is not None:
-            position.read = max(position.read, min(_TICKS_PER_MS * stamp_ms - 1, surveyed_tick))
+            position.read = max(position.read, min(_TICKS_PER_MS * stamp_ms - 1, polled_tick))
         if self.messages or (self.fetched >= self.end and self._has_leader):
             self._waiting_since_s = None
         elif self._waiting_since_s is None:

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from sidecar.intake.reader import Reader, Unavailable
 from sidecar.join.routing import EncodedMessage, encode_message, key_of, partition_of
 from sidecar.kafka.input_problems import InputProblem
-from sidecar.kafka.reading import Place
+from sidecar.kafka.reading import TopicAndPartition
 from sidecar.rules import admission, ticks
 from sidecar.rules.feeds import LONG_AGO
 from sidecar.rules.messages import Arrival, Refusal
@@ -34,7 +34,7 @@ _SPECIAL = frozenset([Policy, Erasure, Resolution])
 _Routed = dict[int, list[tuple[datetime, EncodedMessage]]]
 
 
-class Blocked(NamedTuple):
+class BlockedInput(NamedTuple):
     topic: str
     partition: int
     """Negative for the whole topic."""
@@ -52,75 +52,75 @@ class Inputs:
         self._readers |= {topic: Reader(settings, names) for topic, names in settings.input_topics().items()}
         self._mapped = set(settings.input_topics())
         self._positions = {(position.topic, position.partition): position for position in positions}
-        self._survey: EndOffsets | None = None
+        self._offsets: EndOffsets | None = None
         self._clock, self._clock_moved_s = ticks.BEGINNING, time.monotonic()
         self._registry_failed_s = 0.0
-        self.active: dict[Place, InputPartition] = {}
+        self.active: dict[TopicAndPartition, InputPartition] = {}
         self.fetcher = Fetcher(self._kafka, self.active)
-        self.unreadable: list[Blocked] = []
-        """Whole topics, which hold the clock in every partition."""
-        self.blocked: list[Blocked] = []
-        """Those, and the partitions of its own that hold the clock."""
+        self.unreadable: list[BlockedInput] = []
+        """The topics that cannot be read at all. They hold the clock in every partition."""
+        self.blocked: list[BlockedInput] = []
+        """The unreadable topics, and those of its own input partitions that have a problem."""
         self.read = read
         """Every record of these inputs up to this tick has been forwarded."""
 
     @property
     def positions(self) -> list[InputPosition]:
-        """Those of removed inputs too, which go on from there if they are added again."""
+        """It includes the positions of inputs that have left the settings, which resume there if they come back."""
         return list(self._positions.values())
 
-    def follow(self, survey: EndOffsets) -> None:
-        if survey is self._survey:
+    def follow(self, offsets: EndOffsets) -> None:
+        if offsets is self._offsets:
             return
-        self._survey, topics = survey, input_topics(self._kafka, survey.version)
+        self._offsets, topics = offsets, input_topics(self._kafka, offsets.version)
         self.unreadable = [
-            Blocked(topic, -1, InputProblem.ABSENT if topic in self._readers else InputProblem.UNMAPPED)
+            BlockedInput(topic, -1, InputProblem.ABSENT if topic in self._readers else InputProblem.UNMAPPED)
             for topic in topics
-            if topic not in survey.topic_ids or topic not in self._readers
+            if topic not in offsets.topic_ids or topic not in self._readers
         ]
         readable = set(topics) - {one.topic for one in self.unreadable}
-        for place in [place for place in self.active if place[0] not in readable]:
-            self.fetcher.release(self.active.pop(place))
-        for place in [*survey.ends, *self._positions]:  # A topic that is made again may have fewer partitions.
-            if place[0] in readable and place not in self.active and self._owner(*place) == self._partition:
-                self._activate(place, survey)
-        for place, one in self.active.items():
-            self._compare(place, one, survey)
+        for tp in [tp for tp in self.active if tp[0] not in readable]:
+            self.fetcher.release(self.active.pop(tp))
+        for tp in [*offsets.ends, *self._positions]:  # A topic that is made again may have fewer partitions.
+            if tp[0] in readable and tp not in self.active and self._owner(*tp) == self._partition:
+                self._activate(tp, offsets)
+        for tp, one in self.active.items():
+            self._compare(tp, one, offsets)
         self._note_blocked()
 
     def _owner(self, topic: str, partition: int) -> int:
-        """Native topics keyed alike meet in one intake, so that a decision's records travel together."""
+        """Partition 2 of every native topic goes to the same intake, so records with one key are read together."""
         spread = 0 if topic in self._sources else xxh3_64_intdigest(topic.encode())
         return (spread + partition) % self._kafka.partitions
 
-    def _activate(self, place: Place, survey: EndOffsets) -> None:
+    def _activate(self, tp: TopicAndPartition, offsets: EndOffsets) -> None:
         """A partition that was added while the ledger ran starts at 0, so that it cannot expire unnoticed."""
-        topic, partition = place
-        first = survey.version.first_seen.get(topic)
+        topic, partition = tp
+        first = offsets.version.first_seen.get(topic)
         start = 0 if first and partition >= first.partitions else None
         topic_id = first.topic_id if first and start is None else None
-        position = self._positions.setdefault(place, InputPosition(topic, partition, start, topic_id=topic_id))
+        position = self._positions.setdefault(tp, InputPosition(topic, partition, start, topic_id=topic_id))
         position.read = max(position.read, self.read)
-        self.active[place] = InputPartition(position)
+        self.active[tp] = InputPartition(position)
 
-    def _compare(self, place: Place, one: InputPartition, survey: EndOffsets) -> None:
-        position, topic_id = one.position, survey.topic_ids[place[0]]
+    def _compare(self, tp: TopicAndPartition, one: InputPartition, offsets: EndOffsets) -> None:
+        position, topic_id = one.position, offsets.topic_ids[tp[0]]
         position.topic_id = position.topic_id or topic_id
         if topic_id not in (None, position.topic_id) and one.loss_reason is None:
             one.discard()
             one.fault = InputProblem.REPLACED
-        if one.is_lost and not one.messages and (reason := survey.version.accepted_loss(position)) is not None:
+        if one.is_lost and not one.messages and (reason := offsets.version.accepted_loss(position)) is not None:
             one.resume_after_loss(reason)
             self.fetcher.reconnect()
-        if place[0] in survey.compacted and not one.is_lost:
+        if tp[0] in offsets.compacted and not one.is_lost:
             one.fault = InputProblem.COMPACTED
         elif one.fault is InputProblem.COMPACTED:
             one.fault = None
         if not one.is_lost:
-            one.surveyed(survey.tick, survey.ends.get(place))
+            one.note_end(offsets.tick, offsets.ends.get(tp))
 
     def _note_blocked(self) -> None:
-        own = [Blocked(*place, problem) for place, one in self.active.items() if (problem := one.problem)]
+        own = [BlockedInput(*tp, problem) for tp, one in self.active.items() if (problem := one.problem)]
         for new in [one for one in own + (self.unreadable if self._partition == 0 else []) if one not in self.blocked]:
             extra = {"topic": new.topic, "problem": new.problem}
             _log.warning("the clock is held by %s", new.describe(), extra=extra)
@@ -128,24 +128,24 @@ class Inputs:
 
     def forward(self, clock: int) -> dict[int, list[EncodedMessage]]:
         """Take the next records, by the partition that each is for, and move `read`."""
-        if (survey := self._survey) is None:
+        if (offsets := self._offsets) is None:
             return {}
         routed: _Routed = defaultdict(list)
         now_ms = time.time_ns() // 1_000_000
-        for place, one in list(self.active.items()):
-            if one.loss_reason is not None and (one.located or place not in survey.ends):
-                self._declare_loss(place, one, one.loss_reason, survey, routed)
-            one.update_watermark(survey.tick)
+        for tp, one in list(self.active.items()):
+            if one.loss_reason is not None and (one.located or tp not in offsets.ends):
+                self._declare_loss(tp, one, one.loss_reason, offsets, routed)
+            one.update_watermark(offsets.tick)
         free = self._free(clock)
         horizons = [one.horizon_ms(now_ms) for one in free]
         horizons += [max(one.times_ms[:_FORWARD]) for one in free if len(one.times_ms) > _FORWARD and not one.fault]
         horizon = min(horizons, default=now_ms)
         for one in free:
             one.forwarded(self._route(one, horizon, now_ms, routed), now_ms)
-            one.update_watermark(survey.tick)
+            one.update_watermark(offsets.tick)
         if not self.unreadable:
-            self.read = max(self.read, min([one.position.read for one in self.active.values()], default=survey.tick))
-        return {to: [letter for _, letter in sorted(timed, key=itemgetter(0))] for to, timed in routed.items()}
+            self.read = max(self.read, min([one.position.read for one in self.active.values()], default=offsets.tick))
+        return {to: [message for _, message in sorted(timed, key=itemgetter(0))] for to, timed in routed.items()}
 
     def _free(self, clock: int) -> list[InputPartition]:
         """The partitions whose records may be forwarded now."""
@@ -161,22 +161,22 @@ class Inputs:
         return free
 
     def _declare_loss(
-        self, place: Place, one: InputPartition, reason: str, survey: EndOffsets, routed: _Routed
+        self, tp: TopicAndPartition, one: InputPartition, reason: str, offsets: EndOffsets, routed: _Routed
     ) -> None:
         """The outages commit together with the position that skips the loss."""
         position, stamp_ms = one.position, one.broker_stamp_ms()
         since_us = max(position.read // 2 + 1, ticks.micros(LONG_AGO))
         until_us = 1000 * (stamp_ms + 1) if stamp_ms and 1000 * stamp_ms > since_us else time.time_ns() // 1000
         span = ticks.from_micros(since_us), ticks.from_micros(until_us)
-        origin = Origin(*place, position.offset or 0)
-        for outage in losses.outages(self._settings, survey.version.rules, origin, *span, reason):
+        origin = Origin(*tp, position.offset or 0)
+        for outage in losses.outages(self._settings, offsets.version.rules, origin, *span, reason):
             key = key_of(outage)
             routed[partition_of(key, self._kafka.partitions)].append((outage.recorded, (key, encode_message(outage))))
-        _log.warning("an accepted loss is skipped", extra={"topic": place[0], "partition": place[1]})
-        one.loss_reason, position.topic_id = None, survey.topic_ids[place[0]]
-        if place not in survey.ends:
-            self.fetcher.release(self.active.pop(place))
-            del self._positions[place]
+        _log.warning("an accepted loss is skipped", extra={"topic": tp[0], "partition": tp[1]})
+        one.loss_reason, position.topic_id = None, offsets.topic_ids[tp[0]]
+        if tp not in offsets.ends:
+            self.fetcher.release(self.active.pop(tp))
+            del self._positions[tp]
 
     def _route(self, one: InputPartition, horizon_ms: int, now_ms: int, routed: _Routed) -> int:
         topic, partition = one.position.topic, one.position.partition

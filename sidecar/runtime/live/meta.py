@@ -16,7 +16,7 @@ from sidecar.errors import SidecarError, require_format
 from sidecar.intake.privacy import Privacy
 from sidecar.join.routing import HASH
 from sidecar.kafka.connection import client_config
-from sidecar.kafka.reading import LIBRDKAFKA, TopicReader, watermarks
+from sidecar.kafka.reading import LIBRDKAFKA, TopicReader, fetch_offsets
 from sidecar.kafka.topic_ids import Described, describe_topics, irreplaceable_topics, replaced, require_same_topics
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.rules.rulebook import Rulebook
@@ -130,8 +130,8 @@ class Meta:
         admin, changelog = self._reader.admin, self._kafka.topic("changelog")
         found = describe_topics(admin, [*irreplaceable_topics(self._kafka), *inputs])
         partitions = found[changelog].partitions if changelog in found else 0
-        places = [(changelog, partition) for partition in range(partitions)]
-        has_state = bool(places) and any(watermarks(admin, places).values())
+        tps = [(changelog, partition) for partition in range(partitions)]
+        has_state = bool(tps) and any(fetch_offsets(admin, tps).values())
         self.refresh()  # Only now: a version is written before any state is.
         if self.versions:
             require_same_topics(self.versions[-1].own_topic_ids, found)

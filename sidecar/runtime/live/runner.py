@@ -11,11 +11,11 @@ from sidecar.intake.reader import Unavailable
 from sidecar.join.stores import redis
 from sidecar.kafka.reading import Stalled
 from sidecar.runtime.live.inbox import Inbox
-from sidecar.runtime.live.inputs import Blocked
-from sidecar.runtime.live.session import Session, Shared
+from sidecar.runtime.live.inputs import BlockedInput
+from sidecar.runtime.live.task import PartitionTask, WorkerResources
 
 _log = logging.getLogger(__name__)
-_PASSING = (KafkaException, Stalled, TimeoutError, Unavailable, redis.StaleCopy, *redis.ERRORS)
+_RETRIABLE = (KafkaException, Stalled, TimeoutError, Unavailable, redis.StaleCopy, *redis.ERRORS)
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 _LONGEST_PAUSE_S = 5.0
 _NO_COMMIT_S = 10.0
@@ -24,16 +24,16 @@ _NO_COMMIT_S = 10.0
 class _Stopped(Exception): ...
 
 
-class Runner(threading.Thread):
-    def __init__(self, shared: Shared, partition: int, on_fatal: Callable[[BaseException], None]) -> None:
+class PartitionRunner(threading.Thread):
+    def __init__(self, resources: WorkerResources, partition: int, on_fatal: Callable[[BaseException], None]) -> None:
         super().__init__(name=f"partition-{partition}", daemon=True)
         self.partition, self.inbox = partition, Inbox()
-        self._shared, self._on_fatal = shared, on_fatal
+        self._resources, self._on_fatal = resources, on_fatal
         self.stopping = threading.Event()
         self._trouble: str | None = "restoring"
         self.last_alive = time.monotonic()
         self.log_offset = 0
-        self.blocked_inputs: list[Blocked] = []
+        self.blocked_inputs: list[BlockedInput] = []
         self._committed_s = 0.0
 
     @property
@@ -48,28 +48,28 @@ class Runner(threading.Thread):
         while not self.stopping.wait(pause_s):
             started = time.monotonic()
             try:
-                self._run_session()
+                self._run_task()
             except _Stopped:
                 return
-            except _PASSING as error:
+            except _RETRIABLE as error:
                 self._trouble = cause = error.args[0].str() if isinstance(error, KafkaException) else str(error)
                 _log.warning("partition will start again", extra={"partition": self.partition, "cause": cause})
                 pause_s = 0.2 if time.monotonic() - started > 30 else min(2 * pause_s + 0.2, _LONGEST_PAUSE_S)
                 if isinstance(error, KafkaException) and error.args[0].code() in _FENCED:
                     pause_s = _LONGEST_PAUSE_S  # Time to hear of the rebalance, rather than fence the new owner.
-            except BaseException as error:  # Not bad input and not an outage. Going on could skip records.
+            except BaseException as error:  # This is a bug or a fatal setting, and going on could skip records.
                 self._trouble = "stopped by an error"
                 return self._on_fatal(error)
 
-    def _run_session(self) -> None:
+    def _run_task(self) -> None:
         self._alive()
-        with Session(self._shared, self.partition, self.inbox) as session:
-            session.open(self._alive)
+        with PartitionTask(self._resources, self.partition, self.inbox) as task:
+            task.open(self._alive)
             while True:
-                session.step()
-                self.log_offset, self.blocked_inputs = session.log_offset, session.blocked_inputs
-                if session.committed_s:
-                    self._trouble, self._committed_s = None, session.committed_s
+                task.step()
+                self.log_offset, self.blocked_inputs = task.log_offset, task.blocked_inputs
+                if task.committed_s:
+                    self._trouble, self._committed_s = None, task.committed_s
                 self._alive()
 
     def _alive(self) -> None:

@@ -27,8 +27,8 @@ class LogTrimmer:
         if self._answers:
             errors = (error.args[0] for answer in self._answers if (error := answer.exception()))
             self._report(next(errors, None))
-        places = [TopicPartition(self._topic, *item) for item in offsets.items()]
-        self._answers = list(self._admin.delete_records(places, request_timeout=_TIMEOUT_S).values())
+        tps = [TopicPartition(self._topic, *item) for item in offsets.items()]
+        self._answers = list(self._admin.delete_records(tps, request_timeout=_TIMEOUT_S).values())
 
     def _report(self, error: KafkaError | None) -> None:
         """Each cause is logged once, when it begins."""

@@ -21,14 +21,14 @@ from sidecar.runtime.http.server import serving
 from sidecar.runtime.live.end_offsets import EndOffsetPoller
 from sidecar.runtime.live.group import Group
 from sidecar.runtime.live.meta import Meta
-from sidecar.runtime.live.runner import Runner
-from sidecar.runtime.live.session import Shared
+from sidecar.runtime.live.runner import PartitionRunner
+from sidecar.runtime.live.task import WorkerResources
 from sidecar.runtime.live.trimming import LogTrimmer
 from sidecar.runtime.metrics import Metrics
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)
-_SURVEY_S = 0.5
+_POLL_S = 0.5
 _COMPACTION_CHECK_S = 10
 _CUT_OFF_S = 8
 _STUCK_S = 150
@@ -48,18 +48,18 @@ def run(settings: Settings) -> None:
         meta = Meta(kafka, reader)
         meta.propose(settings)
         metrics = Metrics(meta.versions[-1].rules, settings.min_groups(), live=True)
-        shared = Shared(settings, admin, client, meta, EndOffsetPoller(kafka, admin, meta), metrics, codec)
+        resources = WorkerResources(settings, admin, client, meta, EndOffsetPoller(kafka, admin, meta), metrics, codec)
         gc.freeze()
         gc.set_threshold(100_000, 20, 20)  # Entities hold no cycles, so frequent collections would find nothing.
-        asyncio.run(Worker(shared).run())
+        asyncio.run(Worker(resources).run())
 
 
 class Worker:
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
-        self._trimmer = LogTrimmer(shared.settings.kafka, shared.admin, shared.metrics)
-        self._runners: dict[int, Runner] = {}
-        self._leaving: list[Runner] = []
+    def __init__(self, resources: WorkerResources) -> None:
+        self._resources = resources
+        self._trimmer = LogTrimmer(resources.settings.kafka, resources.admin, resources.metrics)
+        self._runners: dict[int, PartitionRunner] = {}
+        self._leaving: list[PartitionRunner] = []
         self._joined = False
         self._cut_off_by = "it has not answered"
         self._error: BaseException | None = None
@@ -67,18 +67,20 @@ class Worker:
         self._last_checked = self._last_cut_off = time.monotonic()
 
     async def run(self) -> None:
-        shared, self._loop = self._shared, asyncio.get_running_loop()
+        resources, self._loop = self._resources, asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._done.set)
-        registry = shared.metrics.registry
-        async with serving(shared.settings, registry, self._health, self._readiness, remark=self._remark):
-            self._group = group = Group(shared.settings.kafka, self)
-            group.every(_SURVEY_S, self._survey)
+        registry = resources.metrics.registry
+        async with serving(resources.settings, registry, self._health, self._readiness, remark=self._remark):
+            self._group = group = Group(resources.settings.kafka, self)
+            group.every(_POLL_S, self._poll_end_offsets)
             group.every(0.2, self._rewind)
             group.every(5, self._housekeep)
             group.every(_COMPACTION_CHECK_S, self._check_compaction)
             watching = asyncio.create_task(self._run_group())
-            _log.info("started", extra={"listen": shared.settings.http.listen, "rules": shared.metrics.rules.digest})
+            _log.info(
+                "started", extra={"listen": resources.settings.http.listen, "rules": resources.metrics.rules.digest}
+            )
             await self._done.wait()
             watching.cancel()
             await self._stop()
@@ -96,7 +98,7 @@ class Worker:
         _log.info("stopped")
 
     def assigned(self, partitions: set[int]) -> None:
-        """Partitions that stay run on through a rebalance: it is the fence, not the group, that keeps them safe."""
+        """Partitions that stay run on through a rebalance: transactional fencing keeps them safe."""
         partitions = set() if self._done.is_set() else partitions
         self._leaving = [runner for runner in self._leaving if runner.is_alive()]
         for partition in self._runners.keys() - partitions:
@@ -106,7 +108,7 @@ class Worker:
             if runner := self._runners.get(partition):
                 runner.inbox.rewind_to = runner.log_offset if runner.inbox.open else None
             else:
-                self._runners[partition] = Runner(self._shared, partition, self.failed)
+                self._runners[partition] = PartitionRunner(self._resources, partition, self.failed)
                 self._runners[partition].start()
         self._joined = True
         _log.info("assigned", extra={"partitions": sorted(partitions)})
@@ -133,26 +135,26 @@ class Worker:
         except Exception as error:
             self.failed(error)
 
-    async def _survey(self) -> None:
-        shared = self._shared
-        was_in_step = shared.poller.clock_offset_s is None
+    async def _poll_end_offsets(self) -> None:
+        resources = self._resources
+        was_in_step = resources.poller.clock_offset_s is None
         try:
-            await asyncio.to_thread(shared.poller.run)
+            await asyncio.to_thread(resources.poller.run)
         except KafkaException as error:
             self._cut_off_by = error.args[0].str()
         except Stalled as error:
             self._cut_off_by = str(error)
-        if was_in_step and (offset_s := shared.poller.clock_offset_s) is not None:
+        if was_in_step and (offset_s := resources.poller.clock_offset_s) is not None:
             _log.error("this worker has stopped reading, because %s", describe_offset(offset_s))
-        shared.metrics.rules = shared.meta.versions[-1].rules
-        if shared.poller.age_s > _CUT_OFF_S:
+        resources.metrics.rules = resources.meta.versions[-1].rules
+        if resources.poller.age_s > _CUT_OFF_S:
             self._last_cut_off = time.monotonic()
 
     async def _check_compaction(self) -> None:
-        shared = self._shared
+        resources = self._resources
         with suppress(KafkaException):
-            found = await asyncio.to_thread(compacted_inputs, shared.admin, shared.settings)
-            shared.poller.compacted = frozenset(found)
+            found = await asyncio.to_thread(compacted_inputs, resources.admin, resources.settings)
+            resources.poller.compacted = frozenset(found)
 
     async def _rewind(self) -> None:
         for partition, runner in list(self._runners.items()):
@@ -162,18 +164,18 @@ class Worker:
 
     async def _housekeep(self) -> None:
         offsets = {partition: runner.log_offset for partition, runner in self._runners.items() if runner.log_offset}
-        if offsets and self._shared.poller.age_s < _CUT_OFF_S:
+        if offsets and self._resources.poller.age_s < _CUT_OFF_S:
             await self._group.mirror_offsets(offsets)
             self._trimmer.trim(offsets)
         with suppress(*redis.ERRORS):
-            self._shared.metrics.redis_bytes = await asyncio.to_thread(redis.memory, self._shared.redis)
+            self._resources.metrics.redis_bytes = await asyncio.to_thread(redis.memory, self._resources.redis)
 
     def _readiness(self) -> str | None:
         if not self._joined or self._done.is_set():
             return "not in the consumer group"
-        if self._shared.poller.age_s > _CUT_OFF_S:
+        if self._resources.poller.age_s > _CUT_OFF_S:
             return f"cut off from Kafka: {self._cut_off_by}"
-        if (offset_s := self._shared.poller.clock_offset_s) is not None:
+        if (offset_s := self._resources.poller.clock_offset_s) is not None:
             return describe_offset(offset_s)
         for runner in self._runners.values():
             if trouble := runner.not_ready:

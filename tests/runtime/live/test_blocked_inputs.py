@@ -117,10 +117,10 @@ def test_a_partition_that_commits_nothing_is_not_ready(deploy, tmp_path):
     (tmp_path / "idle.py").write_text(
         "import os\n"
         "from sidecar.cli import main\n"
-        "from sidecar.runtime.live import runner, session\n"
-        "def commit(*args, commit=session.Session._commit):\n"
+        "from sidecar.runtime.live import runner, task\n"
+        "def commit(*args, commit=task.PartitionTask._commit):\n"
         f"    os.path.exists({str(tmp_path / 'idle')!r}) or commit(*args)\n"
-        "session.Session._commit, runner._NO_COMMIT_S = commit, 3\n"
+        "task.PartitionTask._commit, runner._NO_COMMIT_S = commit, 3\n"
         "main()\n"
     )
     with deploy(QUICK, partitions=1) as live:

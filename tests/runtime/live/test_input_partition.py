@@ -46,9 +46,9 @@ def clock():
 
 @pytest.fixture
 def partition(clock):
-    """It has been read up to 10 s, and a survey at 100 s found two more messages."""
+    """It has been read up to 10 s, and a poll at 100 s found two more messages."""
     one = InputPartition(InputPosition("t", 0, 5, tick(10_000)), clock)
-    one.surveyed(tick(NOW_MS), 7)
+    one.note_end(tick(NOW_MS), 7)
     return one
 
 
@@ -70,7 +70,7 @@ def test_a_producers_timestamps_carry_it_nowhere(partition):
     assert [read_after(partition, n) for n in (0, 1, 1)] == [tick(10_000), tick(10_000), tick(NOW_MS)]
 
 
-def test_no_timestamp_carries_it_past_the_last_survey(partition):
+def test_no_timestamp_carries_it_past_the_last_poll(partition):
     partition.add(Message(5, 500_000), NOW_MS)
     assert read_after(partition) == tick(NOW_MS)
 
@@ -91,7 +91,7 @@ def test_an_open_transaction_holds_it_and_is_named_after_a_while(partition, cloc
 
 def test_a_partition_with_no_leader_is_named_even_if_it_had_no_lag(clock):
     partition = InputPartition(InputPosition("t", 0, 5, tick(10_000)), clock)
-    partition.surveyed(tick(NOW_MS), None)
+    partition.note_end(tick(NOW_MS), None)
     assert read_after(partition) == tick(10_000)
     clock.seconds = 11
     assert partition.problem is InputProblem.NO_ANSWER

@@ -174,11 +174,11 @@ def test_a_stuck_partition_fails_the_liveness_probe_until_it_moves_again(deploy,
     (tmp_path / "sticking.py").write_text(
         "import os, time\n"
         "from sidecar.cli import main\n"
-        "from sidecar.runtime.live import session, worker\n"
-        "def step(self, step=session.Session.step):\n"
+        "from sidecar.runtime.live import task, worker\n"
+        "def step(self, step=task.PartitionTask.step):\n"
         f"    while os.path.exists({str(tmp_path / 'stick')!r}): time.sleep(0.1)\n"
         "    step(self)\n"
-        "session.Session.step, worker._STUCK_S = step, 5\n"
+        "task.PartitionTask.step, worker._STUCK_S = step, 5\n"
         "main()\n"
     )
     with deploy(QUICK, partitions=1) as live:

@@ -1,4 +1,4 @@
-"""A partition from the moment that it is fenced and restored until anything fails: batch after batch."""
+"""Runs one partition batch by batch, from when it is fenced and restored until anything fails."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ from sidecar.join.engine import Engine
 from sidecar.join.routing import EncodedMessage
 from sidecar.join.store import FORMAT
 from sidecar.join.stores.redis import Client, Position, RedisStore
-from sidecar.kafka.reading import TopicReader, watermarks
+from sidecar.kafka.reading import TopicReader, fetch_offsets
 from sidecar.ledger.clock_reports import ClockReport, InputReport
 from sidecar.ledger.codec import LedgerCodec
 from sidecar.rules import ticks
@@ -24,7 +24,7 @@ from sidecar.runtime.live.chunks import Watermarks, encode_chunks
 from sidecar.runtime.live.compute_lock import compute_lock
 from sidecar.runtime.live.end_offsets import EndOffsetPoller
 from sidecar.runtime.live.inbox import Inbox
-from sidecar.runtime.live.inputs import Blocked, Inputs
+from sidecar.runtime.live.inputs import BlockedInput, Inputs
 from sidecar.runtime.live.meta import Meta
 from sidecar.runtime.live.restore import restore
 from sidecar.runtime.live.transactions import Transactions
@@ -40,13 +40,13 @@ _REPORT_S = 1.0
 _MIRROR_S = 5.0
 _DEADLINES_AT_ONCE = 800
 _SWEPT_AT_ONCE = 1800
-"""Over all partitions, since a record may wait for a batch of each."""
+"""It is divided among the partitions, since a live record may have to wait for one batch of each."""
 _CACHE_BYTES = 12 << 20
-"""Over all partitions."""
+"""It is divided among the partitions."""
 
 
 @dataclass(frozen=True)
-class Shared:
+class WorkerResources:
     """What the partitions of a worker have in common."""
 
     settings: Settings
@@ -58,11 +58,11 @@ class Shared:
     codec: LedgerCodec
 
 
-class Session(ExitStack):
-    def __init__(self, shared: Shared, partition: int, inbox: Inbox) -> None:
+class PartitionTask(ExitStack):
+    def __init__(self, resources: WorkerResources, partition: int, inbox: Inbox) -> None:
         super().__init__()
-        self._shared, self._partition, self._inbox = shared, partition, inbox
-        self._kafka = shared.settings.kafka
+        self._resources, self._partition, self._inbox = resources, partition, inbox
+        self._kafka = resources.settings.kafka
         self._reported = self._mirrored = 0.0
         self.committed_s = 0.0
         """When a batch was last committed and saved, by the monotonic clock."""
@@ -70,25 +70,25 @@ class Session(ExitStack):
         self._complete = ticks.BEGINNING
         """Every deadline up to this tick has fired."""
         self.log_offset = 0
-        """As committed."""
+        """The committed offset in the log, below which everything has been applied."""
 
     def open(self, alive: Callable[[], object]) -> None:
-        shared, kafka, partition = self._shared, self._kafka, self._partition
-        encode = shared.codec.encode if shared.codec.avro else None
+        resources, kafka, partition = self._resources, self._kafka, self._partition
+        encode = resources.codec.encode if resources.codec.avro else None
         self._transactions = self.enter_context(closing(Transactions(kafka, partition, encode)))
         self._transactions.fence()
-        shared.meta.verify_topics()
-        self._store = RedisStore(shared.redis, kafka.prefix, shared.meta.versions[0].ledger_id, partition)
-        with TopicReader(kafka, shared.admin) as reader:
-            lacked = restore(self._store, reader, kafka.topic("changelog"), partition, alive)
+        resources.meta.verify_topics()
+        self._store = RedisStore(resources.redis, kafka.prefix, resources.meta.versions[0].ledger_id, partition)
+        with TopicReader(kafka, resources.admin) as reader:
+            restored = restore(self._store, reader, kafka.topic("changelog"), partition, alive)
         self._at = at = checkpoint.decode_checkpoint(self._store.get([checkpoint.KEY])[0], kafka.partitions)
         log = (kafka.topic("log"), partition)
-        if (first := watermarks(shared.admin, [log], high=False)[log]) > at.log_offset:
+        if (first := fetch_offsets(resources.admin, [log], high=False)[log]) > at.log_offset:
             raise SidecarError(f"topic {log[0]} partition {partition} starts at {first}, past what has been joined")
-        while len(shared.meta.versions) < at.version:  # The former owner knew of newer rules. A survey brings them.
+        while len(resources.meta.versions) < at.version:  # Its former owner had newer rules. The poller reads them.
             alive()
             time.sleep(_BATCH_S)
-        versions = shared.meta.versions[:]
+        versions = resources.meta.versions[:]
         self._engine = Engine(
             versions[at.version - 1].rules,
             self._store,
@@ -98,74 +98,76 @@ class Session(ExitStack):
             topic_prefix=kafka.prefix,
             cache_bytes=_CACHE_BYTES // kafka.partitions,
         )
-        if 0 < at.version < len(versions):  # At once, so that nothing is derived under the rules of an earlier release.
+        if 0 < at.version < len(versions):  # Adopt them now, so nothing is derived under an earlier release's rules.
             self._engine.adopt(versions[-1].rules)
         at.version, at.format = len(versions), FORMAT
-        self._inputs = self.enter_context(closing(Inputs(shared.settings, partition, at.inputs, at.marks.read)))
+        self._inputs = self.enter_context(
+            closing(Inputs(resources.settings, partition, at.inputs, at.watermarks.input))
+        )
         self.log_offset = at.log_offset
         self._inbox.rewind(at)
         self.callback(setattr, self._inbox, "open", False)
-        self.callback(shared.metrics.partitions.pop, partition, None)
-        shared.metrics.add({("restores",): 1} if lacked else {})
-        _log.info("partition is running", extra={"partition": partition, "changes_restored": lacked})
+        self.callback(resources.metrics.partitions.pop, partition, None)
+        resources.metrics.add({("restores",): 1} if restored else {})
+        _log.info("partition is running", extra={"partition": partition, "changes_restored": restored})
 
     @property
-    def blocked_inputs(self) -> list[Blocked]:
+    def blocked_inputs(self) -> list[BlockedInput]:
         return self._inputs.blocked
 
     def step(self) -> None:
         engine, at, inputs = self._engine, self._at, self._inputs
-        if survey := self._shared.poller.latest:
-            if survey.version.number > at.version:
-                engine.adopt(survey.version.rules)
-                at.version = survey.version.number
-            if survey.version.number == at.version:
-                inputs.follow(survey)
+        if offsets := self._resources.poller.latest:
+            if offsets.version.number > at.version:
+                engine.adopt(offsets.version.rules)
+                at.version = offsets.version.number
+            if offsets.version.number == at.version:
+                inputs.follow(offsets)
         inputs.fetcher.fetch(0 if self._backlog else _BATCH_S)
-        with compute_lock() as turn:
-            self._work(turn)
+        with compute_lock() as lock:
+            self._work(lock)
 
-    def _work(self, turn: ExitStack) -> None:
+    def _work(self, lock: ExitStack) -> None:
         engine, at, inputs = self._engine, self._at, self._inputs
-        must_wait = self._inbox.is_full or self._shared.poller.clock_offset_s is not None
+        must_wait = self._inbox.is_full or self._resources.poller.clock_offset_s is not None
         routed = {} if must_wait else inputs.forward(engine.context.tick)
         busy = self._inbox.apply(engine, at)
         self._inbox.rewind_if_starved(at)
-        arrived = engine.advance(min(sender.marks.answered for sender in at.senders), _DEADLINES_AT_ONCE)
+        arrived = engine.advance(min(sender.watermarks.cases for sender in at.senders), _DEADLINES_AT_ONCE)
         if sweeping := arrived and engine.is_sweeping:
             engine.sweep(max(50, _SWEPT_AT_ONCE // self._kafka.partitions))
         self._complete = max(self._complete, engine.context.tick - (0 if arrived else 2))
-        marks = Watermarks(
-            read=inputs.read,
-            told=min(sender.marks.read for sender in at.senders),
-            answered=min(sender.marks.told for sender in at.senders),
+        watermarks = Watermarks(
+            input=inputs.read,
+            decisions=min(sender.watermarks.input for sender in at.senders),
+            cases=min(sender.watermarks.decisions for sender in at.senders),
         )
         if engine.has_backlog:  # Its decisions and cases have not yet passed on all that it has received.
-            marks = Watermarks(inputs.read, at.marks.told, at.marks.answered)
+            watermarks = Watermarks(inputs.read, at.watermarks.decisions, at.watermarks.cases)
         forwarded = sum(map(len, routed.values()))
         behind = any(one.has_backlog for one in inputs.active.values())
         self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or self._inbox.has_backlog
-        moved = marks != at.marks or engine.context.tick != at.progress.tick
+        moved = watermarks != at.watermarks or engine.context.tick != at.progress.tick
         wait_s = 0 if behind and moved else _IDLE_S if moved else 2 * _REPORT_S
         if forwarded or busy or sweeping or engine.state.unsaved or time.monotonic() - self.committed_s > wait_s:
-            self._commit(routed, marks, turn)
+            self._commit(routed, watermarks, lock)
 
-    def _commit(self, routed: dict[int, list[EncodedMessage]], marks: Watermarks, turn: ExitStack) -> None:
-        at, metrics, started = self._at, self._shared.metrics, time.monotonic()
+    def _commit(self, routed: dict[int, list[EncodedMessage]], watermarks: Watermarks, lock: ExitStack) -> None:
+        at, metrics, started = self._at, self._resources.metrics, time.monotonic()
         batch = self._engine.drain()
         chunks = []
         for partition, sent in enumerate(at.sent):
-            letters = [*routed.get(partition, ()), *batch.letters.get(partition, ())]
-            if letters or marks != at.marks:
-                values = encode_chunks(self._partition, sent, at.version, at.marks, marks, letters)
+            messages = [*routed.get(partition, ()), *batch.letters.get(partition, ())]
+            if messages or watermarks != at.watermarks:
+                values = encode_chunks(self._partition, sent, at.version, at.watermarks, watermarks, messages)
                 chunks += [(partition, value) for value in values]
                 at.sent[partition] += len(values)
-        at.marks, at.progress, at.inputs = marks, batch.progress, self._inputs.positions
+        at.watermarks, at.progress, at.inputs = watermarks, batch.progress, self._inputs.positions
         position = msgspec.msgpack.encode(at)
         report = self._report() if started - self._reported > _REPORT_S else None
 
         self._transactions.write(batch.outputs, chunks, batch.changes.values, report)  # 1. A crash here undoes it all.
-        turn.close()
+        lock.close()
         offset = self._transactions.commit(position)  # 2. From here the batch has happened.
         metrics.add(batch.counts)
         self.log_offset = at.log_offset
@@ -190,16 +192,16 @@ class Session(ExitStack):
         return view
 
     def _log_lag(self) -> int:
-        survey = self._shared.poller.latest
-        end = survey and survey.ends.get((self._kafka.topic("log"), self._partition))
+        offsets = self._resources.poller.latest
+        end = offsets and offsets.ends.get((self._kafka.topic("log"), self._partition))
         return max(0, (end or 0) - max(self._inbox.last_offset, self._at.log_offset) - 1)
 
     def _report(self) -> bytes:
         self._reported, context = time.monotonic(), self._engine.context
         inputs, read = [], _time(self._inputs.read)
-        for place, one in self._inputs.active.items():
+        for tp, one in self._inputs.active.items():
             at = one.position
-            inputs.append(InputReport(*place, _time(at.read), one.lag, one.problem, at.topic_id, at.offset))
+            inputs.append(InputReport(*tp, _time(at.read), one.lag, one.problem, at.topic_id, at.offset))
         inputs += [InputReport(one.topic, -1, read, 0, one.problem) for one in self._inputs.unreadable]
         report = ClockReport(
             partition=self._partition,
@@ -211,7 +213,7 @@ class Session(ExitStack):
             log_lag=self._log_lag(),
             open_decisions=int(sum(count for key, count in context.levels.items() if key[0] == "open_decisions")),
             unrevised_decisions=self._at.progress.unrevised,
-            clock_offset_s=self._shared.poller.clock_offset_s,
+            clock_offset_s=self._resources.poller.clock_offset_s,
             chunks_sent=self._at.sent,
             chunks_applied=[sender.number for sender in self._at.senders],
         )
