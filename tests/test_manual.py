@@ -1,4 +1,4 @@
-"""The README's example runs, the reference pages name every key and reason, and no link is dead."""
+"""The README's example runs, the reference names every key and reason, the index every page, and no link is dead."""
 
 import json
 import re
@@ -18,7 +18,8 @@ from sidecar.settings.redis import RedisSettings
 from tests.manual import blocks
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 
 
 def test_the_readme_example_gives_an_eligible_label(tmp_path):
@@ -42,7 +43,13 @@ def test_every_state_reason_and_field_of_a_label_is_explained():
     assert [name for name in (*STATES, *REASONS, *Label.__struct_fields__) if f"`{name}`" not in pages] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_index_names_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / file for file in re.findall(r"^- \[.*?\]\((.*?)\)", index.read_text(), re.MULTILINE)}
+    assert listed == set(MANUAL) - {index}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / file if file else page
