@@ -63,6 +63,7 @@ def run_in_one_shell(commands, checkout, outputs):
     return [(outputs / f"{n}.out").read_text() for n in range(len(commands))]
 
 
+@pytest.mark.server
 @pytest.mark.timeout(480)
 def test_the_tutorial_leads_to_a_training_label_and_a_firing_alert(checkout, tmp_path):
     page = (ROOT / "docs/getting-started/tutorial.md").read_text()
