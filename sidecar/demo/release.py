@@ -7,8 +7,8 @@ from pathlib import Path
 from sidecar.demo.desk import ROUTER
 from sidecar.demo.history import ON_BLIND, ON_STATUS, History
 from sidecar.evidence.cohort import Cohort, open_cohort
-from sidecar.evidence.gate import judge
-from sidecar.evidence.verdict import Verdict
+from sidecar.evidence.gate.run import judge
+from sidecar.evidence.gate.verdict import Verdict
 
 _TRAINED_ON = {ON_STATUS: "final status", ON_BLIND: "independent labels"}
 

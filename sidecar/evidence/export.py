@@ -15,9 +15,9 @@ from sidecar.errors import SidecarError, require_format
 from sidecar.evidence import loading
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.columns import COLUMNS
-from sidecar.evidence.gate import CHECKS, judge
-from sidecar.evidence.text import as_json
-from sidecar.evidence.verdict import Verdict
+from sidecar.evidence.gate.run import CHECKS, judge
+from sidecar.evidence.gate.verdict import Verdict
+from sidecar.terminal import as_json
 
 FORMAT = 1
 DATA, MANIFEST = "labels.parquet", "manifest.json"

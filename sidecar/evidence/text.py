@@ -3,16 +3,10 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-import msgspec
 from tabulate import tabulate
 
 from sidecar.evidence.statistics import Estimate, Ratio
-
-_WIDTH = 110
-
-
-def inert(text: object) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+from sidecar.terminal import WIDTH, escaped
 
 
 def number(value: float | None) -> str:
@@ -21,10 +15,6 @@ def number(value: float | None) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
-def many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def interval(figure: Ratio | Estimate) -> str:
@@ -44,18 +34,14 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     counts = [all(isinstance(cell, int) for cell in column) for column in zip(*cells, strict=True)]
     return tabulate(
         [[_cell(cell) for cell in row] for row in cells],
-        [inert(header) for header in headers],
+        [escaped(header) for header in headers],
         disable_numparse=True,
         colalign=["right" if count else "left" for count in counts],
     )
 
 
 def paragraph(text: str, indent: str = "") -> str:
-    return textwrap.fill(inert(text), _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
-
-
-def as_json(result: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(result)).decode()
+    return textwrap.fill(escaped(text), WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def _cell(cell: object) -> str:
@@ -63,4 +49,4 @@ def _cell(cell: object) -> str:
         return interval(cell)
     if isinstance(cell, bool):
         return "yes" if cell else "no"
-    return number(cell) if cell is None or isinstance(cell, int | float) else inert(cell)
+    return number(cell) if cell is None or isinstance(cell, int | float) else escaped(cell)

@@ -21,6 +21,7 @@ from sidecar.parsing.bounded import TOO_DEEP, VALUES, check_json_size, values_in
 from sidecar.parsing.cells import Spelling
 from sidecar.parsing.faults import Fault, Invalid, TooLarge, Undecodable
 from sidecar.rules import limits
+from sidecar.rules.entry_markers import unlisted_note
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import Origin
 from sidecar.settings import Settings
@@ -117,7 +118,7 @@ class Input:
                 if native.bears_on_a_label(item):
                     yield replace(item, raw=b"", detail=f"Input {self.name}: {item.detail}{salvage.NOT_KEPT}")
         if unlisted:
-            last.detail += f" Another {unlisted} of this message's records were refused too."
+            last.detail += unlisted_note(unlisted)
 
     def _kept(self, part: Original, body: Any) -> Original:
         """A mapping may be mended to read any field. Of a native record it is known which are never read."""

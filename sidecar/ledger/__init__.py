@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sidecar.errors import SidecarError
 from sidecar.ledger.base import ARCHIVE_MANIFEST, Ledger
-from sidecar.ledger.folder import FolderLedger
+from sidecar.ledger.folder.reader import FolderLedger
 from sidecar.settings import Settings
 
 __all__ = ["Ledger", "open_ledger"]
@@ -21,7 +21,7 @@ def open_ledger(settings: Settings, folder: Path | None = None) -> Ledger:
 
         return TopicLedger(settings)
     if (folder / ARCHIVE_MANIFEST).exists():
-        from sidecar.ledger.archive import ArchiveLedger
+        from sidecar.ledger.archive.reader import ArchiveLedger
 
         return ArchiveLedger(folder)
     return FolderLedger(folder)

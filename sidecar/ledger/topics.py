@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 
-import msgspec
 from confluent_kafka import KafkaException, TopicCollection
 
 from sidecar.errors import SidecarError
@@ -13,8 +12,7 @@ from sidecar.kafka.topics import connect
 from sidecar.ledger.base import Ledger
 from sidecar.ledger.clock_reports import ledger_clock, read_reports
 from sidecar.ledger.codec import LedgerCodec
-from sidecar.ledger.folder import read_lines
-from sidecar.rules.ledger import to_json
+from sidecar.ledger.lines import read_lines, retraction
 from sidecar.settings import Settings
 
 
@@ -59,11 +57,8 @@ class TopicLedger(Ledger):
         """Each record's JSON, from `offsets`, which are moved past it. A tombstone reads as a folder's retraction."""
         with TopicReader(self._kafka, self._admin) as reader:
             for message in reader.read(self._kafka.topic(stream), offsets):
-                if (value := message.value()) is None:
-                    path, decision_id, target = msgspec.json.decode(message.key() or b"")
-                    line = to_json({"path": path, "decision_id": decision_id, "target": target, "retracted": True})
-                else:
-                    line = self._json(value)
+                value = message.value()
+                line = retraction(message.key() or b"") if value is None else self._json(value)
                 offsets[message.partition() or 0] = (message.offset() or 0) + 1
                 yield line
             offsets.update(reader.ends)

@@ -10,11 +10,12 @@ from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topics import connect
 from sidecar.ledger.clock_reports import InputReport
 from sidecar.operate import outages, text
-from sidecar.operate.deployment import Sidecar
+from sidecar.operate.deployment import Deployment
 from sidecar.rules.advice import vouch_command
 from sidecar.rules.ledger import JOURNAL, JournalEntry
 from sidecar.runtime.live.losses import AcceptedLoss
 from sidecar.runtime.live.meta import Meta
+from sidecar.terminal import counted
 
 _POLL_S = 0.5
 
@@ -35,29 +36,29 @@ class Accepted(Struct):
     may_hold_erasures: bool
 
 
-def accept_loss(sidecar: Sidecar, topic: str, reason: str, wait_s: float) -> Accepted:
-    kafka = sidecar.settings.kafka
+def accept_loss(deployment: Deployment, topic: str, reason: str, wait_s: float) -> Accepted:
+    kafka = deployment.settings.kafka
     if not kafka.bootstrap:
         raise SidecarError("only input topics can expire, and no Kafka is configured: set kafka.bootstrap")
-    all_lost = _lost(sidecar)
+    all_lost = _lost(deployment)
     if not (lost := [one for one in all_lost if one.topic == topic]):
         others = ", ".join(sorted({one.topic for one in all_lost}))
         hint = f"they report one in {others}" if others else "it takes a running worker to find one"
         raise SidecarError(f"no worker reports a loss in topic {topic}: {hint}")
-    before = _declared(sidecar, topic)
+    before = _declared(deployment, topic)
     accepted = [AcceptedLoss(topic, one.partition, one.topic_id, one.offset, reason) for one in lost]
     with TopicReader(kafka, connect(kafka)) as reader:
         Meta(kafka, reader).accept(accepted)
     deadline, places = time.monotonic() + wait_s, {(one.partition, one.topic_id, one.offset) for one in lost}
-    while any((one.partition, one.topic_id, one.offset) in places for one in _inputs(sidecar) if one.topic == topic):
+    while any((one.partition, one.topic_id, one.offset) in places for one in _inputs(deployment) if one.topic == topic):
         if time.monotonic() > deadline:
             raise SidecarError(
                 f"the loss is accepted, and no worker has acted on that after {wait_s:g} s: see `sidecar status`"
             )
         time.sleep(_POLL_S)
-    _await_journal(sidecar, deadline)
+    _await_journal(deployment, deadline)
     spans: dict[tuple[str, str], Outage] = {}
-    for entry in _declared(sidecar, topic):
+    for entry in _declared(deployment, topic):
         if entry not in before and entry.path and entry.source:
             since, until = outages.start_of(entry), entry.event_time
             span = spans.setdefault((entry.path, entry.source), Outage(entry.path, entry.source, since, until))
@@ -66,27 +67,27 @@ def accept_loss(sidecar: Sidecar, topic: str, reason: str, wait_s: float) -> Acc
     return Accepted(topic, partitions, [spans[name] for name in sorted(spans)], topic == kafka.topic("control"))
 
 
-def _inputs(sidecar: Sidecar) -> list[InputReport]:
-    return [one for report in sidecar.reports() for one in report.inputs]
+def _inputs(deployment: Deployment) -> list[InputReport]:
+    return [one for report in deployment.reports() for one in report.inputs]
 
 
-def _lost(sidecar: Sidecar) -> list[InputReport]:
-    return [one for one in _inputs(sidecar) if one.problem and one.problem.is_loss]
+def _lost(deployment: Deployment) -> list[InputReport]:
+    return [one for one in _inputs(deployment) if one.problem and one.problem.is_loss]
 
 
-def _await_journal(sidecar: Sidecar, deadline: float) -> None:
+def _await_journal(deployment: Deployment, deadline: float) -> None:
     """The outages are one hop from the journal. Wait until each partition has applied what was sent to it so far."""
-    sent = [report.chunks_sent for report in sidecar.reports()]
+    sent = [report.chunks_sent for report in deployment.reports()]
     while time.monotonic() < deadline and not all(
         applied >= to[report.partition]
-        for report in sidecar.reports()
+        for report in deployment.reports()
         for applied, to in zip(report.chunks_applied, sent, strict=False)
     ):
         time.sleep(_POLL_S)
 
 
-def _declared(sidecar: Sidecar, topic: str) -> list[JournalEntry]:
-    with sidecar.ledger() as ledger:
+def _declared(deployment: Deployment, topic: str) -> list[JournalEntry]:
+    with deployment.ledger() as ledger:
         lines = (line for _, head, line in ledger.scan(JOURNAL) if head.type == "outage")
         return [entry for line in lines if (entry := ledger.decode(JOURNAL, line, JournalEntry)).topic == topic]
 
@@ -96,7 +97,7 @@ def describe(result: Accepted) -> str:
     lines = [f"Accepted the loss in topic {result.topic}, partition {partitions}. Reading goes on from what is left."]
     if result.outages:
         lines.append(
-            f"Declared an outage of {text.counted(len(result.outages), 'source')}, so labels whose windows touch it "
+            f"Declared an outage of {counted(len(result.outages), 'source')}, so labels whose windows touch it "
             "get the gap feed_outage. Once what a source lost has been sent again, or if it lost nothing, vouch for it:"
         )
     lines += [f"  {vouch_command(one.path, one.source, one.since, one.until)}" for one in result.outages]

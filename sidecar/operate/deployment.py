@@ -16,7 +16,7 @@ from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topics import connect
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.clock_reports import ClockReport, ledger_clock, read_reports
-from sidecar.ledger.folder_writer import read_manifest
+from sidecar.ledger.folder.manifest import read_manifest
 from sidecar.operate import submit
 from sidecar.operate.peek import peek_decisions
 from sidecar.rules.entities import DecisionState, decision_key
@@ -29,7 +29,7 @@ Name = tuple[str, str]
 _POLL_S = 0.25
 
 
-class Sidecar:
+class Deployment:
     def __init__(self, settings: Settings, folder: Path | None) -> None:
         self.settings = settings
         if folder is None and not settings.kafka.bootstrap:
@@ -41,7 +41,7 @@ class Sidecar:
         self.has_state = folder is None or (folder / STATE).exists()
 
     @classmethod
-    def running(cls, settings: Settings) -> "Sidecar":
+    def running(cls, settings: Settings) -> "Deployment":
         """The one that these settings run, for a command that has no use for any other ledger."""
         if not settings.kafka.bootstrap and not (settings.embedded.folder / STATE).exists():
             raise SidecarError(

@@ -14,9 +14,9 @@ from sidecar.errors import SidecarError
 from sidecar.intake.privacy import ForeignPseudonym, Privacy
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.erasures import CASE_OF_ENTRY, ORIGINAL_OF_ENTRY, Erasures
+from sidecar.ledger.folder.purging import missing_retractions
 from sidecar.ledger.heads import Name
 from sidecar.ledger.histories import find_histories
-from sidecar.ledger.purging import missing_retractions
 from sidecar.rules import limits
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE
 from sidecar.settings import Settings

@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from sidecar.kafka.broker_clock import describe_offset
 from sidecar.ledger.clock_reports import ClockReport, InputReport, ledger_clock
-from sidecar.ledger.folder_writer import MANIFEST, read_manifest
+from sidecar.ledger.folder.manifest import MANIFEST, read_manifest
 from sidecar.operate import text
-from sidecar.operate.deployment import Sidecar
+from sidecar.operate.deployment import Deployment
+from sidecar.terminal import counted
 
 _CURRENT = timedelta(seconds=15)
 """A clock, an input or a report that is no older than this is keeping up."""
@@ -38,16 +39,16 @@ class Status(Struct):
     """How many the sweep has yet to revise after a change of rules. None for a ledger that has no state."""
 
 
-def status(sidecar: Sidecar) -> Status:
-    now, digest = datetime.now(UTC), sidecar.settings.rulebook().digest
-    if sidecar.folder is None:
-        return of_reports(f"topics {sidecar.settings.kafka.topic('*')}", sidecar.reports(), digest, now)
-    with sidecar.ledger() as ledger:
-        manifest = read_manifest(sidecar.folder) if (sidecar.folder / MANIFEST).exists() else None
+def status(deployment: Deployment) -> Status:
+    now, digest = datetime.now(UTC), deployment.settings.rulebook().digest
+    if deployment.folder is None:
+        return of_reports(f"topics {deployment.settings.kafka.topic('*')}", deployment.reports(), digest, now)
+    with deployment.ledger() as ledger:
+        manifest = read_manifest(deployment.folder) if (deployment.folder / MANIFEST).exists() else None
         found = Status(ledger.name, ledger.clock, None, None, manifest.rules == digest if manifest else None)
-    if sidecar.has_state and manifest:
+    if deployment.has_state and manifest:
         found.unrevised_decisions = manifest.unrevised_decisions
-    if sidecar.has_state and found.clock:
+    if deployment.has_state and found.clock:
         found.delay_seconds = (now - found.clock).total_seconds()
         if now - found.clock > _CURRENT:
             found.held_back_by = "the embedded sidecar, which is stopped or stuck"
@@ -108,12 +109,10 @@ def _culprit(reports: list[ClockReport], now: datetime) -> str:
     inputs = [one for report in reports for one in report.inputs]
     if inputs and now - ((slowest := _least_read(inputs)).read_up_to or _NEVER) > _CURRENT:
         read = f"read up to {text.moment(slowest.read_up_to)}" if slowest.read_up_to else "not read yet"
-        behind = (
-            f"{text.counted(slowest.lag, 'offset')} behind" if slowest.lag else "with no lag known: has it a leader?"
-        )
+        behind = f"{counted(slowest.lag, 'offset')} behind" if slowest.lag else "with no lag known: has it a leader?"
         return f"topic {slowest.topic} partition {slowest.partition}, {read}, {behind}"
     busiest = max(reports, key=lambda report: (report.log_lag, now - (report.clock or _NEVER)))
-    return f"partition {busiest.partition} of the join, with {text.counted(busiest.log_lag, 'offset')} of its log to go"
+    return f"partition {busiest.partition} of the join, with {counted(busiest.log_lag, 'offset')} of its log to go"
 
 
 def describe(found: Status) -> str:
@@ -126,7 +125,7 @@ def describe(found: Status) -> str:
     if found.same_rules is not None:
         rows["Rules"] = "those of these settings" if found.same_rules else "not those of these settings"
     if left := found.unrevised_decisions:
-        rows["Sweep"] = f"{text.counted(left, 'decision')} still to revise under the new rules"
+        rows["Sweep"] = f"{counted(left, 'decision')} still to revise under the new rules"
     elif left == 0:
         rows["Sweep"] = "nothing left to revise"
     if found.open_decisions is not None:

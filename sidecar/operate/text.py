@@ -5,30 +5,20 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 
-import msgspec
-
 from sidecar.rules.ledger import OriginOut
+from sidecar.terminal import WIDTH, escaped
 
-_WIDTH = 110
 _COMMAND = re.compile(r"(?<=run: )(sidecar .*?)\.(?: |$)")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 def screen(lines: Iterable[str]) -> str:
-    return "\n".join(line if line.isprintable() else "".join(map(_inert, line)) for line in lines)
-
-
-def _inert(character: str) -> str:
-    return character if character.isprintable() else character.encode("unicode_escape").decode()
-
-
-def as_json(result: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(result)).decode()
+    return "\n".join(map(escaped, lines))
 
 
 def wrapped(text: str, indent: str) -> list[str]:
     """A command that the text says to run gets a line of its own, however long, so that it can be copied."""
-    wrap = textwrap.TextWrapper(_WIDTH, indent, indent, break_on_hyphens=False).wrap
+    wrap = textwrap.TextWrapper(WIDTH, indent, indent, break_on_hyphens=False).wrap
     parts = enumerate(_COMMAND.split(text))
     return [line for number, part in parts for line in ([f"{indent}  {part}"] if number % 2 else wrap(part))]
 
@@ -49,10 +39,6 @@ def exact(time: datetime) -> str:
 def span(length: timedelta) -> str:
     seconds = max(0.0, length.total_seconds())
     return next((f"{seconds / size:.1f} {unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds:.1f} s")
-
-
-def counted(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def tally(counts: Mapping[str, int]) -> str:

@@ -10,11 +10,12 @@ from msgspec import Struct
 
 from sidecar.errors import SidecarError
 from sidecar.operate import outages, text
-from sidecar.operate.deployment import Sidecar
-from sidecar.operate.quarantined import open_entries
+from sidecar.operate.deployment import Deployment
+from sidecar.operate.quarantine.entries import open_entries
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.records import OPERATOR_VOUCH
 from sidecar.rules.rulebook import PathRules, Rulebook
+from sidecar.terminal import counted
 
 _SPANS_SHOWN = 5
 
@@ -63,16 +64,16 @@ class Vouched(Struct):
     """The source's outcomes that have come since the span began, and found no decision."""
 
 
-def vouch(sidecar: Sidecar, claim: Claim, *, force: bool, wait_s: float) -> Vouched:
-    rules = sidecar.settings.rulebook()
+def vouch(deployment: Deployment, claim: Claim, *, force: bool, wait_s: float) -> Vouched:
+    rules = deployment.settings.rulebook()
     path = _path_of(rules, claim)
     _check(claim)
-    sidecar.require_these_settings()
-    if not sidecar.catches_up(wait_s):  # Outcomes that were just sent again may yet be refused.
+    deployment.require_these_settings()
+    if not deployment.catches_up(wait_s):  # Outcomes that were just sent again may yet be refused.
         raise SidecarError(
             f"nothing was sent, since the sidecar has not caught up in {wait_s:g} s: see `sidecar status`"
         )
-    with sidecar.ledger() as ledger:
+    with deployment.ledger() as ledger:
         before = list(open_entries(ledger).values())
         outages_before = outages.standing(outages.declarations(ledger, path, claim.source))
     recent = [entry for entry in before if entry.recorded_time >= claim.since - path.clock_skew]
@@ -82,13 +83,13 @@ def vouch(sidecar: Sidecar, claim: Claim, *, force: bool, wait_s: float) -> Vouc
 
     event_id = f"{OPERATOR_VOUCH}{uuid.uuid4()}"
     heartbeat = {"type": "heartbeat", "path": path.name, "source": claim.source, "event_id": event_id}
-    sidecar.submit([heartbeat | {"since": claim.since, "event_time": claim.until, "reason": claim.reason}])
-    if not sidecar.catches_up(wait_s):
+    deployment.submit([heartbeat | {"since": claim.since, "event_time": claim.until, "reason": claim.reason}])
+    if not deployment.catches_up(wait_s):
         raise SidecarError(
             f"the heartbeat is stored, and has not taken effect after {wait_s:g} s: it will once the sidecar catches "
             "up, so see `sidecar status`"
         )
-    with sidecar.ledger() as ledger:
+    with deployment.ledger() as ledger:
         after = open_entries(ledger)
         declared = outages.declarations(ledger, path, claim.source)
     sent = ("heartbeat", claim.since, claim.until, claim.reason)
@@ -142,7 +143,7 @@ def _check(claim: Claim) -> None:
 def _objection(source: str, refused: list[QuarantineEntry]) -> str:
     reasons = text.tally(Counter(entry.reason for entry in refused))
     return (
-        f"nothing was sent, since the quarantine has {text.counted(len(refused), 'open entry', 'open entries')} that "
+        f"nothing was sent, since the quarantine has {counted(len(refused), 'open entry', 'open entries')} that "
         f"may hold reports of {source} and that no label knows of: {reasons}, such as {refused[0].quarantine_id}. "
         "Their labels would read silence. Have them sent again or redrive them, then dismiss what is left. If they "
         "are not this source's, or not from this span, give --force"
@@ -165,25 +166,25 @@ def describe(result: Vouched) -> str:
 
     lines = [f"Vouched for {result.source} on path {result.path}, {span(result)}."]
     if result.outages_mended:
-        lines.append(f"Mended {text.counted(len(result.outages_mended), 'outage')}.")
+        lines.append(f"Mended {counted(len(result.outages_mended), 'outage')}.")
     for outage in result.outages_standing[:_SPANS_SHOWN]:
         lines.append(f"The outage {span(outage)} still stands: one vouch must span it whole.")
     if result.reads_silence or result.gaps_closed:
-        lines.append(f"Closed the gap feed_outage on {text.counted(result.gaps_closed, 'decision')}.")
+        lines.append(f"Closed the gap feed_outage on {counted(result.gaps_closed, 'decision')}.")
     else:
         lines.append("No target reads this source's silence, so no label changes.")
     if result.gaps_open:
-        lines.append(f"It is still open on {text.counted(result.gaps_open, 'decision')}:")
+        lines.append(f"It is still open on {counted(result.gaps_open, 'decision')}:")
         lines += [f"  {hole.decisions:,} for the span {span(hole)}" for hole in result.holes[:_SPANS_SHOWN]]
         if rest := len(result.holes[_SPANS_SHOWN:]):
-            lines.append(f"  and {text.counted(rest, 'more span')}: --json lists them all")
+            lines.append(f"  and {counted(rest, 'more span')}: --json lists them all")
         if several := result.gaps_open - sum(hole.decisions for hole in result.holes):
             lines.append(f"  {several:,} on several targets: see `sidecar quarantine list --reason feed_outage`")
     if result.refused:
-        lines.append(f"Passed over {text.counted(len(result.refused), 'open entry', 'open entries')} in quarantine.")
+        lines.append(f"Passed over {counted(len(result.refused), 'open entry', 'open entries')} in quarantine.")
     if result.orphans:
         lines.append(
-            f"{text.counted(result.orphans, 'outcome')} of this source found no decision. If the ids are wrong, labels "
+            f"{counted(result.orphans, 'outcome')} of this source found no decision. If the ids are wrong, labels "
             "read silence: see `sidecar quarantine list --reason no_decision`."
         )
     return text.screen(lines)

@@ -12,6 +12,7 @@ from xxhash import xxh3_128_hexdigest
 from sidecar.rules import limits, originals
 from sidecar.rules.advice import Advice
 from sidecar.rules.context import Context
+from sidecar.rules.entry_markers import TARGET_ADDED_LATER
 from sidecar.rules.ledger import QUARANTINE, OriginOut, QuarantineEntry, to_json
 from sidecar.rules.messages import Refusal
 from sidecar.rules.records import NATIVE_TOPICS, TYPE_NAMES, Origin, Outcome, StoredRecord, Unusable, content_of, digest
@@ -50,7 +51,7 @@ RECORDS = {
     "check its event_time and the producers' clocks.",
     "unknown_correction": "It corrects an outcome that is not held: "
     "send that outcome, with the same ids, target and source.",
-    "unknown_target": "Its decision was first seen under settings without this target, so has no such label.",
+    "unknown_target": TARGET_ADDED_LATER,
     "too_large": GAPS["too_large"],
 }
 REASONS = tuple(

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from sidecar.cli import cli
 from sidecar.evidence.cohort import open_cohort
-from sidecar.evidence.gate import judge
-from sidecar.evidence.measures import measure
+from sidecar.evidence.gate.run import judge
+from sidecar.evidence.measures.run import measure
 from sidecar.runtime.replay.run import replay
 from sidecar.settings import load_settings
 

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict, deque
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encode_message, encoded, key_of, partition_of
-from sidecar.ledger.folder_writer import lines_of
+from sidecar.ledger.lines import lines_of
 from sidecar.rules import ticks
 from sidecar.rules.ledger import STREAMS
 from sidecar.rules.messages import Arrival

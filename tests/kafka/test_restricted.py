@@ -21,7 +21,7 @@ from sidecar.errors import SidecarError
 from sidecar.kafka.findings import Level
 from sidecar.kafka.reading import fetch_offsets
 from sidecar.kafka.startup import compacted_inputs, prepare_topics
-from sidecar.operate.live_check import check_live
+from sidecar.operate.check.live import check_live
 from tests.kafka.test_topics import EVENTS, create, setting
 from tests.live import Deployment
 from tests.operate.commands import Commands

@@ -6,7 +6,7 @@ import pytest
 
 from sidecar.ledger import open_ledger
 from sidecar.operate import erase
-from sidecar.operate.quarantined import open_entries
+from sidecar.operate.quarantine.entries import open_entries
 from sidecar.runtime.replay.run import replay
 from tests.evidence.desk import FORGETFUL, counts, day
 

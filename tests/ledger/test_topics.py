@@ -3,7 +3,7 @@ import pytest
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import open_cohort
 from sidecar.evidence.export import export
-from sidecar.evidence.measures import measure
+from sidecar.evidence.measures.run import measure
 from sidecar.ledger import open_ledger
 from tests.evidence.desk import day
 from tests.ledger.published import Published, busy
@@ -26,6 +26,17 @@ def test_topics_in_json_and_then_avro_give_what_the_folder_gives(desk, kafka, pr
     desk.configure(desk.config.read_text().partition("[registry]")[0])
     with pytest.raises(SidecarError, match=r"set registry\.url"):
         answers(desk, None)
+
+
+def test_a_tombstone_reads_as_the_retraction_that_a_folder_holds(desk, kafka, prefix):
+    Published(busy(desk), kafka, prefix).advance(40)
+
+    def retractions(folder):
+        with open_ledger(desk.settings, folder) as ledger:
+            return sorted(line for _, head, line in ledger.heads("training") if head.retracted)
+
+    in_folder = retractions(desk.ledger)
+    assert in_folder and retractions(None) == in_folder
 
 
 def test_an_open_ledger_stays_at_its_clock_while_the_topics_grow(desk, kafka, prefix):

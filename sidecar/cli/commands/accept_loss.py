@@ -14,8 +14,9 @@ from sidecar.settings import Settings
 @json_option
 def command(settings: Settings, topic: str, reason: str, wait: int, as_json: bool) -> None:
     """Go on without input that was deleted unread, and declare an outage of the sources that it could carry."""
-    from sidecar.operate import accept_loss, text
-    from sidecar.operate.deployment import Sidecar
+    from sidecar import terminal
+    from sidecar.operate import accept_loss
+    from sidecar.operate.deployment import Deployment
 
-    result = accept_loss.accept_loss(Sidecar.running(settings), topic, reason, wait)
-    click.echo(text.as_json(result) if as_json else accept_loss.describe(result))
+    result = accept_loss.accept_loss(Deployment.running(settings), topic, reason, wait)
+    click.echo(terminal.as_json(result) if as_json else accept_loss.describe(result))

@@ -14,7 +14,7 @@ from sidecar.settings import Settings
 @json_option
 def command(settings: Settings, out: Path, as_json: bool) -> None:
     """Copy what is new on the ledger's topics to Parquet."""
-    from sidecar.ledger.archiving import archive
+    from sidecar.ledger.archive.writer import archive
     from sidecar.ledger.base import rfc3339
     from sidecar.ledger.topics import TopicLedger
     from sidecar.rules.ledger import to_json

@@ -29,9 +29,9 @@ def command(
     """Say who bears the errors, and where a disparity arises."""
     from msgspec.structs import replace
 
-    from sidecar.evidence import text
+    from sidecar import terminal
+    from sidecar.evidence.audit.population import Question
     from sidecar.evidence.audit.run import audit
-    from sidecar.evidence.audit.subjects import Question
     from sidecar.evidence.audit.tables import as_text, audit_sections
     from sidecar.evidence.cohort import open_cohort
 
@@ -40,7 +40,7 @@ def command(
         with open_cohort(**selection) as cohort:
             only = cohort.path.attributes if len(cohort.path.attributes) == 1 else ()
             result = audit(cohort, replace(question, by=question.by or only))
-        click.echo(text.as_json(result) if as_json else as_text(audit_sections(result)))
+        click.echo(terminal.as_json(result) if as_json else as_text(audit_sections(result)))
         return
 
     from sidecar.evidence.audit.flow.run import audit_flow, home_of
@@ -51,4 +51,4 @@ def command(
     selection["path"], selection["target"] = home_of(selection["settings"], flow)
     with open_cohort(**selection) as cohort:
         followed = audit_flow(cohort, flow, question)
-    click.echo(text.as_json(followed) if as_json else as_text(flow_sections(followed)))
+    click.echo(terminal.as_json(followed) if as_json else as_text(flow_sections(followed)))

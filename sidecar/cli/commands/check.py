@@ -35,8 +35,8 @@ def command(
     FILEs are given as for replay. Without --live, nothing is written anywhere. The exit status is 1 if a sample would
     be quarantined, and 2 if --live finds a problem.
     """
-    from sidecar.operate import samples
-    from sidecar.operate.preview import Preview
+    from sidecar.operate.check import samples
+    from sidecar.operate.check.preview import Preview
 
     if wrong := [header for header in headers if "=" not in header]:
         raise click.BadParameter(f"write {wrong[0]!r} as NAME=VALUE", param_hint="--header")
@@ -58,7 +58,7 @@ def command(
 
 def _check_live(settings: Settings, as_json: bool) -> None:
     from sidecar.kafka.findings import Finding, Level
-    from sidecar.operate.live_check import check_live
+    from sidecar.operate.check.live import check_live
 
     problems = 0
     for subject, findings in check_live(settings):

@@ -26,8 +26,9 @@ def command(
     as_json: bool,
 ) -> None:
     """Tell one decision's story, and what it still waits for."""
-    from sidecar.operate import explain, text
-    from sidecar.operate.deployment import Sidecar
+    from sidecar import terminal
+    from sidecar.operate.deployment import Deployment
+    from sidecar.operate.explain.run import describe, explain
 
-    story = explain.explain(Sidecar(settings, ledger), decision_id, path, target, as_of)
-    click.echo(text.as_json(story) if as_json else explain.describe(story))
+    found = explain(Deployment(settings, ledger), decision_id, path, target, as_of)
+    click.echo(terminal.as_json(found) if as_json else describe(found))

@@ -25,7 +25,7 @@ def command(
     **selection: Any,
 ) -> None:
     """Write a cohort's eligible labels as Parquet, if the gate passes."""
-    from sidecar.evidence import text
+    from sidecar import terminal
     from sidecar.evidence.cohort import open_cohort
     from sidecar.evidence.export import DATA, Blocked, export
 
@@ -33,13 +33,13 @@ def command(
         try:
             manifest = export(cohort, out, waive, reason, candidate, baseline)
         except Blocked as blocked:
-            click.echo(text.as_json(blocked.verdict) if as_json else blocked.verdict.text())
+            click.echo(terminal.as_json(blocked.verdict) if as_json else blocked.verdict.text())
             flags = " ".join(f"--waive {name}" for name in blocked.unwaived)
             advice = f"to export anyway, add {flags} --reason TEXT" if cohort.size else "the cohort is empty"
             click.echo(f"sidecar: nothing was written, because the gate blocks: {advice}", err=True)
             sys.exit(1)
     if as_json:
-        click.echo(text.as_json(manifest))
+        click.echo(terminal.as_json(manifest))
         return
     lines = [
         f"{cohort.scope.describe()}.",
@@ -47,4 +47,4 @@ def command(
         *(f"Left out for {why}: {count:,}" for why, count in manifest["left_out"].items()),
         *(f"Waived: {waiver['check']}" for waiver in manifest["waivers"]),
     ]
-    click.echo("\n".join(map(text.inert, lines)))
+    click.echo("\n".join(map(terminal.escaped, lines)))

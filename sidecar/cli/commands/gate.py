@@ -18,14 +18,14 @@ def command(
     as_json: bool, candidate: str | None, baseline: str | None, metrics: Path | None, push: str | None, **selection: Any
 ) -> None:
     """Say whether a cohort may be trained on. Exit 1 if not."""
-    from sidecar.evidence import text
+    from sidecar import terminal
     from sidecar.evidence.cohort import open_cohort
-    from sidecar.evidence.gate import judge
-    from sidecar.evidence.gate_metrics import publish
+    from sidecar.evidence.gate.metrics import publish
+    from sidecar.evidence.gate.run import judge
 
     with open_cohort(**selection) as cohort:
         verdict = judge(cohort, candidate, baseline)
-        click.echo(text.as_json(verdict) if as_json else verdict.text())
+        click.echo(terminal.as_json(verdict) if as_json else verdict.text())
         if metrics or push:
             publish(cohort, verdict, metrics, push)
     if verdict.blocking:

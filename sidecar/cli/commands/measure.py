@@ -16,11 +16,11 @@ from sidecar.cli.ledger_options import cohort_options, latest_option
 )
 def command(as_json: bool, target_policy: Path | None, **selection: Any) -> None:
     """Measure how far our own decisions shape the labels."""
-    from sidecar.evidence import text
+    from sidecar import terminal
     from sidecar.evidence.cohort import open_cohort
-    from sidecar.evidence.measure_text import describe
-    from sidecar.evidence.measures import measure
+    from sidecar.evidence.measures.run import measure
+    from sidecar.evidence.measures.tables import describe
 
     with open_cohort(**selection) as cohort:
         measures = measure(cohort, target_policy)
-        click.echo(text.as_json(measures) if as_json else describe(cohort, measures))
+        click.echo(terminal.as_json(measures) if as_json else describe(cohort, measures))

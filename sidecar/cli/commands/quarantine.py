@@ -53,12 +53,14 @@ def list_entries(
     settings: Settings, ledger: Path | None, as_of: datetime | None, as_json: bool, examples: int, **choice: Any
 ) -> None:
     """Group the open entries by reason, with examples and the fix."""
-    from sidecar.operate import quarantined, text
-    from sidecar.operate.deployment import Sidecar
+    from sidecar import terminal
+    from sidecar.operate.deployment import Deployment
+    from sidecar.operate.quarantine import listing
+    from sidecar.operate.quarantine.entries import Choice
 
-    with Sidecar(settings, ledger).ledger() as opened:
-        found = quarantined.listing(settings, opened, as_of, quarantined.Choice(**choice), examples)
-    click.echo(text.as_json(found) if as_json else quarantined.describe(found))
+    with Deployment(settings, ledger).ledger() as opened:
+        found = listing.listing(settings, opened, as_of, Choice(**choice), examples)
+    click.echo(terminal.as_json(found) if as_json else listing.describe(found))
 
 
 @command.command("redrive")
@@ -77,23 +79,24 @@ def redrive_entries(
     **choice: Any,
 ) -> None:
     """Send open entries through again after a change of settings, and resolve them."""
-    from sidecar.operate import redrive, redrive_folder, text
-    from sidecar.operate.deployment import Sidecar
-    from sidecar.operate.quarantined import Choice
+    from sidecar import terminal
+    from sidecar.operate.deployment import Deployment
+    from sidecar.operate.quarantine import redrive, redrive_folder
+    from sidecar.operate.quarantine.entries import Choice
 
-    sidecar = Sidecar(settings, ledger)
+    sidecar = Deployment(settings, ledger)
     if sidecar.folder is None or sidecar.has_state:
         if out:
             raise click.UsageError("--out is for a replayed folder: a running sidecar adds to its own ledger")
         sent = redrive.redrive(sidecar, Choice(**choice), as_of, dry_run=dry_run, wait_s=wait)
-        click.echo(text.as_json(sent) if as_json else redrive.describe(sent))
+        click.echo(terminal.as_json(sent) if as_json else redrive.describe(sent))
     else:
         if not (out or dry_run):
             raise click.UsageError("a replayed folder is redriven by replaying its files: give --out DIR or --dry-run")
         replayed = redrive_folder.replay_again(
             settings, sidecar.folder, None if dry_run else out, Choice(**choice), as_of
         )
-        click.echo(text.as_json(replayed) if as_json else redrive_folder.describe(replayed))
+        click.echo(terminal.as_json(replayed) if as_json else redrive_folder.describe(replayed))
 
 
 @command.command("dismiss")
@@ -115,11 +118,14 @@ def dismiss_entries(
 
     Labels that waited for such a record are then made without it. A label whose gap's entry is dismissed keeps the gap.
     """
-    from sidecar.operate import dismiss, text
-    from sidecar.operate.deployment import Sidecar
-    from sidecar.operate.quarantined import Choice
+    from sidecar import terminal
+    from sidecar.operate.deployment import Deployment
+    from sidecar.operate.quarantine import dismiss
+    from sidecar.operate.quarantine.entries import Choice
 
     if not (choice["ids"] or choice["reasons"]):
         raise click.UsageError("choose the entries with --id or --entry-reason: the other options only narrow that")
-    result = dismiss.dismiss(Sidecar(settings, ledger), Choice(**choice), reason, as_of, dry_run=dry_run, wait_s=wait)
-    click.echo(text.as_json(result) if as_json else dismiss.describe(result))
+    result = dismiss.dismiss(
+        Deployment(settings, ledger), Choice(**choice), reason, as_of, dry_run=dry_run, wait_s=wait
+    )
+    click.echo(terminal.as_json(result) if as_json else dismiss.describe(result))

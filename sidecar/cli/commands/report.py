@@ -37,9 +37,9 @@ def command(
     if flow is not None and (given or selection["path"] or selection["target"]):
         raise click.UsageError("--path, --target and --given do not go with --flow, which names its own paths")
 
-    from sidecar.evidence import text
+    from sidecar import terminal
     from sidecar.evidence.audit.flow.run import home_of
-    from sidecar.evidence.audit.subjects import Question
+    from sidecar.evidence.audit.population import Question
     from sidecar.evidence.cohort import open_cohort
     from sidecar.evidence.report.page import write_report
 
@@ -56,4 +56,4 @@ def command(
             baseline=baseline,
         )
     summary = {"out": str(out), "verdict": verdict.verdict, "blocking": verdict.blocking}
-    click.echo(text.as_json(summary) if as_json else f"The report is in {text.inert(out)}")
+    click.echo(terminal.as_json(summary) if as_json else f"The report is in {terminal.escaped(out)}")

@@ -13,8 +13,9 @@ from sidecar.settings import Settings
 @json_option
 def command(settings: Settings, ledger: Path | None, as_json: bool) -> None:
     """Show the clock, what holds it back, and the lag."""
-    from sidecar.operate import status, text
-    from sidecar.operate.deployment import Sidecar
+    from sidecar import terminal
+    from sidecar.operate import status
+    from sidecar.operate.deployment import Deployment
 
-    found = status.status(Sidecar(settings, ledger))
-    click.echo(text.as_json(found) if as_json else status.describe(found))
+    found = status.status(Deployment(settings, ledger))
+    click.echo(terminal.as_json(found) if as_json else status.describe(found))

@@ -30,9 +30,10 @@ def command(
     as_json: bool,
 ) -> None:
     """Say that a source has reported everything in a span, so that its silence there is evidence."""
-    from sidecar.operate import text, vouch
-    from sidecar.operate.deployment import Sidecar
+    from sidecar import terminal
+    from sidecar.operate import vouch
+    from sidecar.operate.deployment import Deployment
 
     claim = vouch.Claim(path, source, since, until, reason)
-    result = vouch.vouch(Sidecar.running(settings), claim, force=force, wait_s=wait)
-    click.echo(text.as_json(result) if as_json else vouch.describe(result))
+    result = vouch.vouch(Deployment.running(settings), claim, force=force, wait_s=wait)
+    click.echo(terminal.as_json(result) if as_json else vouch.describe(result))

@@ -5,7 +5,7 @@ from typing import Any
 
 from sidecar.evidence.audit.features import Features
 from sidecar.evidence.audit.notions import NEEDS_FEATURES, Gap, Notion, compare, notion
-from sidecar.evidence.audit.subjects import Subjects
+from sidecar.evidence.audit.population import Subjects
 from sidecar.evidence.statistics import Estimate
 from sidecar.settings.audit import CausalSettings
 

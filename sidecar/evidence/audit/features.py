@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.evidence.audit.subjects import Subjects
+from sidecar.evidence.audit.population import Subjects
 
 SAMPLE = 10_000
 MAX_FEATURES = 200

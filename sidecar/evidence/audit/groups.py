@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from sidecar.evidence.audit.matrix import Bounds, Matrix, bounds_of
-from sidecar.evidence.audit.subjects import COMPARED, Key, Subjects
+from sidecar.evidence.audit.population import COMPARED, Key, Subjects
 from sidecar.evidence.statistics import Ratio
 
 _SHARES = {

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from sidecar.evidence.audit.features import Features
 from sidecar.evidence.audit.notions import NEEDS_FEATURES, NEEDS_SCORE, Notion, compare, notion
-from sidecar.evidence.audit.subjects import Subjects
+from sidecar.evidence.audit.population import Subjects
 from sidecar.evidence.statistics import NOTHING, Ratio, wilson
 
 PAIRED = 1500

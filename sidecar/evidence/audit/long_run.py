@@ -7,7 +7,7 @@ from sidecar.evidence.audit.dynamics import RULES, Floats, Model
 from sidecar.evidence.audit.groups import Group
 from sidecar.evidence.audit.matrix import Bounds
 from sidecar.evidence.audit.notions import NEEDS_LABELS
-from sidecar.evidence.audit.subjects import Key
+from sidecar.evidence.audit.population import Key
 from sidecar.settings.audit import AuditSettings
 
 GRID = 30

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from sidecar.evidence.audit.matrix import Bounds
-from sidecar.evidence.audit.subjects import Key, Subjects
+from sidecar.evidence.audit.population import Key, Subjects
 from sidecar.evidence.statistics import Estimate, Ratio, difference
 
 Verdict = Literal["gap", "gap_among_labelled", "no_clear_gap", "cannot_tell", "too_few"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sidecar.evidence.audit.groups import Group, outcome_bounds
 from sidecar.evidence.audit.notions import NEEDS_LABELS, NEEDS_SCORE, Gap, Notion, compare, needs_choice, notion
-from sidecar.evidence.audit.subjects import Subjects, name_of
+from sidecar.evidence.audit.population import Subjects, name_of
 from sidecar.evidence.statistics import NOTHING, Estimate, Ratio
 
 _STRATA_LISTED = 8

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sidecar.evidence.audit.features import MAX_FEATURES, Column, Features
 from sidecar.evidence.audit.notions import NEEDS_FEATURES, Gap, Notion, compare, notion
-from sidecar.evidence.audit.subjects import Subjects
+from sidecar.evidence.audit.population import Subjects
 from sidecar.evidence.statistics import Estimate, Z
 
 _BINS = 10

@@ -9,8 +9,8 @@ from sidecar.evidence.audit.groups import Group, cautions, count_groups
 from sidecar.evidence.audit.individual import individual_fairness
 from sidecar.evidence.audit.long_run import LongRun, project
 from sidecar.evidence.audit.notions import Notion
+from sidecar.evidence.audit.population import Key, Question, Subjects, check_binary
 from sidecar.evidence.audit.process import process_fairness
-from sidecar.evidence.audit.subjects import Key, Question, Subjects, check_binary
 from sidecar.evidence.audit.thresholds import threshold_fairness
 from sidecar.evidence.cohort import Cohort, Scope
 

@@ -7,9 +7,10 @@ from sidecar.evidence import text
 from sidecar.evidence.audit.long_run import LongRun
 from sidecar.evidence.audit.matrix import CELLS, Bounds
 from sidecar.evidence.audit.notions import Gap, Notion
+from sidecar.evidence.audit.population import name_of
 from sidecar.evidence.audit.run import Audit
-from sidecar.evidence.audit.subjects import name_of
 from sidecar.evidence.statistics import Estimate, Ratio
+from sidecar.terminal import escaped
 
 ROWS = 40
 """The most rows that a table shows."""
@@ -106,7 +107,7 @@ def span(bounds: Bounds | None) -> str:
 def as_text(sections: Sequence[Section]) -> str:
     blocks = []
     for section in sections:
-        blocks.append("\n".join([f"== {text.inert(section.title)}", *map(text.paragraph, section.notes)]))
+        blocks.append("\n".join([f"== {escaped(section.title)}", *map(text.paragraph, section.notes)]))
         blocks += [f"{text.table(*one.shown())}\n{one.left_out()}".rstrip() for one in section.tables if one.rows]
     return "\n\n".join(blocks)
 

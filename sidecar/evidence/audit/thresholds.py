@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sidecar.evidence.audit.notions import NEEDS_SCORE, Notion, compare, needs_choice, notion
-from sidecar.evidence.audit.subjects import Subjects
+from sidecar.evidence.audit.population import Subjects
 from sidecar.evidence.statistics import Estimate, Z
 
 _UNKNOWN = Estimate(None, None, None)

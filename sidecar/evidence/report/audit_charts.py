@@ -11,8 +11,8 @@ from sidecar.evidence.audit.flow.run import FlowAudit
 from sidecar.evidence.audit.groups import Group
 from sidecar.evidence.audit.long_run import GRID, LongRun
 from sidecar.evidence.audit.notions import Notion
+from sidecar.evidence.audit.population import name_of
 from sidecar.evidence.audit.run import Audit
-from sidecar.evidence.audit.subjects import name_of
 from sidecar.evidence.audit.tables import measure_name
 from sidecar.evidence.report.plotting import Chart, dots, finish, label, legend, panels, series
 from sidecar.evidence.statistics import Estimate, Ratio

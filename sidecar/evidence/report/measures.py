@@ -6,7 +6,7 @@ from typing import Any
 from sidecar.evidence.audit.matrix import Bounds
 from sidecar.evidence.audit.tables import Digits, Section, Table
 from sidecar.evidence.cohort import Cohort
-from sidecar.evidence.measure_text import MEANINGS, STATE_MEANINGS
+from sidecar.evidence.measures.tables import MEANINGS, STATE_MEANINGS
 from sidecar.evidence.report.plotting import Chart, dots, finish, panels
 from sidecar.evidence.report.timeline import timeline
 from sidecar.evidence.statistics import Estimate

@@ -12,17 +12,18 @@ from sidecar.errors import SidecarError
 from sidecar.evidence import text
 from sidecar.evidence.audit.flow.run import audit_flow
 from sidecar.evidence.audit.flow.tables import flow_sections
+from sidecar.evidence.audit.population import Question
 from sidecar.evidence.audit.run import audit
-from sidecar.evidence.audit.subjects import Question
 from sidecar.evidence.audit.tables import Section, audit_sections, short
 from sidecar.evidence.cohort import Cohort
-from sidecar.evidence.gate import judge
-from sidecar.evidence.measures import measure
+from sidecar.evidence.gate.run import judge
+from sidecar.evidence.gate.verdict import Verdict
+from sidecar.evidence.measures.run import measure
 from sidecar.evidence.report import diagrams, plotting
 from sidecar.evidence.report.audit_charts import audit_charts, flow_charts
 from sidecar.evidence.report.measures import Part, measure_parts, states_part
 from sidecar.evidence.report.summary import PLAINLY, headlines, scoreboard
-from sidecar.evidence.verdict import Verdict
+from sidecar.terminal import escaped
 
 _AUDITED = 4
 """Unless told which, a report audits this many of the path's attributes."""
@@ -123,7 +124,7 @@ def _flow(cohort: Cohort, name: str, question: Question) -> Chapter:
 def _shown(value: object) -> object:
     """Every value is escaped after this, which also spells out characters that would hide or reorder text."""
     if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
-        return text.inert(value)
+        return escaped(value)
     return value
 
 

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sidecar.evidence.audit.matrix import Bounds
 from sidecar.evidence.audit.tables import short
 from sidecar.evidence.statistics import Estimate, Ratio
-from sidecar.evidence.text import inert
+from sidecar.terminal import escaped
 
 INK, PALE = "#17324d", "#c9d3dc"
 WIDTH = 9.0
@@ -61,7 +61,7 @@ def style() -> Iterator[None]:
 
 
 def label(words: str, length: int = 26) -> str:
-    return short(inert(words), length)
+    return short(escaped(words), length)
 
 
 def series(at: int) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from sidecar.evidence.audit.population import name_of
 from sidecar.evidence.audit.run import Audit
-from sidecar.evidence.audit.subjects import name_of
 from sidecar.evidence.audit.tables import VERDICTS, Table, measure_name, short
 
 PLAINLY = {

@@ -18,9 +18,10 @@ from sidecar.errors import SidecarError, require_format
 from sidecar.join.engine import Batch, Progress
 from sidecar.join.store import Changes
 from sidecar.join.stores.sqlite import SqliteStore
-from sidecar.ledger import purging
-from sidecar.ledger.folder import FolderLedger
-from sidecar.ledger.folder_writer import MANIFEST, Manifest, draft_of, lines_of, read_manifest, write_manifest
+from sidecar.ledger.folder import purging
+from sidecar.ledger.folder.manifest import MANIFEST, Manifest, draft_of, read_manifest, write_manifest
+from sidecar.ledger.folder.reader import FolderLedger
+from sidecar.ledger.lines import lines_of
 from sidecar.rules import ledger, ticks
 from sidecar.rules.rulebook import Rulebook
 from sidecar.runtime.embedded.erasing import ErasedIds, next_purge_tick

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sidecar.ledger import Ledger, purging
-from sidecar.ledger.folder import FolderLedger
-from sidecar.ledger.folder_writer import Manifest, draft_of, lines_of, write_manifest
+from sidecar.ledger import Ledger
+from sidecar.ledger.folder import purging
+from sidecar.ledger.folder.manifest import Manifest, draft_of, write_manifest
+from sidecar.ledger.folder.reader import FolderLedger
+from sidecar.ledger.lines import lines_of
 from sidecar.rules.context import Counts
 from sidecar.rules.ledger import FORMAT, LABELS, QUARANTINE
 from sidecar.rules.rulebook import Rulebook

@@ -18,7 +18,8 @@ from sidecar.intake.files import read_file
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encoded, key_of
 from sidecar.join.stores.sqlite import SqliteStore
-from sidecar.ledger.folder_writer import MANIFEST, Manifest, lines_of, write_manifest
+from sidecar.ledger.folder.manifest import MANIFEST, Manifest, write_manifest
+from sidecar.ledger.lines import lines_of
 from sidecar.rules import ticks
 from sidecar.rules.entities import case_key
 from sidecar.rules.ledger import FORMAT, STREAMS, Output

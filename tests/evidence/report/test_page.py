@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 from sidecar.cli import cli
 from sidecar.errors import SidecarError
-from sidecar.evidence.gate import CHECKS
+from sidecar.evidence.gate.run import CHECKS
 from sidecar.evidence.report.summary import PLAINLY
 from tests.evidence.audit.flow.test_flows import SETTINGS, step
 from tests.evidence.audit.office import CATEGORY, LOANS, Office, loan

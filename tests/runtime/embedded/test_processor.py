@@ -9,7 +9,7 @@ import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import open_cohort
-from sidecar.evidence.gate import judge
+from sidecar.evidence.gate.run import judge
 from sidecar.ledger import open_ledger
 from sidecar.rules.ledger import STREAMS
 from sidecar.runtime.embedded import storage

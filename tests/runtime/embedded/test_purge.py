@@ -6,9 +6,9 @@ import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.join.stores.sqlite import SqliteStore
-from sidecar.ledger import folder as folder_ledger
 from sidecar.ledger import open_ledger
-from sidecar.ledger.folder_writer import read_manifest
+from sidecar.ledger.folder import reader as folder_ledger
+from sidecar.ledger.folder.manifest import read_manifest
 from sidecar.operate import erase
 from sidecar.rules.ledger import STREAMS
 from sidecar.runtime.embedded import storage

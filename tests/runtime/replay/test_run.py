@@ -4,7 +4,7 @@ import random
 import pytest
 
 from sidecar.errors import SidecarError
-from sidecar.ledger.folder_writer import read_manifest
+from sidecar.ledger.folder.manifest import read_manifest
 from sidecar.runtime.replay import run as replaying
 from sidecar.settings import parse_settings
 from tests.rules.desk import SILENT, at, settings_text

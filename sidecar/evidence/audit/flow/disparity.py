@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from sidecar.evidence.audit.flow.journeys import Journey
 from sidecar.evidence.audit.matrix import bounds_of
-from sidecar.evidence.audit.subjects import Key
+from sidecar.evidence.audit.population import Key
 from sidecar.evidence.statistics import Estimate
 from sidecar.settings.flows import ChannelSettings
 

@@ -7,7 +7,7 @@ from sidecar.evidence.audit.flow.disparity import Disparity, Span
 from sidecar.evidence.audit.flow.stages import FlowGroup
 from sidecar.evidence.audit.flow.structure import Finding
 from sidecar.evidence.audit.notions import Notion
-from sidecar.evidence.audit.subjects import name_of
+from sidecar.evidence.audit.population import name_of
 from sidecar.evidence.statistics import difference
 from sidecar.settings.flows import FlowSettings
 

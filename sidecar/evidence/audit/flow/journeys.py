@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sidecar.evidence.audit.subjects import CHOICE, TRUTH, Question, check_binary, check_judgeable
+from sidecar.evidence.audit.population import CHOICE, TRUTH, Question, check_binary, check_judgeable
 from sidecar.evidence.cohort import Cohort, Scope, naive
 from sidecar.settings.flows import ChannelSettings
 

@@ -16,8 +16,8 @@ from sidecar.evidence.audit.flow.stages import FlowGroup, follow
 from sidecar.evidence.audit.flow.structure import Finding, structural_findings
 from sidecar.evidence.audit.flow.training import TrainingSet, make_up
 from sidecar.evidence.audit.notions import Notion
+from sidecar.evidence.audit.population import COMPARED, Key, Question, Subjects, check_question, pick_reference
 from sidecar.evidence.audit.process import process_fairness
-from sidecar.evidence.audit.subjects import COMPARED, Key, Question, Subjects, check_question, pick_reference
 from sidecar.evidence.cohort import Cohort, Scope, open_cohort
 from sidecar.settings import Settings
 from sidecar.settings.flows import FlowSettings

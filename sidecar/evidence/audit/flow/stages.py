@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from sidecar.evidence.audit.flow.journeys import Journey
 from sidecar.evidence.audit.matrix import CELLS, Bounds, Matrix
-from sidecar.evidence.audit.subjects import Key
+from sidecar.evidence.audit.population import Key
 from sidecar.evidence.statistics import Ratio, ratio
 from sidecar.settings.flows import FlowSettings, Weights
 

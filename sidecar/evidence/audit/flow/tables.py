@@ -3,7 +3,7 @@
 from sidecar.evidence.audit.flow.run import FlowAudit
 from sidecar.evidence.audit.flow.stages import FlowGroup
 from sidecar.evidence.audit.matrix import CELLS
-from sidecar.evidence.audit.subjects import name_of
+from sidecar.evidence.audit.population import name_of
 from sidecar.evidence.audit.tables import Digits, Section, Table, measure_name, notion_section, short, span
 from sidecar.ledger.base import rfc3339
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from sidecar.evidence.audit.flow.journeys import Journey
-from sidecar.evidence.audit.subjects import Key
+from sidecar.evidence.audit.population import Key
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.statistics import NOTHING, Estimate, Ratio, difference, ratio
 

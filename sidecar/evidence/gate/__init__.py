@@ -1,0 +1,1 @@
+"""`sidecar gate`: the checks that decide whether a cohort may be trained on."""

@@ -1,0 +1,1 @@
+"""`sidecar measure`: how far a cohort's labels are shaped by the decisions themselves."""

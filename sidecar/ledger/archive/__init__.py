@@ -1,0 +1,1 @@
+"""The ledger as Parquet files, which `sidecar archive` copies from the topics."""

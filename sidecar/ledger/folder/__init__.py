@@ -1,0 +1,1 @@
+"""The ledger as a folder of JSON Lines files, which a replay or the embedded sidecar writes."""

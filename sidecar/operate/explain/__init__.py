@@ -1,0 +1,1 @@
+"""`sidecar explain`: what happened to one decision, and why its labels say what they do."""

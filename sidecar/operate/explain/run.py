@@ -1,0 +1,197 @@
+"""One decision's story: what happened, why its labels say what they do, and what it still waits for."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from msgspec import Struct
+
+from sidecar.errors import SidecarError
+from sidecar.ledger import Ledger
+from sidecar.operate import text
+from sidecar.operate.decision_records import Fields, first_seen, records_in, records_on
+from sidecar.operate.deployment import Deployment
+from sidecar.operate.explain import reused_ids, sentences
+from sidecar.operate.explain.timeline import Event, shown, timeline
+from sidecar.rules.entities import DecisionState
+from sidecar.rules.ledger import JOURNAL, LABELS, PARTS, QUARANTINE, Label, QuarantineEntry
+from sidecar.rules.rulebook import PathRules
+
+
+class Explained(Struct):
+    why: list[str]
+    label: Label
+
+
+class Explanation(Struct):
+    path: str
+    decision_id: str
+    case_id: str | None
+    as_of: datetime | None
+    timeline: list[Event]
+    labels: list[Explained]
+    waits_for: list[str]
+    quarantine: list[QuarantineEntry]
+    """The open entries of the decision, and of the outcomes that name only its case."""
+    earlier_as_of: datetime | None = None
+    """If another decision had this id before: the time as of which its story is complete."""
+
+
+def explain(
+    deployment: Deployment, decision_id: str, path: str | None, target: str | None, as_of: datetime | None
+) -> Explanation:
+    with deployment.ledger() as ledger:
+        revisions = [
+            ledger.decode(LABELS, line, Label)
+            for _, head, line in ledger.scan(LABELS, as_of)
+            if head.decision_id == decision_id and path in (None, head.path)
+        ]
+        states = _states(deployment, ledger, decision_id, path, revisions) if as_of is None else {}
+        entries = _entries(ledger, as_of, decision_id, path)
+        paths = {label.path for label in revisions} or set(states) or {entry.path or "" for entry in entries}
+        if not paths:
+            raise _not_found(deployment, ledger, decision_id, path, as_of)
+        if len(paths) > 1:
+            raise SidecarError(f"the paths {', '.join(sorted(paths))} all have this decision id: choose with --path")
+        (path,) = paths
+        rules, state = deployment.settings.rulebook().paths.get(path), states.get(path)
+        revisions, earlier = reused_ids.latest(revisions, first_seen(records_in(state) if state else []))
+        story = Explanation(path, decision_id, None, ledger.as_of(as_of), [], [], [], [], earlier)
+        if revisions:
+            entries += _entries_of_case(ledger, as_of, max(revisions, key=lambda label: label.recorded_time))
+        entries = [entry for entry in entries if earlier is None or entry.recorded_time > earlier]
+        records: list[Fields] = []
+        if revisions:
+            gap_entries = {e.reason: e for e in entries if e.subject == "gap" and e.path == path}
+            records = _from_labels(story, ledger, rules, revisions, target, gap_entries)
+        elif state:
+            records = _from_state(story, rules, state)
+    entries = [entry for entry in entries if target is None or entry.target in (None, target)]
+    story.timeline = timeline(records, [label for label in revisions if target in (None, label.target)], entries)
+    story.quarantine = [e for e in {entry.quarantine_id: entry for entry in entries}.values() if e.status == "open"]
+    return story
+
+
+def _states(
+    deployment: Deployment, ledger: Ledger, decision_id: str, path: str | None, revisions: list[Label]
+) -> dict[str, DecisionState]:
+    """By path. The state has the story of a decision with no revision yet, which may be reusing a forgotten id."""
+    last = {label.target: label for label in revisions}.values()
+    if not deployment.has_state or any(label.observation_state == "immature" for label in last):
+        return {}
+    try:
+        states = deployment.states((name, decision_id) for name in ([path] if path else deployment.settings.paths))
+    except SidecarError:
+        if revisions:  # The ledger alone has a story to tell.
+            return {}
+        raise
+    return {
+        name: state
+        for (name, _), state in states.items()
+        if not state.erased and not ledger.erasures.hide(name, decision_id, state.told and state.told[0])
+    }
+
+
+def _entries(ledger: Ledger, as_of: datetime | None, decision_id: str, path: str | None) -> list[QuarantineEntry]:
+    """Those under an undeclared path are included, since a misspelt path may be what went wrong."""
+    return [
+        ledger.decode(QUARANTINE, line, QuarantineEntry)
+        for _, head, line in ledger.scan(QUARANTINE, as_of)
+        if head.decision_id == decision_id and path in (None, head.path)
+    ]
+
+
+def _entries_of_case(ledger: Ledger, as_of: datetime | None, label: Label) -> list[QuarantineEntry]:
+    return [
+        ledger.decode(QUARANTINE, line, QuarantineEntry)
+        for _, head, line in ledger.scan(QUARANTINE, as_of)
+        if (head.path, head.decision_id, head.case_id) == (label.path, None, label.case_id)
+    ]
+
+
+def _of_target(labels: list[Label], target: str | None) -> list[Label]:
+    targets = [label.target for label in labels]
+    if target is not None and target not in targets:
+        raise SidecarError(f"the decision has no label for {target!r}: its targets are {', '.join(targets)}")
+    return [label for label in labels if target in (None, label.target)]
+
+
+def _from_labels(
+    story: Explanation,
+    ledger: Ledger,
+    rules: PathRules | None,
+    revisions: list[Label],
+    target: str | None,
+    gap_entries: dict[str, QuarantineEntry],
+) -> list[Fields]:
+    last = {label.target: label for label in revisions}
+    labels = _of_target([last[name] for name in sorted(last)], target)
+    records = records_on(labels)
+    story.case_id = labels[0].case_id
+    for label in labels:
+        why = sentences.why(rules, label, gap_entries) + sentences.other_settings(rules, label)
+        story.labels.append(Explained(why, label))
+    immature = [label for label in labels if label.observation_state == "immature"]
+    if rules and immature and story.as_of and (seen := first_seen(records)):
+        story.waits_for = sentences.waits_for_parts(rules, sentences.awaited_on(rules, immature[0]), seen)
+        heartbeats: dict[str, datetime] = {}
+        for beat in ledger.records(JOURNAL, story.as_of, type="heartbeat", path=story.path):
+            time = min(datetime.fromisoformat(beat[field]) for field in ("event_time", "recorded_time"))
+            source = rules.source_name(beat["source"])
+            heartbeats[source] = max(time, heartbeats.get(source, time))
+        for label in immature:
+            if label.target in rules.targets:
+                story.waits_for += sentences.waits_to_mature(rules, label, seen, story.as_of, heartbeats)
+    return records
+
+
+def _from_state(story: Explanation, rules: PathRules | None, state: DecisionState) -> list[Fields]:
+    records = records_in(state)
+    seen = first_seen(records)
+    if state.told is None or seen is None:
+        story.waits_for = ["a decision record or a live recommendation, without which there is no decision"]
+    else:
+        story.case_id = state.told[0]
+        awaited = [part for bit, part in enumerate(PARTS) if state.awaited >> bit & 1]
+        story.waits_for = sentences.waits_for_parts(rules, awaited, seen) if rules else awaited
+        story.waits_for = story.waits_for or ["the clock to reach its first revision"]
+    return records
+
+
+def _not_found(
+    deployment: Deployment, ledger: Ledger, name: str, path: str | None, as_of: datetime | None
+) -> SidecarError:
+    if any(erased == name and path in (None, on) for on, erased in ledger.erasures.decisions):
+        return SidecarError(f"the decision {name!r} was erased")
+    cases: defaultdict[str | None, set[str]] = defaultdict(set)
+    for _, head, _ in ledger.scan(LABELS, as_of):
+        if head.case_id == name and head.decision_id:
+            cases[head.path].add(head.decision_id)
+    for on, members in cases.items():
+        if path in (None, on):
+            return SidecarError(f"{name!r} is a case: explain one of its decisions, {', '.join(sorted(members)[:10])}")
+    where = f" on path {path!r}" * (path is not None) + (f" as of {text.moment(as_of)}" if as_of else "")
+    caveat = "" if deployment.has_state and not as_of else ": one whose parts are still awaited has no revision yet"
+    return SidecarError(f"{ledger.name} has no decision {name!r}{where}{caveat}")
+
+
+def describe(story: Explanation) -> str:
+    title = f"Decision {story.decision_id} on path {story.path}"
+    title += f", case {story.case_id}" * (story.case_id not in (None, story.decision_id))
+    lines = [title + (f", as of {text.moment(story.as_of)}" if story.as_of else ""), ""]
+    if story.earlier_as_of:
+        lines[1:1] = [f"An earlier decision had this id. For its story, give --as-of {text.exact(story.earlier_as_of)}"]
+    lines += [f"  {text.moment(event.time)}  {event.kind:<14}  {event.what}" for event in story.timeline]
+    for one in story.labels:
+        value = "" if one.label.value is None else f", with the value {shown(one.label.value)}"
+        lines += ["", f"{one.label.target} is {one.label.observation_state}{value}"]
+        lines += [line for sentence in one.why for line in text.wrapped(sentence, "  ")]
+    if not story.labels:
+        lines += ["", "It has no label yet."]
+    if story.waits_for:
+        lines += ["", "It waits for", *(f"  {wait}" for wait in story.waits_for)]
+    if records := [entry for entry in story.quarantine if entry.subject == "record"]:
+        lines += ["", "Records in quarantine"]
+        for entry in records:
+            lines.append(f"  {entry.quarantine_id}  {entry.reason}, {text.place(entry.origin)}")
+            lines += text.wrapped(entry.detail, "    ")
+    return text.screen(lines)

@@ -1,0 +1,1 @@
+"""`sidecar quarantine`: lists the open entries, sends their records again, or dismisses them."""

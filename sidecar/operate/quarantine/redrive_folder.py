@@ -1,0 +1,57 @@
+"""A redrive of a replayed folder: its files go through again, whole, under today's settings."""
+
+import tempfile
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from sidecar.errors import SidecarError
+from sidecar.ledger import open_ledger
+from sidecar.ledger.folder.manifest import MANIFEST, read_manifest
+from sidecar.operate import text
+from sidecar.operate.quarantine.entries import Choice, open_entries
+from sidecar.runtime.replay.run import replay
+from sidecar.settings import Settings
+from sidecar.terminal import counted
+
+
+class Replayed(Struct):
+    files: list[str]
+    out: str | None
+    """None for a dry run."""
+    before: dict[str, int]
+    after: dict[str, int]
+    """Open entries, by reason."""
+
+
+def replay_again(
+    settings: Settings, folder: Path, out: Path | None, choice: Choice, as_of: datetime | None
+) -> Replayed:
+    """`choice` only narrows what is counted: a replay of some records would not be a ledger."""
+    manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
+    if manifest is None or not manifest.inputs:
+        raise SidecarError(f"{folder} does not say which files it was replayed from: run `sidecar replay` on them")
+    files = [((folder / file).resolve(), name) for file, name in manifest.inputs]
+    for file, _ in files:
+        if not file.is_file():
+            raise SidecarError(f"{folder} was replayed from {file}, which is gone: run `sidecar replay` on its files")
+    with open_ledger(settings, folder) as ledger:
+        clock = ledger.as_of(as_of)
+        before = Counter(entry.reason for entry in choice.among(settings, open_entries(ledger, as_of).values()))
+    with tempfile.TemporaryDirectory(prefix="sidecar-") as scratch:
+        replay(settings, files, out or Path(scratch), clock)
+        with open_ledger(settings, out or Path(scratch)) as ledger:
+            after = Counter(entry.reason for entry in open_entries(ledger).values() if choice.takes(entry))
+    return Replayed([str(file) for file, _ in files], str(out) if out else None, dict(before), dict(after))
+
+
+def describe(result: Replayed) -> str:
+    row = "{:<28}{:>10}{:>10}".format
+    lines = [f"Replayed {counted(len(result.files), 'file')} under these settings.", ""]
+    lines.append(row("Open in quarantine", "before", "after"))
+    for reason in sorted(result.before | result.after):
+        lines.append(row(f"  {reason}", f"{result.before.get(reason, 0):,}", f"{result.after.get(reason, 0):,}"))
+    end = f"The new ledger is in {result.out}" if result.out else "Nothing was kept: give --out DIR for the new ledger."
+    return text.screen([*lines, "", end])
