@@ -16,7 +16,7 @@ from sidecar.join.routing import key_of
 from sidecar.rules import admission, cases, decisions, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState, names_in
-from sidecar.rules.messages import Arrival, AssignOutcomes, Join, Message
+from sidecar.rules.messages import Arrival, AssignOutcomes, JoinCase, Message
 from sidecar.rules.records import Origin
 from sidecar.rules.revisions import revise
 from sidecar.settings import load_settings
@@ -63,14 +63,14 @@ def join(value, key, timestamp, headers, state):
         if isinstance(message, Arrival):
             case.receive(message, message.record)
         else:
-            case.join(message) if isinstance(message, Join) else case.leave(message)
+            case.join(message) if isinstance(message, JoinCase) else case.leave(message)
     else:
         entity = decode_decision(stored) if stored else DecisionState()
         entity.changed = max(tick, entity.changed or tick)
         if isinstance(message, Arrival):
             decisions.receive(context, path, entity_id, entity, message)
         elif isinstance(message, AssignOutcomes):
-            decisions.take(context, path, entity, message)
+            decisions.apply_assignment(context, path, entity, message)
         else:
             context.move_clock(end)
         decisions.link(context, path, entity_id, entity)

@@ -25,7 +25,7 @@ _GROUPS: dict[str, Callable[[Label], bool]] = {
 
 
 def states(history: History) -> list[str]:
-    counts = Counter(label.observation_state for label in history.labels)
+    counts: Counter[str] = Counter(label.observation_state for label in history.labels)
     return [
         f"A simulated support desk: {len(history.tickets):,} tickets in {(END - START).days} days. "
         "Which of them needed a specialist?",

@@ -6,24 +6,25 @@ from sidecar.join.entities import Entities
 from sidecar.join.facts import SharedFacts
 from sidecar.join.state import State
 from sidecar.rules import admission, consent, decisions, quarantine, resolutions, ticks
+from sidecar.rules.codes import Reason
 from sidecar.rules.entities import CASE, DECISION, names_in
 from sidecar.rules.identity import Result, count
-from sidecar.rules.label_builder import anchor
+from sidecar.rules.label_builder import defining_record
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
 
 
 class Arrivals:
-    def __init__(self, state: State, facts: SharedFacts, entities: Entities, *, speaks: bool) -> None:
+    def __init__(self, state: State, facts: SharedFacts, entities: Entities, *, reports_policies: bool) -> None:
         """Every partition is sent each policy, and only one `speaks` about it."""
-        self._state, self._facts, self._entities, self._speaks = state, facts, entities, speaks
+        self._state, self._facts, self._entities, self._reports_policies = state, facts, entities, reports_policies
         self._context = facts.context
 
-    def take(self, key: bytes, arrival: Arrival, tick: int) -> None:
+    def apply(self, key: bytes, arrival: Arrival, tick: int) -> None:
         context, record = self._context, arrival.record
         if refusal := admission.objection(context.rules, arrival):
-            if (self._speaks or type(record) is not Policy) and self.refuse(key, refusal, tick):
+            if (self._reports_policies or type(record) is not Policy) and self.refuse(key, refusal, tick):
                 self._withdraw_if_late(key, arrival, refusal, tick)
         elif type(record) is Resolution:
             self._resolve(key, record, tick)
@@ -35,7 +36,7 @@ class Arrivals:
             self._erase(key, tick)
             count(context, record, Result.ACCEPTED)
         else:
-            result = self._hold(key, arrival, tick)
+            result = self._store(key, arrival, tick)
             if result is None:
                 context.counts["records", TYPE_NAMES[type(record)], "erased"] += 1
             if type(record) is Outcome and result is not Result.REFUSED:
@@ -60,7 +61,7 @@ class Arrivals:
                 self._entities.close_case(key)
         return True
 
-    def _hold(self, key: bytes, arrival: Arrival, tick: int) -> Result | None:
+    def _store(self, key: bytes, arrival: Arrival, tick: int) -> Result | None:
         """None if its decision or case has been erased."""
         context, record = self._context, arrival.record
         if arrival.decision_id is not None:
@@ -93,10 +94,10 @@ class Arrivals:
 
     def _withdraw_if_late(self, key: bytes, arrival: Arrival, refusal: Refusal, tick: int) -> None:
         """A decision that is sent again without consent is too late to change, but not to withdraw."""
-        if refusal.reason == "too_late" and arrival.decision_id and consent.withholds(record := arrival.record):
+        if refusal.reason == Reason.TOO_LATE and arrival.decision_id and consent.withholds(record := arrival.record):
             context = self._context
             consent.note_withdrawal(context, arrival.path, arrival.decision_id, record, ticks.time_of(tick))
-            if first := anchor(self._entities.decision(key, tick)):
+            if first := defining_record(self._entities.decision(key, tick)):
                 first.withdrawn = True
             else:
                 consent.retract(context, context.rules.paths[arrival.path], arrival.decision_id, record)
@@ -108,6 +109,6 @@ class Arrivals:
     def _is_erased(self, key: bytes, case_id: str | None) -> bool:
         """A record that names an erased case and a decision of another case is still that decision's concern."""
         state = self._state.read(key)
-        if state and (state.erased or (key[0] == DECISION and anchor(state))):
+        if state and (state.erased or (key[0] == DECISION and defining_record(state))):
             return bool(state.erased)
         return case_id is not None and self._facts.is_erased(names_in(key)[0], case_id)

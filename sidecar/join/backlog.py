@@ -1,8 +1,8 @@
 """Messages within a partition that did not fit their batch. They wait in the state, in order, for the next."""
 
-from sidecar.join.routing import EncodedMessage
 from sidecar.join.state import State
 from sidecar.rules.entities import BacklogPage
+from sidecar.rules.messages import EncodedMessage
 
 _PAGE_BYTES = 256 << 10
 
@@ -12,18 +12,18 @@ class Backlog:
         self._state = state
         self.first_page, self.pages = first_page, pages
 
-    def extend(self, letters: list[EncodedMessage]) -> None:
+    def extend(self, messages: list[EncodedMessage]) -> None:
         page: list[EncodedMessage] = []
         size = 0
-        for letter in letters:
+        for message in messages:
             if not page or size > _PAGE_BYTES:
-                page, size = self._state.change(_key(self.first_page + self.pages), BacklogPage).letters, 0
+                page, size = self._state.change(_key(self.first_page + self.pages), BacklogPage).messages, 0
                 self.pages += 1
-            page.append(letter)
-            size += len(letter[0]) + len(letter[1])
+            page.append(message)
+            size += len(message.key) + len(message.value)
 
     def front(self) -> list[EncodedMessage]:
-        return self._state.change(_key(self.first_page), BacklogPage).letters
+        return self._state.change(_key(self.first_page), BacklogPage).messages
 
     def drop(self, count: int) -> None:
         """The first `count` letters of `front` have been delivered."""

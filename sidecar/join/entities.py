@@ -18,8 +18,9 @@ class Entities:
     def decision(self, key: bytes, tick: int) -> DecisionState:
         """Get a decision ready for a change at `tick`. Changes within one second share a revision."""
         if self._open:
-            changed = self._open[3].changed or tick
-            if self._open[0] != key or tick // ticks.PER_SECOND > changed // ticks.PER_SECOND:
+            open_key, _, _, open_state = self._open
+            changed = open_state.changed or tick
+            if open_key != key or tick // ticks.PER_SECOND > changed // ticks.PER_SECOND:
                 self.finish()
         state = self._state.change(key, DecisionState)
         if not state.erased:
@@ -46,11 +47,11 @@ class Entities:
             forgetting.erase(context, path, decision_id, state, max(state.changed or 0, not_before))
         else:
             revise(context, path, decision_id, state, not_before)
-        if state.told is None and forgetting.is_empty(state):
+        if state.membership is None and forgetting.is_empty(state):
             self._state.delete(key)
         else:
             self._state.changed(key, state)
-        return bool(state.awaited)
+        return bool(state.awaited_parts)
 
     def erase_decision(self, key: bytes, tick: int) -> None:
         """What has come for it and is not yet on a label never will be."""

@@ -19,9 +19,9 @@ _WAITERS_BYTES = 4 << 20
 
 
 class SharedFacts:
-    def __init__(self, state: State, rules: Rulebook, topic_prefix: str, *, speaks: bool) -> None:
+    def __init__(self, state: State, rules: Rulebook, topic_prefix: str, *, reports_policies: bool) -> None:
         """Every partition holds the policies, and only one `speaks` about them in the ledger and the metrics."""
-        self._state, self._speaks = state, speaks
+        self._state, self._reports_policies = state, reports_policies
         self.context = Context(rules, self, topic_prefix)
         self.feeds = Feeds(state, self.context)
         self.erased = Erased(state, self.context.levels)
@@ -47,7 +47,7 @@ class SharedFacts:
 
     def publish(self, key: bytes, arrival: Arrival, policy: Policy) -> None:
         state = self._state.change(key, PolicyState)
-        policies.publish(self._speaker(), state, arrival, policy)
+        policies.publish(self._policy_context(), state, arrival, policy)
         self._state.changed(key, state)
 
     def wake(self, key: bytes, wake_decision: Callable[[bytes], None]) -> int:
@@ -56,13 +56,14 @@ class SharedFacts:
         if key.startswith(b"f"):
             return self.feeds.wake(key, wake_decision, limit)
         policy, woken = self._state.change(key, PolicyState), 0
-        policies.reveal(self._speaker(), policy)
+        policies.activate(self._policy_context(), policy)
         while woken < limit and (waiter := self._state.pop(key, 0)):
-            wake_decision(waiter[1])
+            _, waiting_key = waiter
+            wake_decision(waiting_key)
             woken += 1
         policy.wake = self.context.tick if woken == limit else 0
         self._state.changed(key, policy)
         return woken
 
-    def _speaker(self) -> Context:
-        return self.context if self._speaks else Context(self.context.rules, self, self.context.topic_prefix)
+    def _policy_context(self) -> Context:
+        return self.context if self._reports_policies else Context(self.context.rules, self, self.context.topic_prefix)

@@ -5,13 +5,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sidecar.join.state import State
-from sidecar.join.store import index_entry, split_entry
+from sidecar.join.store import index_entry, key_in_entry
 from sidecar.rules import feeds, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.coverage import Run, Span, add_run, difference, to_vouch_for
 from sidecar.rules.entities import DeclarationState, FeedState, declaration_key, feed_key, names_in, source_queue
 from sidecar.rules.identity import Result, count
-from sidecar.rules.messages import Arrival, Declared, SourceProgress
+from sidecar.rules.messages import Arrival, CoverageDeclaration, SourceProgress
 from sidecar.rules.records import Heartbeat, Outage, digest, is_operators_vouch
 from sidecar.rules.rulebook import PathRules
 
@@ -28,7 +28,7 @@ class Feeds:
     def __init__(self, state: State, context: Context) -> None:
         self._state, self._context = state, context
         self._noted: dict[tuple[str, str, int], SourceProgress] = {}
-        self._declared: list[Declared] = []
+        self._declared: list[CoverageDeclaration] = []
         self._urgent = False
         """Whether any of that is of a silent source."""
         self._pauses: dict[tuple[str, str], int] = {}
@@ -50,7 +50,7 @@ class Feeds:
 
     def overdue(self, path: str, source: str) -> int:
         feed = self._current(feed_key(path, source))
-        first = feed.ahead[0] if feed and feed.ahead else None
+        first = feed.pending_reports[0] if feed and feed.pending_reports else None
         return first.tick if first and (first.first_tick or first.tick) <= self._context.tick else 0
 
     def last_reports(self) -> dict[tuple[str, str], datetime]:
@@ -72,10 +72,12 @@ class Feeds:
         for name, window, pause in feeds.silent_windows(path, source):
             feed = self._state.read(key := feed_key(path.name, source)) or FeedState()
             heard = ticks.micros(feed.heard) if feed.heard else -ticks.NEVER
-            ripe = min(heard, clock - path.targets[name].grace // ticks.MICROSECOND)
-            if decided and ripe < decided.end + window:
+            mature_until = min(heard, clock - path.targets[name].grace // ticks.MICROSECOND)
+            if decided and mature_until < decided.end + window:
                 end = min(max(heard, clock - pause), decided.end + window)  # Its next report covers the last max_pause.
-                holes = difference([Span(max(decided.start, ripe - window), end)], self._spans(key, feed, pause, heard))
+                holes = difference(
+                    [Span(max(decided.start, mature_until - window), end)], self._spans(key, feed, pause, heard)
+                )
                 most = max(most, sum(hole.end - hole.start + 1 for hole in holes))
         return most
 
@@ -121,7 +123,9 @@ class Feeds:
             if since <= until:
                 span = Span(ticks.micros(since), ticks.micros(until))
                 by_operator = record.topic if type(record) is Outage else is_operators_vouch(record.event_id)
-                self._declared.append(Declared(tick, path.name, source, span, is_outage, seen, bool(by_operator)))
+                self._declared.append(
+                    CoverageDeclaration(tick, path.name, source, span, is_outage, seen, bool(by_operator))
+                )
                 self._urgent = True
             if not (is_new or is_outage):
                 self.note_report(path, source, min(until, arrival.recorded), tick)
@@ -131,29 +135,29 @@ class Feeds:
         """An outcome or heartbeat shows that its source was alive at `up_to`."""
         if (source := path.source_name(source)) in path.sources:
             second, time_us = (path.name, source, tick // ticks.PER_SECOND), ticks.micros(up_to)
-            heard = self._noted.get(second) or self._noted.setdefault(
+            progress = self._noted.get(second) or self._noted.setdefault(
                 second, SourceProgress(tick, path.name, source, up_to)
             )
             self._urgent = self._urgent or any(source in target.silent for target in path.targets.values())
-            heard.first_tick = min(heard.first_tick or tick, tick)
-            heard.tick, heard.up_to = max(heard.tick, tick), max(heard.up_to, up_to)
-            add_run(heard.runs, Run(time_us, time_us), self._pause(path, source))
+            progress.first_tick = min(progress.first_tick or tick, tick)
+            progress.tick, progress.up_to = max(progress.tick, tick), max(progress.up_to, up_to)
+            add_run(progress.runs, Run(time_us, time_us), self._pause(path, source))
 
-    def news(self, urgent_only: bool) -> list[SourceProgress | Declared]:
+    def take_updates(self, urgent_only: bool) -> list[SourceProgress | CoverageDeclaration]:
         """What has been noted since the last call. Every partition needs it, but no label waits for most of it."""
         if urgent_only and not self._urgent:
             return []
-        news: list[SourceProgress | Declared] = [*self._noted.values(), *self._declared]
+        updates: list[SourceProgress | CoverageDeclaration] = [*self._noted.values(), *self._declared]
         self._noted, self._declared, self._urgent = {}, [], False
-        return news
+        return updates
 
-    def expect(self, path: PathRules, message: SourceProgress | Declared) -> None:
+    def enqueue(self, path: PathRules, message: SourceProgress | CoverageDeclaration) -> None:
         source = path.source_name(message.source)
         feed = self._state.change(key := feed_key(path.name, source), FeedState)
         if type(message) is SourceProgress:
-            feeds.expect_reports(feed, message, self._pause(path, source))
+            feeds.enqueue_reports(feed, message, self._pause(path, source))
         else:
-            feeds.expect_declaration(feed, message)
+            feeds.enqueue_declaration(feed, message)
         if (tick := feeds.next_tick(feed)) < (feed.wake or ticks.NEVER):
             feed.wake = tick
             self._state.changed(key, feed)
@@ -167,7 +171,7 @@ class Feeds:
                 feeds.adopt(feed, pause := self._pause(path, source))
                 for earlier in [feed_key(path.name, old) for old, new in path.renamed.items() if new == source]:
                     if self._state.read(earlier):
-                        feeds.absorb(feed, self._state.change(earlier, FeedState), pause)
+                        feeds.merge_renamed(feed, self._state.change(earlier, FeedState), pause)
                         self._state.delete(earlier)
                 feed.wake = self._context.tick + 1
                 self._state.changed(key, feed)
@@ -181,13 +185,14 @@ class Feeds:
             if feed.heard and source in target.silent:
                 queue, heard = source_queue(path, name, source), ticks.micros(feed.heard)
                 while woken < limit and (waiter := self._state.pop(queue, heard)):
-                    wake_decision(waiter[1])
+                    _, waiting_key = waiter
+                    wake_decision(waiting_key)
                     woken += 1
         while feed.revisits and woken < limit:
             revisit, wanted = feed.revisits[0], limit - woken
             after = revisit.cursor or index_entry(revisit.queue, revisit.start, b"")
             entries = self._state.scan(after, index_entry(revisit.queue, revisit.end + 1, b""), wanted)
-            keys = [split_entry(revisit.queue, entry)[1] for entry in entries]
+            keys = [key_in_entry(revisit.queue, entry) for entry in entries]
             self._state.prefetch(keys)
             for one in keys:
                 wake_decision(one)
@@ -207,7 +212,7 @@ class Feeds:
         if feed and feeds.next_tick(feed) <= self._context.tick:
             name, source = names_in(key)
             path, feed = self._context.rules.paths[name], self._state.change(key, FeedState)
-            if feeds.hear(path, source, feed, self._context.tick, self._pause(path, source)):
+            if feeds.apply_pending(path, source, feed, self._context.tick, self._pause(path, source)):
                 self._covered.pop(key, None)
         return feed
 

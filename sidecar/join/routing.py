@@ -7,13 +7,19 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from sidecar.rules.entities import case_key, decision_key, feed_key, policy_key
-from sidecar.rules.messages import Arrival, AssignOutcomes, Declared, Join, Leave, Message, Refusal, SourceProgress
+from sidecar.rules.messages import (
+    Arrival,
+    AssignOutcomes,
+    CoverageDeclaration,
+    JoinCase,
+    LeaveCase,
+    Message,
+    Refusal,
+    SourceProgress,
+)
 from sidecar.rules.records import Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
 
 HASH = "xxh3-64"
-
-EncodedMessage = tuple[bytes, bytes]
-"""A key, and the encoded message for it. Thousands of messages left as objects would spill the processor's cache."""
 
 encode_message = msgspec.msgpack.Encoder().encode
 decode_message = msgspec.msgpack.Decoder(Message).decode
@@ -32,14 +38,16 @@ def key_of(message: Message) -> bytes:
         if type(record) is Resolution:
             return _holder_key(*map(record.entry.get, ("path", "decision_id", "case_id")))
         return policy_key(record.policy_id, record.policy_version) if type(record) is Policy else b""
-    if type(message) is Join or type(message) is Leave:
+    if type(message) is JoinCase or type(message) is LeaveCase:
         return case_key(message.path, message.case_id)
     if type(message) is AssignOutcomes:
         return decision_key(message.path, message.decision_id)
     if type(message) is Refusal:
         return _holder_key(message.path, message.decision_id, message.case_id)
     return (
-        feed_key(message.path, message.source) if type(message) is SourceProgress or type(message) is Declared else b""
+        feed_key(message.path, message.source)
+        if type(message) is SourceProgress or type(message) is CoverageDeclaration
+        else b""
     )
 
 
@@ -51,8 +59,8 @@ def _holder_key(path: str | None, decision_id: str | None, case_id: str | None) 
 
 def encoded(messages: Iterable[Message]) -> tuple[list[bytes], list[bytes]]:
     """Keys and messages as an engine receives them. Those for one key are together, and keep their order."""
-    letters = sorted([(key_of(message), encode_message(message)) for message in messages], key=itemgetter(0))
-    return [key for key, _ in letters], [message for _, message in letters]
+    pairs = sorted([(key_of(message), encode_message(message)) for message in messages], key=itemgetter(0))
+    return [key for key, _ in pairs], [message for _, message in pairs]
 
 
 def partition_of(key: bytes, partitions: int) -> int:

@@ -21,7 +21,9 @@ _FETCH_BYTES = 32 << 20
 """What one call of the store may return."""
 _SURPLUS_BYTES = 3 << 20
 """A batch that overfills the cache by more than this leaves it empty."""
-_Places = tuple[int, tuple[Wait, ...]]
+_Positions = tuple[int, tuple[Wait, ...]]
+"""An entity's `place()` and `waits`. This is a plain tuple because one is made twice for every change."""
+_NOT_CLOSED = (None, None)
 
 
 class _Queue:
@@ -47,9 +49,9 @@ class State:
         self._older: dict[bytes, bytes | None] = {}
         """What `_recent` was before it last filled half of the cache."""
         self._recent_bytes = 0
-        self._stored: dict[bytes, _Places | None] = {}
+        self._stored: dict[bytes, _Positions | None] = {}
         """For each entity being changed: its deadline and waits as they are in the store, or None if it is not."""
-        self._closed: dict[bytes, tuple[bytes | None, _Places | None]] = {}
+        self._closed: dict[bytes, tuple[bytes | None, _Positions | None]] = {}
         """For each that has been changed: its value, deadline and waits as it was last encoded."""
         self._deadlines = _Queue(DEADLINES)
         self._queues = {DEADLINES: self._deadlines}
@@ -112,7 +114,7 @@ class State:
         """Return the entity, new if need be. Follow with `changed` or `delete`."""
         entity: E | None = self._open.get(key) or self.read(key)
         if key not in self._stored:
-            self._stored[key] = None if entity is None else (entity.place(), entity.waits)
+            self._stored[key] = None if entity is None else (entity.deadline_position(), entity.waits)
         if entity is None:
             entity = self._open[key] = kind()
         return entity
@@ -121,8 +123,8 @@ class State:
         """Queue the entity under its deadline and waits. Stale places are skipped when they come up."""
         if entity.wake:
             heappush(self._deadlines.heap, (entity.wake, key))
-        for name, place in entity.waits:
-            heappush(self._queue(name).heap, (place, key))
+        for name, position in entity.waits:
+            heappush(self._queue(name).heap, (position, key))
 
     def delete(self, key: bytes) -> None:
         self._open[key] = None
@@ -134,8 +136,8 @@ class State:
         if it comes up again, or a busy id would be encoded for each of its records.
         """
         if key in self._stored and key in self._open:
-            closed = self._closed.get(key)
-            if closed is None or len(closed[0] or b"") < _LARGE_BYTES:
+            value, _ = self._closed.get(key, _NOT_CLOSED)
+            if value is None or len(value) < _LARGE_BYTES:
                 self._close(key)
 
     def _close(self, key: bytes) -> None:
@@ -144,7 +146,7 @@ class State:
             self._recent_bytes += _ENTRY_BYTES
         else:
             self._recent[key] = value = encode(entity)
-            self._closed[key] = (value, (entity.place(), entity.waits))
+            self._closed[key] = (value, (entity.deadline_position(), entity.waits))
             self._recent_bytes += _ENTRY_BYTES + (size := len(value))
             if size > self.largest_bytes:
                 self.largest_bytes = size
@@ -156,7 +158,8 @@ class State:
         for key in self._open.keys() & self._stored.keys():
             self._close(key)
         keys, self._oversized = self._oversized, set()
-        return sorted(key for key in keys if len(self._closed[key][0] or b"") > WRITTEN_BYTES)
+        closed = ((key, self._closed[key]) for key in keys)
+        return sorted(key for key, (value, _) in closed if value and len(value) > WRITTEN_BYTES)
 
     def is_due(self, tick: int) -> bool:
         """Whether `pop` may find a deadline at or before `tick`."""
@@ -171,10 +174,10 @@ class State:
             if queue.unread <= up_to and (not heap or queue.unread < heap[0][0]):
                 self._read_page(name, queue, up_to)
             elif heap and heap[0][0] <= up_to:
-                place, key = first = heappop(heap)
+                position, key = first = heappop(heap)
                 entity = self.read(key)
                 if entity is not None and (
-                    entity.wake == place if name is DEADLINES else (name, place) in entity.waits
+                    entity.wake == position if name is DEADLINES else (name, position) in entity.waits
                 ):
                     return first
             else:
@@ -185,9 +188,11 @@ class State:
         entries = set(self._store.scan(after, before, limit))
         for key, stored in self._stored.items():
             entity = self._open.get(key)
-            places = (entity.place(), entity.waits) if entity else self._closed.get(key, (None, None))[1]
-            if places and places != stored:
-                entries.update(entry for entry in index_entries(key, *places) if after < entry < before)
+            _, positions = self._closed.get(key, _NOT_CLOSED)
+            if entity:
+                positions = entity.deadline_position(), entity.waits
+            if positions and positions != stored:
+                entries.update(entry for entry in index_entries(key, *positions) if after < entry < before)
         return sorted(entries)[:limit]
 
     def _queue(self, name: bytes) -> _Queue:
@@ -203,7 +208,7 @@ class State:
         else:
             queue.cursor, queue.unread = entries[-1], page[-1][0]  # The next page may begin at the same place.
         if page and page[0][0] <= up_to:  # Those that follow closely will be wanted next.
-            self.prefetch(key for place, key in page if place <= up_to + _SOON)
+            self.prefetch(key for position, key in page if position <= up_to + _SOON)
 
     def drain(self) -> Changes:
         """Hand over what has changed. It must be in the store before the state is used again."""
@@ -211,15 +216,15 @@ class State:
             self._close(key)
         changes, values, closed = Changes(), {}, self._closed
         for key, stored in self._stored.items():
-            value, places = closed[key]
+            value, positions = closed[key]
             if value or stored:
                 values[key] = value
-            if places != stored:
-                if places:
-                    changes.index += index_entries(key, *places)
+            if positions != stored:
+                if positions:
+                    changes.index += index_entries(key, *positions)
                 if stored:
                     changes.unindex += index_entries(key, *stored)
-                self.entries += (stored is None) - (places is None)
+                self.entries += (stored is None) - (positions is None)
         changes.values = dict(zip(values, compress(values.values()), strict=True))
         self._open, self._stored, self._closed = {}, {}, {}
         self.decoded_bytes = self._prefetched_bytes = 0

@@ -1,7 +1,7 @@
 """What the engine needs of a store: values by key, and one ordered set of index entries."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 from cramjam import lz4
@@ -27,15 +27,31 @@ class Changes(Struct):
     index: list[bytes] = []
 
 
+class Position(NamedTuple):
+    """How much of a partition's changelog a store holds."""
+
+    offset: int
+    """The store has every change before this offset of the changelog."""
+    as_of_ms: int
+    """The Unix time at which it last had every change."""
+
+
+NO_POSITION = Position(0, 0)
+"""For changes that are in no changelog, as in `replay` and the embedded mode."""
+
+
 class Store(Protocol):
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
 
     def scan(self, after: bytes, before: bytes, limit: int) -> list[bytes]:
         """The first index entries that sort strictly between `after` and `before`."""
 
+    def save(self, changes: Changes, position: Position = NO_POSITION) -> None:
+        """Apply all of the changes or none. A store that is a copy of a changelog then stands at `position`."""
 
-def index_entry(queue: bytes, place: int, key: bytes) -> bytes:
-    return queue + (place + _ZERO).to_bytes(8) + key
+
+def index_entry(queue: bytes, position: int, key: bytes) -> bytes:
+    return queue + (position + _ZERO).to_bytes(8) + key
 
 
 def split_entry(queue: bytes, entry: bytes) -> tuple[int, bytes]:
@@ -43,15 +59,19 @@ def split_entry(queue: bytes, entry: bytes) -> tuple[int, bytes]:
     return int.from_bytes(entry[start : start + 8]) - _ZERO, entry[start + 8 :]
 
 
+def key_in_entry(queue: bytes, entry: bytes) -> bytes:
+    return entry[len(queue) + 8 :]
+
+
 def index_entries(key: bytes, wake: int, waits: tuple[Wait, ...]) -> list[bytes]:
-    entries = [index_entry(queue, place, key) for queue, place in waits] if waits else []
+    entries = [index_entry(queue, position, key) for queue, position in waits] if waits else []
     if wake:
         entries.append(index_entry(DEADLINES, wake, key))
     return entries
 
 
 encode = msgspec.msgpack.Encoder().encode
-DECODERS = {letter: msgspec.msgpack.Decoder(kind).decode for letter, kind in KINDS.items()}
+DECODERS = {first_byte: msgspec.msgpack.Decoder(kind).decode for first_byte, kind in KINDS.items()}
 """By the first byte of a key."""
 
 
@@ -76,4 +96,4 @@ def entries_of(key: bytes, value: bytes | None) -> list[bytes]:
     if value is None:
         return []
     entity = unpack(key, value)
-    return index_entries(key, entity.place(), entity.waits)
+    return index_entries(key, entity.deadline_position(), entity.waits)

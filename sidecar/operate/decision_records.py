@@ -27,7 +27,7 @@ def records_on(labels: Iterable[Label]) -> list[Fields]:
 
 
 def records_in(state: DecisionState) -> list[Fields]:
-    handed = [one for held in state.shared for one in (held, *held.corrections)]
+    handed = [one for held in state.case_outcomes for one in (held, *held.corrections)]
     helds: list[Any] = [*state.recommendations, state.decision, *state.actions, *outcomes.everything(state), *handed]
     return [
         {"type": TYPE_NAMES[type(held.record)], "recorded_time": held.recorded} | asdict(held.record)

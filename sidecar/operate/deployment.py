@@ -1,9 +1,7 @@
 """The sidecar that a command is about: workers on Kafka, an embedded one, or only the folder that a replay left."""
 
-import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ from msgspec import to_builtins
 
 from sidecar.errors import SidecarError
 from sidecar.join.store import unpack
+from sidecar.join.stores import sqlite
 from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topics import connect
 from sidecar.ledger import Ledger, open_ledger
@@ -62,13 +61,9 @@ class Deployment:
         """What it holds now under these decision ids."""
         if self.folder is None:
             return peek_decisions(self.settings, names)
-        file, query = (self.folder / STATE).resolve(), "SELECT value FROM state WHERE key = ?"
-        try:
-            with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
-                rows = {name: database.execute(query, (decision_key(*name),)).fetchone() for name in names}
-        except sqlite3.Error as error:
-            raise SidecarError(f"cannot read the state in {file}: {error}") from None
-        return {name: unpack(decision_key(*name), row[0]) for name, row in rows.items() if row}
+        keys = {name: decision_key(*name) for name in names}
+        values = sqlite.peek(self.folder / STATE, list(keys.values()))
+        return {name: unpack(key, value) for (name, key), value in zip(keys.items(), values, strict=True) if value}
 
     def require_this_ledger(self) -> None:
         """What is sent must reach the ledger that was read."""

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from sidecar.rules.codes import Reason
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Decision, Outage, Outcome, Policy, Recommendation, Resolution
 from sidecar.rules.rulebook import PathRules, Rulebook
@@ -17,14 +18,14 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
         path = rules.paths.get(arrival.path)
         if path is None or (path.retired and isinstance(record, (Recommendation, Decision))):
             detail = f"The settings have no path {arrival.path!r}: declare it, or correct the producer."
-            return refusal(arrival, "unknown_path", detail)
+            return refusal(arrival, Reason.UNKNOWN_PATH, detail)
         if type(record) is Outcome:
             if refused := _outcome_objection(path, arrival, record):
                 return refused
         elif type(record) is Recommendation or type(record) is Decision:
             if path.late_after is not None and arrival.recorded - record.event_time > path.late_after:
                 detail = "It came after its window, grace and keep had all passed: raise keep to take such records."
-                return refusal(arrival, "too_late", detail)
+                return refusal(arrival, Reason.TOO_LATE, detail)
             if (given := record.attributes) is not None:
                 kept = {name: given[name] for name in path.attributes if given.get(name) is not None}
                 record.attributes = kept or None
@@ -32,7 +33,7 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
             return None
     if ((type(record) is Outcome and record.day_start) or record.event_time) - arrival.recorded > _FUTURE:
         detail = "Its event_time is over a day after it reached us: check the producer's clock and time unit."
-        return refusal(arrival, "future_time", detail)
+        return refusal(arrival, Reason.FUTURE_TIME, detail)
     return None
 
 
@@ -40,14 +41,14 @@ def _outcome_objection(path: PathRules, arrival: Arrival, outcome: Outcome) -> R
     target = path.targets.get(outcome.target)
     if target is None:
         detail = f"Path {path.name!r} has no target {outcome.target!r}: declare it, or correct the producer."
-        return refusal(arrival, "unknown_target", detail)
+        return refusal(arrival, Reason.UNKNOWN_TARGET, detail)
     if outcome.value is not None:
         if (value := read_value(target.type, target.classes, outcome.value)) is None:
             detail = (
                 f'Target {outcome.target!r} has type = "{target.type}", so its value is '
                 f"{what_fits(target.type, target.classes)}: correct the producer, or the target's type."
             )
-            return refusal(arrival, "invalid", detail)
+            return refusal(arrival, Reason.INVALID, detail)
         outcome.value = value
     return None
 

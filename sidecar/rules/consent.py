@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from sidecar.rules.context import Context
-from sidecar.rules.ledger import TRAINING, JournalEntry, to_json
+from sidecar.rules.ledger import TRAINING, JournalEntry, Output, to_json
 from sidecar.rules.records import Outcome
 from sidecar.rules.rulebook import PathRules
 
@@ -30,4 +30,4 @@ def note_withdrawal(context: Context, path: str, decision_id: str | None, record
 def retract(context: Context, path: PathRules, decision_id: str, record: Any) -> None:
     """The decision is not in the state. If it once was, its labels are still in the training set."""
     for target in [record.target] if type(record) is Outcome else path.targets:
-        context.outputs.append((TRAINING, to_json((path.name, decision_id, target)), None))
+        context.outputs.append(Output(TRAINING, to_json((path.name, decision_id, target)), None))

@@ -7,7 +7,7 @@ from typing import Protocol
 from sidecar.rules import ticks
 from sidecar.rules.coverage import Span
 from sidecar.rules.ledger import JOURNAL, JournalEntry, Output, to_json
-from sidecar.rules.messages import AssignOutcomes, CaseErased, Join, Leave
+from sidecar.rules.messages import AssignOutcomes, CaseErased, JoinCase, LeaveCase
 from sidecar.rules.rulebook import Rulebook
 
 Counts = defaultdict[tuple[str, ...], float]
@@ -44,8 +44,8 @@ class Context:
         self.clock = ticks.time_of(self.tick)
         self.outputs: list[Output] = []
         self.output_bytes = 0
-        self.messages: list[Join | Leave | AssignOutcomes | CaseErased] = []
-        self.handed_bytes = 0
+        self.messages: list[JoinCase | LeaveCase | AssignOutcomes | CaseErased] = []
+        self.assigned_bytes = 0
         """The size of the outcomes and refusals that cases have put in messages during this batch."""
         self.counts: Counts = defaultdict(int)
         """What counters gain."""
@@ -58,7 +58,7 @@ class Context:
         self.write(JOURNAL, to_json((entry.type, *key)), to_json(entry))
 
     def write(self, stream: str, key: bytes, value: bytes) -> None:
-        self.outputs.append((stream, key, value))
+        self.outputs.append(Output(stream, key, value))
         self.output_bytes += len(value)
 
     def count_outcome(self, path_name: str, source: str | None, result: str) -> None:

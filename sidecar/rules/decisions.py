@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Any
 
 from sidecar.rules import admission, identity, limits, outcomes, quarantine, ticks
+from sidecar.rules.codes import Reason
 from sidecar.rules.context import DELAY_BUCKETS_S, Context
 from sidecar.rules.coverage import Span
-from sidecar.rules.entities import CaseState, DecisionState
+from sidecar.rules.entities import CaseState, DecisionState, Membership
 from sidecar.rules.identity import Result, count, reconcile
-from sidecar.rules.label_builder import anchor, case_of
-from sidecar.rules.messages import Arrival, AssignOutcomes, Join, Leave
+from sidecar.rules.label_builder import case_of, defining_record
+from sidecar.rules.messages import Arrival, AssignOutcomes, JoinCase, LeaveCase, Member
 from sidecar.rules.records import (
     Action,
     Decision,
@@ -29,45 +30,49 @@ from sidecar.rules.rulebook import PathRules
 def receive(context: Context, path: PathRules, decision_id: str, state: DecisionState, arrival: Arrival) -> Result:
     """Hold a recommendation, decision, action or outcome that names this decision."""
     record = arrival.record
-    held: StoredRecord[Any] = StoredRecord(record, arrival.recorded, arrival.origin, arrival.raw)
+    stored: StoredRecord[Any] = StoredRecord(record, arrival.recorded, arrival.origin, arrival.raw)
     state.own_case = state.own_case or arrival.own_case
-    if twin := outcomes.twin(context, path, state, record) if type(record) is Outcome else _twin(state, record):
-        stood, settle = twin.record, identity.update if type(record) is Outcome else reconcile
-        result = settle(context, path.name, decision_id, twin, held, state.rejected)
-        if twin.record is not stood:
+    if (
+        existing := outcomes.find_same_identity(context, path, state, record)
+        if type(record) is Outcome
+        else _find_same_identity(state, record)
+    ):
+        previous, merge = existing.record, identity.update if type(record) is Outcome else reconcile
+        result = merge(context, path.name, decision_id, existing, stored, state.rejected)
+        if existing.record is not previous:
             state.recommendations.sort(key=order)
             state.actions.sort(key=order)
             outcomes.regroup(path, state)
     elif not _has_room(state, arrival.size):
-        quarantine.refuse(context, admission.refusal(arrival, "too_large", quarantine.GAPS["too_large"]))
+        quarantine.refuse(context, admission.refusal(arrival, Reason.TOO_LARGE, quarantine.GAPS[Reason.TOO_LARGE]))
         return Result.REFUSED
     else:
         result = Result.ACCEPTED
         if type(record) is Outcome:
-            held.uncounted = True
-            outcomes.add(path, state, held)
-            _time_outcome(context, path, state, held)
+            stored.uncounted = True
+            outcomes.add(path, state, stored)
+            _observe_outcome_delay(context, path, state, stored)
         elif type(record) is Action:
-            insert(state.actions, held)
+            insert(state.actions, stored)
         elif type(record) is Decision:
-            state.decision, held.raw = held, None
+            state.decision, stored.raw = stored, None
         else:
-            insert(state.recommendations, held)
+            insert(state.recommendations, stored)
     count(context, record, result)
     return result
 
 
-def _twin(state: DecisionState, record: object) -> StoredRecord[Any] | None:
+def _find_same_identity(state: DecisionState, record: object) -> StoredRecord[Any] | None:
     if type(record) is Action:
         for action in state.actions:
             if action.record == record if record.event_id is None else action.record.event_id == record.event_id:
                 return action
     elif type(record) is Recommendation:
         identity = (record.model, record.model_version, record.shadow, record.variant)
-        for held in state.recommendations:
-            other = held.record
+        for stored in state.recommendations:
+            other = stored.record
             if (other.model, other.model_version, other.shadow, other.variant) == identity:
-                return held
+                return stored
     else:
         return state.decision
     return None
@@ -78,8 +83,8 @@ def _has_room(state: DecisionState, size: int) -> bool:
     if _fits(state, 1, size):
         state.size += size
         return True
-    if state.shared:  # The case can hand its outcomes out again, so they give way.
-        _decline_share(state)
+    if state.case_outcomes:  # The case can hand its outcomes out again, so they give way.
+        _refuse_case_outcomes(state)
         return _has_room(state, size)
     state.overflow = True
     return False
@@ -92,15 +97,15 @@ def _fits(state: DecisionState, records: int, size: int) -> bool:
         + len(state.unmatched_corrections)
         + (state.decision is not None)
     )
-    if state.outcomes or state.shared:
-        records += outcomes.count((*state.outcomes, *state.shared))
+    if state.outcomes or state.case_outcomes:
+        records += outcomes.count((*state.outcomes, *state.case_outcomes))
     return records <= limits.RECORDS_PER_DECISION and state.size + size <= limits.BYTES_PER_DECISION
 
 
-def _decline_share(state: DecisionState) -> None:
+def _refuse_case_outcomes(state: DecisionState) -> None:
     """Holding none of it makes the label the same, whichever part came first."""
-    _give_back(state, None)
-    state.share_overflow = True
+    _drop_case_outcomes(state, None)
+    state.case_outcomes_overflow = True
 
 
 def note_unusable(state: DecisionState, unusable: Unusable) -> None:
@@ -115,65 +120,69 @@ def note_unusable(state: DecisionState, unusable: Unusable) -> None:
 def adopt(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
     """Bring what is held in line with rules that have changed since the decision was last derived."""
     state.version = path.version
-    if state.told:
+    if state.membership:
         context.levels["unrevised", path.name] -= 1
-        _note_time(context, path, state.told[1])
+        _widen_decision_span(context, path, state.membership.decision_time)
     if state.rejected:
-        identity.name_rivals(records_of(state), state.rejected)
+        identity.migrate_conflicts(records_of(state), state.rejected)
     if outcomes.has_earlier_names(path, state):
         outcomes.merge_renamed(context, path, decision_id, state)
-    if outcomes.has_earlier_names(path, handed := CaseState(outcomes=state.shared)):
+    if outcomes.has_earlier_names(path, assigned := CaseState(outcomes=state.case_outcomes)):
         # Its case will do the same, and write what follows. Until then, no outcome may count twice.
-        outcomes.merge_renamed(Context(context.rules, context.facts, context.topic_prefix), path, None, handed)
-        state.shared = handed.outcomes
+        outcomes.merge_renamed(Context(context.rules, context.facts, context.topic_prefix), path, None, assigned)
+        state.case_outcomes = assigned.outcomes
 
 
-def take(context: Context, path: PathRules, state: DecisionState, hand: AssignOutcomes) -> None:
+def apply_assignment(context: Context, path: PathRules, state: DecisionState, assignment: AssignOutcomes) -> None:
     """Apply what the decision's case has given or taken back."""
-    if hand.overflow or state.case_overflow:
-        _drop_what_the_case_gave(state)
+    if assignment.overflow or state.case_overflow:
+        _drop_all_from_case(state)
         state.case_overflow = True
         return
-    if hand.resolved:
-        state.unusable = [one for one in state.unusable if one.quarantine_id != hand.resolved]
-    for unusable in hand.unusable:
+    if assignment.resolved:
+        state.unusable = [one for one in state.unusable if one.quarantine_id != assignment.resolved]
+    for unusable in assignment.unusable:
         note_unusable(state, unusable)
-    if state.share_overflow and not hand.reset:
+    if state.case_outcomes_overflow and not assignment.reset:
         return
-    known, state.share_overflow = set(), False
-    if state.shared and (hand.reset or hand.take or any(h.corrections or h.contested for h in hand.give)):
-        known = {digest(held.record) for held in state.shared}
-        gone = known if hand.reset else {*hand.take, *(digest(held.record) for held in hand.give)}
-        _give_back(state, gone)
-    size = sum(map(outcomes.size_of, hand.give))
-    if hand.too_many or (hand.give and not _fits(state, outcomes.count(hand.give), size)):
-        return _decline_share(state)
+    known, state.case_outcomes_overflow = set(), False
+    if state.case_outcomes and (
+        assignment.reset or assignment.take or any(h.corrections or h.contested for h in assignment.give)
+    ):
+        known = {digest(stored.record) for stored in state.case_outcomes}
+        gone = known if assignment.reset else {*assignment.take, *(digest(stored.record) for stored in assignment.give)}
+        _drop_case_outcomes(state, gone)
+    size = sum(map(outcomes.size_of, assignment.give))
+    if assignment.too_many or (assignment.give and not _fits(state, outcomes.count(assignment.give), size)):
+        return _refuse_case_outcomes(state)
     state.size += size
-    for held in hand.give:
-        insert(state.shared, held)
-        if not known or digest(held.record) not in known:
-            _time_outcome(context, path, state, held)
+    for stored in assignment.give:
+        insert(state.case_outcomes, stored)
+        if not known or digest(stored.record) not in known:
+            _observe_outcome_delay(context, path, state, stored)
 
 
-def _drop_what_the_case_gave(state: DecisionState) -> None:
-    _give_back(state, None)
+def _drop_all_from_case(state: DecisionState) -> None:
+    _drop_case_outcomes(state, None)
     state.unusable = [one for one in state.unusable if not one.names_case]
-    state.case_overflow = state.share_overflow = False
+    state.case_overflow = state.case_outcomes_overflow = False
 
 
-def _give_back(state: DecisionState, digests: set[int] | None) -> None:
+def _drop_case_outcomes(state: DecisionState, digests: set[int] | None) -> None:
     kept = []
-    for held in state.shared:
-        if digests is None or digest(held.record) in digests:
-            state.size -= outcomes.size_of(held)
+    for stored in state.case_outcomes:
+        if digests is None or digest(stored.record) in digests:
+            state.size -= outcomes.size_of(stored)
         else:
-            kept.append(held)
-    state.shared = kept
+            kept.append(stored)
+    state.case_outcomes = kept
 
 
-def _time_outcome(context: Context, path: PathRules, state: DecisionState, held: StoredRecord[Outcome]) -> None:
-    if state.told:
-        seconds = max(0.0, (held.recorded - state.told[1]).total_seconds())
+def _observe_outcome_delay(
+    context: Context, path: PathRules, state: DecisionState, stored: StoredRecord[Outcome]
+) -> None:
+    if state.membership:
+        seconds = max(0.0, (stored.recorded - state.membership.decision_time).total_seconds())
         context.counts["outcome_delay", path.name, _BUCKETS[bisect_left(DELAY_BUCKETS_S, seconds)]] += 1
         context.counts["outcome_delay_sum", path.name] += seconds
 
@@ -186,7 +195,7 @@ def link(context: Context, path: PathRules, decision_id: str, state: DecisionSta
 
     Say whether it has just joined a case that is erased.
     """
-    first = anchor(state)
+    first = defining_record(state)
     if first is None:
         return False
     tick = state.changed or ticks.BEGINNING
@@ -194,23 +203,27 @@ def link(context: Context, path: PathRules, decision_id: str, state: DecisionSta
         state.window_version = len(path.window_versions) - 1
         context.counts["decisions", path.name] += 1
         context.levels["open_decisions", path.name] += 1
-    case_id, time = now = case_of(state, decision_id), first.record.event_time
-    if now == state.told:
+    case_id, time = case_of(state, decision_id), first.record.event_time
+    if (case_id, time) == state.membership:
         return False
-    was = None
-    if state.told:
-        old_case, was = state.told
+    previous_time = None
+    if state.membership:
+        old_case, previous_time = state.membership
         if old_case != case_id:
-            context.messages.append(Leave(tick, path.name, old_case, (was, decision_id, state.window_version)))
-            _drop_what_the_case_gave(state)
-            was = None
-    state.told = now
-    _note_time(context, path, time)
-    context.messages.append(Join(tick, path.name, case_id, (time, decision_id, state.window_version), was))
+            context.messages.append(
+                LeaveCase(tick, path.name, old_case, Member(previous_time, decision_id, state.window_version))
+            )
+            _drop_all_from_case(state)
+            previous_time = None
+    state.membership = Membership(case_id, time)
+    _widen_decision_span(context, path, time)
+    context.messages.append(
+        JoinCase(tick, path.name, case_id, Member(time, decision_id, state.window_version), previous_time)
+    )
     return context.facts.is_erased(path.name, case_id)
 
 
-def _note_time(context: Context, path: PathRules, time: datetime) -> None:
+def _widen_decision_span(context: Context, path: PathRules, time: datetime) -> None:
     time_us = ticks.micros(time)
     earliest, latest = context.decided.get(path.name) or (time_us, time_us)
     context.decided[path.name] = Span(min(earliest, time_us), max(latest, time_us))

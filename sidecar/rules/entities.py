@@ -2,18 +2,44 @@
 
 from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from sidecar.rules.codes import ObservationState, Reason
 from sidecar.rules.coverage import Coverage, Run
-from sidecar.rules.messages import Declared, Member
+from sidecar.rules.messages import CoverageDeclaration, EncodedMessage, Member
+from sidecar.rules.parts import PartFlags
 from sidecar.rules.records import Action, Decision, Outcome, Policy, Recommendation, StoredRecord, Unusable
 from sidecar.rules.ticks import NEVER
 
-Wait = tuple[bytes, int]
-"""The name of a queue, and a place in it."""
 DECISION, CASE, DECLARATION = b"dcv"
-"""The first byte of their keys."""
+"""The first byte of the key of each of these kinds of entity."""
+_STATES = tuple(ObservationState)
+_OVERRIDE_COUNTED, _ACTION_COUNTED = 16, 32
+"""Flags that share `DecisionState.counted_flags` with those of the four parts."""
+
+
+class Wait(NamedTuple):
+    """An entity's entry in a queue, through which it is found when the thing that it waits for happens."""
+
+    queue: bytes
+    position: int
+    """The queue is sorted by this. It is the end of the label's window in Unix microseconds, or 0 for a policy."""
+
+
+class Membership(NamedTuple):
+    """The case that a decision has joined, and the decision time under which that case knows it."""
+
+    case_id: str
+    decision_time: datetime
+
+
+class AttributionRule(NamedTuple):
+    """The settings of a path that decide which decisions an outcome of a case belongs to."""
+
+    attribution: str
+    clock_skew: timedelta
 
 
 class Entity(Struct, array_like=True, gc=False):
@@ -24,12 +50,12 @@ class Entity(Struct, array_like=True, gc=False):
     waits: tuple[Wait, ...] = ()
     """The policy it lacks, the sources it waits to hear from, and its mature labels that need a source's coverage."""
 
-    def place(self) -> int:
+    def deadline_position(self) -> int:
         """Its place in the index of deadlines, or 0 for none. A sweep finds only what is in that index."""
         return self.wake
 
 
-class Holder(Entity):
+class RecordHolder(Entity):
     """A decision or a case."""
 
     changed: int | None = None
@@ -39,34 +65,51 @@ class Holder(Entity):
     """In order, each with its corrections."""
 
 
-class Written(Struct, array_like=True, gc=False):
-    """What is remembered of a label's last revision."""
+class LastRevision(Struct, array_like=True, gc=False):
+    """What the state remembers of the last revision that was written for a label."""
 
     revision: int = 0
+    """Its number, or 0 if none has been written."""
     digest: int = 0
-    state: int = 0
-    """Twice its place in `STATES`, plus one if it has a gap."""
+    """The digest of its content. A new revision is written only when this changes."""
+    packed_state: int = 0
+    """The stored form of `observation_state` and `traceable`, as `pack_state` makes it."""
     matured: int | None = None
-    """The tick since which it has been mature."""
+    """The tick since which the label has been mature."""
     eligible: bool = False
-    counted: bool = False
+    maturity_counted: bool = False
+    """Whether the metric of matured labels has counted this one."""
+
+    @staticmethod
+    def pack_state(observation_state: ObservationState, traceable: bool) -> int:
+        """The lowest bit is set if the label has a gap. The bits above it are the state's position in its enum."""
+        return _STATES.index(observation_state) << 1 | (not traceable)
+
+    @property
+    def observation_state(self) -> ObservationState:
+        return _STATES[self.packed_state >> 1]
+
+    @property
+    def traceable(self) -> bool:
+        return not self.packed_state & 1
 
 
-class DecisionState(Holder):
+class DecisionState(RecordHolder):
     recommendations: list[StoredRecord[Recommendation]] = []
     decision: StoredRecord[Decision] | None = None
     actions: list[StoredRecord[Action]] = []
     window_version: int = -1
     """Its place in `PathRules.window_versions`, or -1 while no decision record or live recommendation has named it."""
-    told: tuple[str, datetime] | None = None
+    membership: Membership | None = None
     """The case it has joined, and the decision time it gave."""
-    labels: list[Written] = []
-    counted: int = 0
-    """Bits for what the metrics have counted: each of `PARTS`, then the override, then the action."""
-    awaited: int = 0
-    shared: list[StoredRecord[Outcome]] = []
+    labels: list[LastRevision] = []
+    counted_flags: int = 0
+    """What the metrics have counted: the flag of each such part, and `override_counted` and `action_counted`."""
+    awaited_parts: PartFlags = 0
+    """The required parts that are absent and whose deadline has not passed. `parts.names` lists them."""
+    case_outcomes: list[StoredRecord[Outcome]] = []
     """The outcomes that its case has handed to it."""
-    gaps: list[str] = []
+    gaps: list[Reason] = []
     """The gaps with an open quarantine entry."""
     unmatched_corrections: list[StoredRecord[Outcome]] = []
     """Corrections of outcomes that we do not have."""
@@ -78,23 +121,37 @@ class DecisionState(Holder):
     version: int = 0
     """That of its path's rules when it was last derived."""
     unusable: list[Unusable] = []
-    dismissed_gaps: list[str] = []
+    dismissed_gaps: list[Reason] = []
     """Those of `gaps` whose entry an operator has closed."""
-    advice: dict[str, int] = {}
+    advice: dict[Reason, int] = {}
     """For a gap, the digest of what its entry says to do."""
     case_overflow: bool = False
     """Its case is past a limit, and shares nothing with it."""
-    share_overflow: bool = False
+    case_outcomes_overflow: bool = False
     """It has no room for its share of the case's outcomes, and holds none until the case hands it a share afresh."""
 
-    def place(self) -> int:
+    @property
+    def override_counted(self) -> bool:
+        return bool(self.counted_flags & _OVERRIDE_COUNTED)
+
+    def mark_override_counted(self) -> None:
+        self.counted_flags |= _OVERRIDE_COUNTED
+
+    @property
+    def action_counted(self) -> bool:
+        return bool(self.counted_flags & _ACTION_COUNTED)
+
+    def mark_action_counted(self) -> None:
+        self.counted_flags |= _ACTION_COUNTED
+
+    def deadline_position(self) -> int:
         return self.wake or (0 if self.erased else NEVER)
 
 
-class CaseState(Holder):
+class CaseState(RecordHolder):
     members: list[Member] = []
     """In order of decision time, then id."""
-    basis: tuple[str, timedelta] | None = None
+    assigned_under: AttributionRule | None = None
     """The attribution and clock skew under which its outcomes were handed out."""
     unmatched_corrections: list[StoredRecord[Outcome]] = []
     rejected: list[int] = []
@@ -105,20 +162,20 @@ class CaseState(Holder):
     version: int = 0
     unusable: list[Unusable] = []
 
-    def place(self) -> int:
+    def deadline_position(self) -> int:
         return self.wake or (
             NEVER if self.outcomes or self.unmatched_corrections or self.unusable or self.erased else 0
         )
 
 
 class PolicyState(Entity):
-    held: StoredRecord[Policy] | None = None
+    stored: StoredRecord[Policy] | None = None
     digest: str | None = None
     """Set once the clock has reached the publication, when no earlier one can still turn up."""
     rejected: list[int] = []
 
 
-class Reports(Struct, array_like=True, gc=False):
+class PendingReports(Struct, array_like=True, gc=False):
     """A source's reports that were recorded from `first_tick` to `tick`, which is usually within one second."""
 
     tick: int
@@ -142,12 +199,12 @@ class FeedState(Entity):
     """How far the source has reported in records read so far."""
     heard: datetime | None = None
     """How far it has reported in records that the clock has reached. Only this makes labels mature."""
-    ahead: list[Reports] = []
+    pending_reports: list[PendingReports] = []
     """Reports that the clock has yet to reach."""
     heartbeats: list[int] = []
     """Digests of the latest heartbeats."""
     coverage: Coverage = field(default_factory=Coverage)
-    declared: list[Declared] = []
+    pending_declarations: list[CoverageDeclaration] = []
     """Vouches and outages that the clock has yet to reach."""
     revisits: list[Revisit] = []
 
@@ -164,7 +221,7 @@ class ErasedCases(Entity):
 
 
 class BacklogPage(Entity):
-    letters: list[tuple[bytes, bytes]] = []
+    messages: list[EncodedMessage] = []
     """Encoded messages within the partition, each with its key, that a full batch has left for a later one."""
 
 

@@ -34,25 +34,25 @@ def is_excessive(path: PathRules, state: CaseState, joining: int) -> bool:
         return False
     shared = len(state.unusable)
     if path.attribution == "all":
-        helds = list(outcomes.everything(state))
-        shared += len(helds) + sum([len(held.rivals) for held in helds])
+        stored_records = list(outcomes.everything(state))
+        shared += len(stored_records) + sum([len(stored.conflicts) for stored in stored_records])
         most = limits.COPIED_BYTES_PER_CASE // decisions
-        if state.size > most and record_bytes(helds) > most:  # Its size also counts fields that are not kept.
+        if state.size > most and record_bytes(stored_records) > most:  # Its size also counts fields that are not kept.
             return True
     return decisions * shared > limits.COPIES_PER_CASE
 
 
-def record_bytes(helds: Iterable[StoredRecord[Outcome]]) -> int:
-    return len(to_json([held.record for held in helds]))
+def record_bytes(stored_records: Iterable[StoredRecord[Outcome]]) -> int:
+    return len(to_json([stored.record for stored in stored_records]))
 
 
-def send(context: Context, hand: AssignOutcomes) -> None:
+def send(context: Context, assignment: AssignOutcomes) -> None:
     """Outcomes that no decision could hold are left out, which also bounds the size of the message."""
-    if hand.give:
-        too_many = outcomes.count(hand.give) > limits.RECORDS_PER_DECISION
-        if too_many or (size := sum(map(outcomes.size_of, hand.give))) > limits.BYTES_PER_DECISION:
-            hand.give, hand.too_many = [], True
+    if assignment.give:
+        too_many = outcomes.count(assignment.give) > limits.RECORDS_PER_DECISION
+        if too_many or (size := sum(map(outcomes.size_of, assignment.give))) > limits.BYTES_PER_DECISION:
+            assignment.give, assignment.too_many = [], True
         else:
-            context.handed_bytes += size
-    context.handed_bytes += _UNUSABLE_BYTES * len(hand.unusable)
-    context.messages.append(hand)
+            context.assigned_bytes += size
+    context.assigned_bytes += _UNUSABLE_BYTES * len(assignment.unusable)
+    context.messages.append(assignment)

@@ -11,14 +11,14 @@ from operator import attrgetter
 from sidecar.rules import ticks
 from sidecar.rules.context import Context
 from sidecar.rules.coverage import Run, Span, add_run, contains, difference, union
-from sidecar.rules.entities import FeedState, Reports, Revisit, mature_queue
+from sidecar.rules.entities import FeedState, PendingReports, Revisit, mature_queue
 from sidecar.rules.ledger import JournalEntry
-from sidecar.rules.messages import Arrival, Declared, SourceProgress
+from sidecar.rules.messages import Arrival, CoverageDeclaration, SourceProgress
 from sidecar.rules.records import Heartbeat, Outage
 from sidecar.rules.rulebook import PathRules
 
 _TICK = attrgetter("tick")
-_MOST_AHEAD = 600
+_MAX_PENDING_REPORTS = 600
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 """Where a loss starts when nothing shows that it started later."""
 
@@ -57,20 +57,20 @@ def note_in_journal(context: Context, arrival: Arrival, record: Heartbeat | Outa
     context.journal(entry, arrival.path, record.source)
 
 
-def expect_reports(feed: FeedState, heard: SourceProgress, pause: int) -> None:
+def enqueue_reports(feed: FeedState, progress: SourceProgress, pause: int) -> None:
     """The reports of one second count together, from the last of them. `first_tick` shows that some are overdue."""
-    ahead, second = feed.ahead, heard.tick // ticks.PER_SECOND
-    at = bisect_left(ahead, second * ticks.PER_SECOND, key=_TICK)
-    first_tick = heard.first_tick or heard.tick
-    if at == len(ahead) or (ahead[at].first_tick or ahead[at].tick) // ticks.PER_SECOND > second:
-        ahead.insert(at, Reports(heard.tick, heard.up_to, first_tick))
-    _merge(ahead[at], heard, pause)
-    feed.latest = max(heard.up_to, feed.latest or heard.up_to)
-    if len(ahead) > _MOST_AHEAD:
+    pending, second = feed.pending_reports, progress.tick // ticks.PER_SECOND
+    at = bisect_left(pending, second * ticks.PER_SECOND, key=_TICK)
+    first_tick = progress.first_tick or progress.tick
+    if at == len(pending) or (pending[at].first_tick or pending[at].tick) // ticks.PER_SECOND > second:
+        pending.insert(at, PendingReports(progress.tick, progress.up_to, first_tick))
+    _merge(pending[at], progress, pause)
+    feed.latest = max(progress.up_to, feed.latest or progress.up_to)
+    if len(pending) > _MAX_PENDING_REPORTS:
         _coarsen(feed, pause)
 
 
-def _merge(reports: Reports, more: SourceProgress | Reports, pause: int) -> None:
+def _merge(reports: PendingReports, more: SourceProgress | PendingReports, pause: int) -> None:
     reports.first_tick = min(reports.first_tick or reports.tick, more.first_tick or more.tick)
     reports.tick, reports.up_to = max(reports.tick, more.tick), max(reports.up_to, more.up_to)
     for run in more.runs:
@@ -79,13 +79,13 @@ def _merge(reports: Reports, more: SourceProgress | Reports, pause: int) -> None
 
 def _coarsen(feed: FeedState, pause: int) -> None:
     """While the clock is held, reports gather without end. Let more of them count together, which only delays them."""
-    ahead, feed.ahead = feed.ahead, []
-    step = (ahead[-1].tick - ahead[0].tick) // (_MOST_AHEAD // 2) + 1
-    for reports in ahead:
-        if feed.ahead and feed.ahead[-1].tick // step == reports.tick // step:
-            _merge(feed.ahead[-1], reports, pause)
+    pending, feed.pending_reports = feed.pending_reports, []
+    step = (pending[-1].tick - pending[0].tick) // (_MAX_PENDING_REPORTS // 2) + 1
+    for reports in pending:
+        if feed.pending_reports and feed.pending_reports[-1].tick // step == reports.tick // step:
+            _merge(feed.pending_reports[-1], reports, pause)
         else:
-            feed.ahead.append(reports)
+            feed.pending_reports.append(reports)
 
 
 def start_of_loss(path: PathRules, source: str, feed: FeedState, unread_since: datetime) -> datetime:
@@ -99,25 +99,26 @@ def start_of_loss(path: PathRules, source: str, feed: FeedState, unread_since: d
     return unread_since - max([target.grace for target in targets], default=timedelta(0))
 
 
-def expect_declaration(feed: FeedState, declared: Declared) -> None:
+def enqueue_declaration(feed: FeedState, declared: CoverageDeclaration) -> None:
     """It may be an earlier copy of one that is queued. In a tie a vouch goes first, for it was not recorded later."""
-    feed.declared = [one for one in feed.declared if one.digest != declared.digest]
-    insort(feed.declared, declared, key=lambda one: (one.tick, one.is_outage))
+    feed.pending_declarations = [one for one in feed.pending_declarations if one.digest != declared.digest]
+    insort(feed.pending_declarations, declared, key=lambda one: (one.tick, one.is_outage))
 
 
 def next_tick(feed: FeedState) -> int:
     """When something next comes to count."""
     return min(
-        feed.ahead[0].tick if feed.ahead else ticks.NEVER, feed.declared[0].tick if feed.declared else ticks.NEVER
+        feed.pending_reports[0].tick if feed.pending_reports else ticks.NEVER,
+        feed.pending_declarations[0].tick if feed.pending_declarations else ticks.NEVER,
     )
 
 
-def hear(path: PathRules, source: str, feed: FeedState, tick: int, pause: int) -> bool:
+def apply_pending(path: PathRules, source: str, feed: FeedState, tick: int, pause: int) -> bool:
     """Count what the clock has reached, and queue the mature labels that it bears on. Say if the past has changed."""
     coverage, heard = feed.coverage, ticks.micros(feed.heard) if feed.heard else None
-    reports = feed.ahead[: bisect_left(feed.ahead, tick + 1, key=_TICK)]
-    declared = feed.declared[: bisect_left(feed.declared, tick + 1, key=_TICK)]
-    del feed.ahead[: len(reports)], feed.declared[: len(declared)]
+    reports = feed.pending_reports[: bisect_left(feed.pending_reports, tick + 1, key=_TICK)]
+    declared = feed.pending_declarations[: bisect_left(feed.pending_declarations, tick + 1, key=_TICK)]
+    del feed.pending_reports[: len(reports)], feed.pending_declarations[: len(declared)]
     runs = [run for one in reports for run in one.runs or [_point(one.up_to)]]
     runs = [run for run in runs if not contains(coverage.runs, run.start, run.end)]
     # Most reports only carry the coverage forward, which no mature label notices.
@@ -140,10 +141,10 @@ def hear(path: PathRules, source: str, feed: FeedState, tick: int, pause: int) -
     feed.heard = max(filter(None, [feed.heard, *(one.up_to for one in reports)]), default=None)
     for (name, window, allowed), was in zip(windows, before, strict=True):
         assert heard is not None
-        ripe = min(heard, tick // 2 - path.targets[name].grace // ticks.MICROSECOND)
+        mature_until = min(heard, tick // 2 - path.targets[name].grace // ticks.MICROSECOND)
         for ends in union(_window_ends_touched(was, coverage.covered(allowed), declared, window)):
-            if ends.start <= ripe:
-                feed.revisits.append(Revisit(mature_queue(path.name, name), ends.start, min(ends.end, ripe)))
+            if ends.start <= mature_until:
+                feed.revisits.append(Revisit(mature_queue(path.name, name), ends.start, min(ends.end, mature_until)))
     return not routine
 
 
@@ -154,7 +155,9 @@ def _revisits_for_loss(path: PathRules, source: str, loss: Span) -> Iterator[Rev
             yield Revisit(mature_queue(path.name, name), loss.start, loss.end + window // ticks.MICROSECOND)
 
 
-def _window_ends_touched(was: list[Span], now: list[Span], declared: list[Declared], window: int) -> Iterator[Span]:
+def _window_ends_touched(
+    was: list[Span], now: list[Span], declared: list[CoverageDeclaration], window: int
+) -> Iterator[Span]:
     """Where the windows end whose gap may have opened or closed, or may need another vouch than its entry names."""
     gained = difference(now, was)
     changed = difference(was, now) + [one.span for one in declared if one.is_outage]
@@ -167,7 +170,7 @@ def _window_ends_touched(was: list[Span], now: list[Span], declared: list[Declar
             yield Span(start, end)
 
 
-def absorb(feed: FeedState, former: FeedState, pause: int) -> None:
+def merge_renamed(feed: FeedState, former: FeedState, pause: int) -> None:
     """Take over what is known of a source under its earlier name."""
     former.coverage.shorten_pause(pause)
     for run in former.coverage.runs:
@@ -178,10 +181,10 @@ def absorb(feed: FeedState, former: FeedState, pause: int) -> None:
     feed.coverage.losses += former.coverage.losses
     feed.heard = max(filter(None, (feed.heard, former.heard)), default=None)
     feed.latest = max(filter(None, (feed.latest, former.latest)), default=None)
-    for one in former.ahead:
-        expect_reports(feed, SourceProgress(one.tick, "", "", one.up_to, one.first_tick, one.runs), pause)
-    for declared in former.declared:
-        expect_declaration(feed, declared)
+    for one in former.pending_reports:
+        enqueue_reports(feed, SourceProgress(one.tick, "", "", one.up_to, one.first_tick, one.runs), pause)
+    for declared in former.pending_declarations:
+        enqueue_declaration(feed, declared)
 
 
 def adopt(feed: FeedState, pause: int) -> None:

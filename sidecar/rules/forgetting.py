@@ -2,12 +2,13 @@
 
 from msgspec.structs import astuple
 
-from sidecar.rules import quarantine, ticks
+from sidecar.rules import parts, quarantine, ticks
+from sidecar.rules.codes import EntryStatus, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
-from sidecar.rules.label_builder import anchor
-from sidecar.rules.ledger import PARTS, TRAINING, JournalEntry, to_json
-from sidecar.rules.messages import Leave
+from sidecar.rules.label_builder import defining_record
+from sidecar.rules.ledger import TRAINING, JournalEntry, Output, to_json
+from sidecar.rules.messages import LeaveCase, Member
 from sidecar.rules.records import digest
 from sidecar.rules.resolutions import records_of
 from sidecar.rules.rulebook import PathRules
@@ -16,11 +17,11 @@ from sidecar.rules.rulebook import PathRules
 def due(path: PathRules, state: DecisionState) -> int:
     """The tick at which the decision's last target has been mature for `keep`."""
     latest = ticks.BEGINNING
-    for written in state.labels:
-        if written.matured is None:
+    for last in state.labels:
+        if last.matured is None:
             return ticks.NEVER
-        if written.matured > latest:
-            latest = written.matured
+        if last.matured > latest:
+            latest = last.matured
     if path.keep is None:
         return ticks.NEVER
     return latest + (latest & 1) + ticks.span(path.keep)
@@ -28,9 +29,9 @@ def due(path: PathRules, state: DecisionState) -> int:
 
 def forget(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
     """Drop all that is on its labels. Outcomes that never belonged to it go on waiting."""
-    waiting = [held for held in state.outcomes if held.due]
+    waiting = [stored for stored in state.outcomes if stored.due]
     _close(context, path, decision_id, state)
-    _become(
+    _overwrite(
         state,
         DecisionState(
             changed=state.changed,
@@ -43,18 +44,20 @@ def forget(context: Context, path: PathRules, decision_id: str, state: DecisionS
 
 def erase(context: Context, path: PathRules, decision_id: str, state: DecisionState, tick: int) -> None:
     """Leave only a marker, so that a redelivery cannot bring the decision back."""
-    case_id = state.told[0] if state.told else None
+    case_id = state.membership.case_id if state.membership else None
     ids = quarantine.Ids(decision_id, case_id)
     resolve_entries(context, path, ids, state, tick)
     for gap in state.gaps:
-        if gap not in state.dismissed_gaps and (first := anchor(state)):
-            entry = quarantine.gap_entry(context, path.name, ids, first, gap, None, "resolved", ticks.time_of(tick))
+        if gap not in state.dismissed_gaps and (first := defining_record(state)):
+            entry = quarantine.gap_entry(
+                context, path.name, ids, first, gap, None, EntryStatus.RESOLVED, ticks.time_of(tick)
+            )
             entry.record = entry.record_encoding = None
             quarantine.write(context, entry)
     _close(context, path, decision_id, state)
-    _become(state, DecisionState(erased=True))
+    _overwrite(state, DecisionState(erased=True))
     for target in path.targets:  # Its labels stay in the training set after it is forgotten.
-        context.outputs.append((TRAINING, to_json((path.name, decision_id, target)), None))
+        context.outputs.append(Output(TRAINING, to_json((path.name, decision_id, target)), None))
     note_erasure(context, path, decision_id, case_id, tick)
 
 
@@ -63,13 +66,13 @@ def resolve_entries(
 ) -> None:
     """Resolve the open entries of the records that are about to be erased, without showing them again."""
     time = ticks.time_of(tick)
-    for held in records_of(state):
-        if held.reason:
-            identity = quarantine.record_id(path.name, ids.decision_id, held)
-            quarantine.resolve_bare(context, identity, held.reason, path.name, ids, held.origin, time)
-        for rival in held.rivals:
-            identity = quarantine.conflict_id(path.name, ids.decision_id, rival.digest)
-            quarantine.resolve_bare(context, identity, "conflict", path.name, ids, rival.origin, time)
+    for stored in records_of(state):
+        if stored.reason:
+            identity = quarantine.record_id(path.name, ids.decision_id, stored)
+            quarantine.resolve_bare(context, identity, stored.reason, path.name, ids, stored.origin, time)
+        for conflict in stored.conflicts:
+            identity = quarantine.conflict_id(path.name, ids.decision_id, conflict.digest)
+            quarantine.resolve_bare(context, identity, Reason.CONFLICT, path.name, ids, conflict.origin, time)
     for one in state.unusable:
         if one.names_case == (ids.decision_id is None):
             quarantine.resolve_bare(context, one.quarantine_id, one.reason, path.name, ids, one.origin, time)
@@ -86,21 +89,23 @@ def note_erasure(context: Context, path: PathRules, decision_id: str | None, cas
 
 def is_empty(state: DecisionState) -> bool:
     holds = state.recommendations or state.actions or state.outcomes or state.unmatched_corrections or state.unusable
-    return not (state.told or state.erased or holds)
+    return not (state.membership or state.erased or holds)
 
 
 def _close(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
-    if state.told:
-        case_id, time = state.told
-        spent = [digest(held.record) for held in state.shared]
+    if state.membership:
+        case_id, time = state.membership
+        consumed = [digest(stored.record) for stored in state.case_outcomes]
         tick = state.changed or context.tick
-        context.messages.append(Leave(tick, path.name, case_id, (time, decision_id, state.window_version), spent))
+        context.messages.append(
+            LeaveCase(tick, path.name, case_id, Member(time, decision_id, state.window_version), consumed)
+        )
         context.levels["open_decisions", path.name] -= 1
-    for index, part in enumerate(PARTS):
-        if state.awaited >> index & 1:
+    if state.awaited_parts:
+        for part in parts.names(state.awaited_parts):
             context.levels["awaiting", path.name, part] -= 1
 
 
-def _become(state: DecisionState, other: DecisionState) -> None:
+def _overwrite(state: DecisionState, other: DecisionState) -> None:
     for name, value in zip(state.__struct_fields__, astuple(other), strict=True):
         setattr(state, name, value)

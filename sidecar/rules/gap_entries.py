@@ -4,29 +4,30 @@ from xxhash import xxh3_64_intdigest
 
 from sidecar.rules import quarantine, ticks
 from sidecar.rules.advice import Advice
+from sidecar.rules.codes import EntryStatus
 from sidecar.rules.context import Context
 from sidecar.rules.entities import DecisionState
-from sidecar.rules.label_builder import Gaps, LabelBuilder, anchor
+from sidecar.rules.label_builder import Gaps, LabelBuilder, defining_record
 
 
 def update(
-    context: Context, path: str, state: DecisionState, story: LabelBuilder, of_labels: list[Gaps], tick: int
+    context: Context, path: str, state: DecisionState, builder: LabelBuilder, gaps_by_label: list[Gaps], tick: int
 ) -> None:
-    first, time = anchor(state), ticks.time_of(tick)
+    first, time = defining_record(state), ticks.time_of(tick)
     assert first
-    ids, gaps = quarantine.Ids(story.decision_id, story.case_id), {gap for one in of_labels for gap in one}
+    ids, gaps = quarantine.Ids(builder.decision_id, builder.case_id), {gap for one in gaps_by_label for gap in one}
     for gap in sorted(gaps.union(state.gaps)):
-        advice = _combined([advice for one in of_labels if (advice := one.get(gap))])
-        said = xxh3_64_intdigest(advice.detail.encode()) if advice else None
+        advice = _combined([advice for one in gaps_by_label if (advice := one.get(gap))])
+        advice_digest = xxh3_64_intdigest(advice.detail.encode()) if advice else None
         changed = (gap in gaps) != (gap in state.gaps)
-        if gap not in state.dismissed_gaps and (changed or said != state.advice.get(gap)):
-            status = "open" if gap in gaps else "resolved"
+        if gap not in state.dismissed_gaps and (changed or advice_digest != state.advice.get(gap)):
+            status = EntryStatus.OPEN if gap in gaps else EntryStatus.RESOLVED
             entry = quarantine.gap_entry(context, path, ids, first, gap, advice, status, time)
             (quarantine.write if changed else quarantine.rewrite)(context, entry)
-        if said is None:
+        if advice_digest is None:
             state.advice.pop(gap, None)
         else:
-            state.advice[gap] = said
+            state.advice[gap] = advice_digest
     state.gaps = sorted(gaps)
     state.dismissed_gaps = [gap for gap in state.dismissed_gaps if gap in gaps]
 

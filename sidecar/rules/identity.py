@@ -8,8 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.rules import consent, quarantine, ticks
+from sidecar.rules.codes import EntryStatus, Reason
 from sidecar.rules.context import Context
-from sidecar.rules.records import TYPE_NAMES, Event, Outcome, R, Rival, StoredRecord, content_of, digest
+from sidecar.rules.records import TYPE_NAMES, ConflictingRecord, Event, Outcome, R, StoredRecord, content_of, digest
 
 _REMEMBERED_CONFLICTS = 1000
 
@@ -38,7 +39,7 @@ def reconcile(
     """Update `old` to the record that stands. The outcome is the same whichever of the two was read first."""
     content = content_of(new.record)
     if is_copy(context, path, old.record, new.record):
-        if _sent(new) < _sent(old):
+        if _sent_order(new) < _sent_order(old):
             old.record = new.record
         if new.recorded < old.recorded:
             old.recorded, old.origin = new.recorded, new.origin
@@ -50,21 +51,27 @@ def reconcile(
         loser = replace(old)
         if digest(content) in rejected:  # A later copy of it was read first, and lost.
             rejected.remove(digest(content))
-            old.rivals = tuple(rival for rival in old.rivals if rival.digest != digest(content))
-            quarantine.record_entry(context, path, decision_id, new, "conflict", "resolved", _later(context, new))
+            old.conflicts = tuple(conflict for conflict in old.conflicts if conflict.digest != digest(content))
+            quarantine.record_entry(
+                context, path, decision_id, new, Reason.CONFLICT, EntryStatus.RESOLVED, _entry_time(context, new)
+            )
         if old.reason:
-            quarantine.record_entry(context, path, decision_id, old, old.reason, "resolved", _later(context, old))
+            quarantine.record_entry(
+                context, path, decision_id, old, old.reason, EntryStatus.RESOLVED, _entry_time(context, old)
+            )
         old.record, old.recorded, old.origin, old.raw, old.reason = new.record, new.recorded, new.origin, new.raw, None
         old.withdrawn = False
-    rival = Rival(digest(content_of(loser.record)), loser.origin, consent.withholds(loser.record))
-    old.contested, old.rivals = True, (*old.rivals[1 - _REMEMBERED_CONFLICTS :], rival)
-    rejected.append(rival.digest)
+    conflict = ConflictingRecord(digest(content_of(loser.record)), loser.origin, consent.withholds(loser.record))
+    old.contested, old.conflicts = True, (*old.conflicts[1 - _REMEMBERED_CONFLICTS :], conflict)
+    rejected.append(conflict.digest)
     del rejected[:-_REMEMBERED_CONFLICTS]
-    quarantine.record_entry(context, path, decision_id, loser, "conflict", "open", _later(context, loser))
+    quarantine.record_entry(
+        context, path, decision_id, loser, Reason.CONFLICT, EntryStatus.OPEN, _entry_time(context, loser)
+    )
     if isinstance(loser.record, Outcome):
         context.count_outcome(path, loser.record.source, "refused")
-    if rival.withholds_consent:
-        consent.note_withdrawal(context, path, decision_id, loser.record, _later(context, loser))
+    if conflict.withholds_consent:
+        consent.note_withdrawal(context, path, decision_id, loser.record, _entry_time(context, loser))
     return Result.CONFLICT
 
 
@@ -100,27 +107,29 @@ def update(
     if not is_newer:
         return Result.OUTDATED
     if old.reason:
-        quarantine.record_entry(context, path, decision_id, old, old.reason, "resolved", _later(context, new))
+        quarantine.record_entry(
+            context, path, decision_id, old, old.reason, EntryStatus.RESOLVED, _entry_time(context, new)
+        )
     old.record, old.recorded, old.origin, old.raw = now, new.recorded, new.origin, new.raw
     old.reason = old.dismissed = None
-    old.contested, old.rivals, old.spent, old.withdrawn = False, (), False, False
+    old.contested, old.conflicts, old.consumed, old.withdrawn = False, (), False, False
     return Result.ACCEPTED
 
 
-def name_rivals(helds: Iterable[StoredRecord[Any]], rejected: list[int]) -> None:
+def migrate_conflicts(stored_records: Iterable[StoredRecord[Any]], rejected: list[int]) -> None:
     """Format 1 kept the losers of all conflicts in one list. They can be told apart if one record is contested."""
-    contested = [held for held in helds if held.contested]
-    if len(contested) == 1 and not contested[0].rivals:
-        contested[0].rivals = tuple(Rival(loser, contested[0].origin) for loser in rejected)
+    contested = [stored for stored in stored_records if stored.contested]
+    if len(contested) == 1 and not contested[0].conflicts:
+        contested[0].conflicts = tuple(ConflictingRecord(loser, contested[0].origin) for loser in rejected)
 
 
 def count(context: Context, record: object, result: Result) -> None:
     context.counts["records", TYPE_NAMES[type(record)], _COUNTED_AS[result._value_]] += 1
 
 
-def _sent(held: StoredRecord[Any]) -> tuple[datetime, str]:
-    return held.record.event_time, held.record.event_id or ""
+def _sent_order(stored: StoredRecord[Any]) -> tuple[datetime, str]:
+    return stored.record.event_time, stored.record.event_id or ""
 
 
-def _later(context: Context, held: StoredRecord[Any]) -> datetime:
-    return max(held.recorded, ticks.time_of(context.tick + 1))
+def _entry_time(context: Context, stored: StoredRecord[Any]) -> datetime:
+    return max(stored.recorded, ticks.time_of(context.tick + 1))

@@ -1,35 +1,29 @@
 """What a decision's records add up to, and the label that follows for each target."""
 
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any
 
 from msgspec.structs import astuple
 
-from sidecar.rules import advice, doubts, quarantine, ticks
+from sidecar.rules import advice, mature_gaps, quarantine, ticks
 from sidecar.rules.advice import Advice
+from sidecar.rules.codes import Ineligibility, ObservationState, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.entities import DecisionState, Wait, mature_queue, policy_key, source_queue
-from sidecar.rules.ledger import PARTS, ActionOut, DecisionOut, LabelContent, PolicyRef, Reading, RecommendationOut
+from sidecar.rules.ledger import ActionOut, DecisionOut, LabelContent, PolicyRef, Reading, RecommendationOut
+from sidecar.rules.parts import ACTION, DECISION, POLICY, RECOMMENDATION, PartFlags, required
 from sidecar.rules.readings import Evidence, observe
 from sidecar.rules.records import Decision, Outcome, Recommendation, StoredRecord, order
 from sidecar.rules.rulebook import PathRules
 from sidecar.rules.view import View, in_force, view_of
 
-DECISION, RECOMMENDATION, POLICY, ACTION = 1, 2, 4, 8
-"""A bit for each part, in the order of `ledger.PARTS`."""
-Gaps = dict[str, Advice | None]
+Gaps = dict[Reason, Advice | None]
 """Each with what would settle it, unless that is the same for every decision."""
 _LATEST = datetime.max.replace(tzinfo=UTC)
 _NO_EVIDENCE = Evidence()
 
 
-@cache
-def _bits(requires: tuple[str, ...]) -> int:
-    return DECISION | sum(1 << PARTS.index(part) for part in requires)
-
-
-def anchor(state: DecisionState) -> StoredRecord[Any] | None:
+def defining_record(state: DecisionState) -> StoredRecord[Any] | None:
     """The record that gives the decision its time, if the decision exists."""
     return state.decision or _first_live(state)
 
@@ -42,9 +36,9 @@ def case_of(state: DecisionState, decision_id: str) -> str:
 
 
 def _first_live(state: DecisionState) -> StoredRecord[Recommendation] | None:
-    for held in state.recommendations:
-        if not held.record.shadow:
-            return held
+    for stored in state.recommendations:
+        if not stored.record.shadow:
+            return stored
     return None
 
 
@@ -73,11 +67,13 @@ class LabelBuilder:
     )
 
     def __init__(self, context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
-        assert state.told, "a decision joins its case before it is derived"
+        assert state.membership, "a decision joins its case before it is derived"
         self._context, self._path, self._state = context, path, state
         self.decision_id = decision_id
-        self.case_id, self.decision_time = state.told
-        self.gaps: Gaps = {"too_large": None} if state.overflow or state.case_overflow or state.share_overflow else {}
+        self.case_id, self.decision_time = state.membership
+        self.gaps: Gaps = (
+            {Reason.TOO_LARGE: None} if state.overflow or state.case_overflow or state.case_outcomes_overflow else {}
+        )
         self.overdue = 0
         """A tick to wait for before believing a hole, since reports that the clock has passed are yet to count."""
         self.awaited = self.missing = 0
@@ -87,12 +83,12 @@ class LabelBuilder:
         self._policy: PolicyRef | None = None
         self._contested: list[StoredRecord[Any]]
         self._recommendation: StoredRecord[Recommendation] | None = None
-        present, required = self._read_records(), _bits(path.requires)
-        self.linked = required & present
-        if absent := required & ~present:
+        present, needed = self._read_records(), required(path.requires)
+        self.linked = needed & present
+        if absent := needed & ~present:
             self._await(absent)
 
-    def _read_records(self) -> int:
+    def _read_records(self) -> PartFlags:
         """Return the parts that are present."""
         state, present = self._state, 0
         first_seen = _LATEST
@@ -101,13 +97,13 @@ class LabelBuilder:
             present = DECISION | self._read_policy(decision.record)
             first_seen = decision.recorded
             parts.append(decision)
-        for held in state.recommendations:
-            if not held.record.shadow:
-                if held.recorded < first_seen:
-                    first_seen = held.recorded
-                parts.append(held)
-                if held.record.event_time <= self.decision_time + self._path.clock_skew:
-                    self._recommendation = held
+        for stored in state.recommendations:
+            if not stored.record.shadow:
+                if stored.recorded < first_seen:
+                    first_seen = stored.recorded
+                parts.append(stored)
+                if stored.record.event_time <= self.decision_time + self._path.clock_skew:
+                    self._recommendation = stored
                     present |= RECOMMENDATION
         self._first_seen, self._consent, self._contested = first_seen, True, []
         for part in parts:
@@ -117,18 +113,18 @@ class LabelBuilder:
                 self._contested.append(part)
         return present | ACTION if state.actions else present
 
-    def _read_policy(self, decision: Decision) -> int:
+    def _read_policy(self, decision: Decision) -> PartFlags:
         if decision.policy_id is None or decision.policy_version is None:
             return 0
         key = policy_key(decision.policy_id, decision.policy_version)
         digest = self._context.facts.policy_digest(key)
         self._policy = PolicyRef(decision.policy_id, decision.policy_version, digest)
         if digest is None:
-            self.waits.append((key, 0))
+            self.waits.append(Wait(key, 0))
             return 0
         return POLICY
 
-    def _await(self, absent: int) -> None:
+    def _await(self, absent: PartFlags) -> None:
         """An absent part is awaited until its deadline has passed, and is then a gap."""
         if absent & ~ACTION and not self._passed(self._first_seen + self._path.link_wait):
             self.awaited = absent & ~ACTION
@@ -137,9 +133,13 @@ class LabelBuilder:
         if missing := absent & ~self.awaited:
             # With no decision record, nothing is known about the policy.
             self.missing = missing & ~POLICY if missing & DECISION else missing
-            names = {DECISION: "missing_decision", RECOMMENDATION: "missing_recommendation", ACTION: "missing_action"}
-            names[POLICY] = "unknown_policy" if self._policy else "missing_policy_version"
-            self.gaps |= {name: None for part, name in names.items() if self.missing & part}
+            reasons = {
+                DECISION: Reason.MISSING_DECISION,
+                RECOMMENDATION: Reason.MISSING_RECOMMENDATION,
+                ACTION: Reason.MISSING_ACTION,
+                POLICY: Reason.UNKNOWN_POLICY if self._policy else Reason.MISSING_POLICY_VERSION,
+            }
+            self.gaps |= {reason: None for part, reason in reasons.items() if self.missing & part}
 
     def _passed(self, deadline: datetime) -> bool:
         if self._context.clock > deadline:
@@ -156,73 +156,79 @@ class LabelBuilder:
         for source in target.silent:
             heard = self._context.facts.heard(self._path.name, source)
             if heard is None or heard < window_end:
-                self.waits.append((source_queue(self._path.name, name, source), ticks.micros(window_end)))
+                self.waits.append(Wait(source_queue(self._path.name, name, source), ticks.micros(window_end)))
                 return False
         if target.silent:
-            self.waits.append((mature_queue(self._path.name, name), ticks.micros(window_end)))
+            self.waits.append(Wait(mature_queue(self._path.name, name), ticks.micros(window_end)))
         return True
 
     def evidence(self, name: str, window_end: datetime) -> Evidence:
         state = self._state
-        if not (state.outcomes or state.shared):
+        if not (state.outcomes or state.case_outcomes):
             return _NO_EVIDENCE
         evidence, target = Evidence(), self._path.targets[name]
         found: list[tuple[StoredRecord[Outcome], str | None]] = []
-        for held in state.outcomes:
-            if held.record.target == name and not held.due:
-                found.append((held, self.decision_id))
-        if state.shared:
+        for stored in state.outcomes:
+            if stored.record.target == name and not stored.due:
+                found.append((stored, self.decision_id))
+        if state.case_outcomes:
             earliest = self.decision_time - self._path.clock_skew  # The case may not yet know that this has moved.
-            found += [(h, None) for h in state.shared if h.record.target == name and h.record.event_time >= earliest]
+            found += [
+                (h, None) for h in state.case_outcomes if h.record.target == name and h.record.event_time >= earliest
+            ]
             if state.outcomes:
-                found.sort(key=lambda one: order(one[0]))
-        for held, decision_id in found:
-            evidence.add(self._path, target, window_end, held, decision_id)
+                found.sort(key=_outcome_order)
+        for stored, decision_id in found:
+            evidence.add(self._path, target, window_end, stored, decision_id)
         return evidence
 
     def gaps_of(self, name: str, evidence: Evidence) -> Gaps:
         """Those that a label has whether it is mature or not."""
         path, gaps = self._path, dict(self.gaps)
-        if evidence.undeclared:
-            gaps["unknown_source"] = advice.unknown_source(path.name, name, evidence.undeclared)
-        if evidence.misfits:
-            gaps["invalid"] = advice.invalid(path.name, name, path.targets[name], evidence.misfits)
+        if evidence.undeclared_source:
+            gaps[Reason.UNKNOWN_SOURCE] = advice.unknown_source(path.name, name, evidence.undeclared_source)
+        if evidence.mistyped_source:
+            gaps[Reason.INVALID] = advice.invalid(path.name, name, path.targets[name], evidence.mistyped_source)
         if self._contested or evidence.contested:
-            contested = [*((self.decision_id, held) for held in self._contested), *evidence.contested]
-            rivals = [(decision_id, rival) for decision_id, held in contested for rival in held.rivals]
-            ids = [quarantine.conflict_id(path.name, decision_id, rival.digest) for decision_id, rival in rivals]
-            gaps["conflict"] = advice.conflict(ids) if ids else None
+            contested = [*((self.decision_id, stored) for stored in self._contested), *evidence.contested]
+            conflicts = [(decision_id, conflict) for decision_id, stored in contested for conflict in stored.conflicts]
+            ids = [
+                quarantine.conflict_id(path.name, decision_id, conflict.digest) for decision_id, conflict in conflicts
+            ]
+            gaps[Reason.CONFLICT] = advice.conflict(ids) if ids else None
         return gaps
 
     def _conclude(
         self, name: str, window_end: datetime, evidence: Evidence, gaps: Gaps
-    ) -> tuple[str, Reading | None, list[Reading]]:
+    ) -> tuple[ObservationState, Reading | None, list[Reading]]:
         """Work out the state of a mature label as if it had no gap, then add to `gaps` each reason to doubt that."""
         context, path, state, target = self._context, self._path, self._state, self._path.targets[name]
         view, unlisted = view_of(target, state.decision.record if state.decision else None, state.actions, window_end)
-        readings = evidence.readings(target, silence_speaks=view is View.OPEN)
+        readings = evidence.readings(target, read_silence=view is View.OPEN)
         would_be, reading = observe(target, readings, blocked=view is not View.OPEN)
-        if outage := doubts.feed_outage(context, path, name, would_be, self.decision_time, window_end):
-            gaps["feed_outage"] = outage
+        if outage := mature_gaps.feed_outage(context, path, name, would_be, self.decision_time, window_end):
+            gaps[Reason.FEED_OUTAGE] = outage
             if not target.silent:  # Such a label is in no queue otherwise, and a vouch must find it.
-                self.waits.append((mature_queue(path.name, name), ticks.micros(window_end)))
+                self.waits.append(Wait(mature_queue(path.name, name), ticks.micros(window_end)))
             self.overdue = max(self.overdue, context.facts.overdue(path.name, outage.source or ""))
         if (state.unusable or state.outcomes or state.unmatched_corrections) and (
-            unusable := doubts.unusable_record(path, name, self.decision_id, state)
+            unusable := mature_gaps.unusable_record(path, name, self.decision_id, state)
         ):
-            gaps["unusable_record"] = unusable
-        if view is View.UNCLEAR and would_be == "censored" and unlisted:  # With no action, missing_decision says it.
-            gaps["unknown_action"] = advice.unknown_action(path.name, name, unlisted)
+            gaps[Reason.UNUSABLE_RECORD] = unusable
+        if (
+            view is View.UNCLEAR and would_be == ObservationState.CENSORED and unlisted
+        ):  # With no action, missing_decision says it.
+            gaps[Reason.UNKNOWN_ACTION] = advice.unknown_action(path.name, name, unlisted)
         if evidence.counted:
-            gaps |= doubts.of_readings(path, name, would_be, readings, evidence)
-        return ("unknown", None, readings) if gaps else (would_be, reading, readings)
+            gaps |= mature_gaps.of_readings(path, name, would_be, readings, evidence)
+        return (ObservationState.UNKNOWN, None, readings) if gaps else (would_be, reading, readings)
 
     def _has_consent(self, name: str, evidence: Evidence) -> bool:
         """Dismissing a record that could not be placed does not dismiss its withdrawal of consent."""
         state = self._state
-        unplaced = doubts.unplaced_outcomes(name, state) if state.outcomes or state.unmatched_corrections else []
+        unplaced = mature_gaps.unplaced_outcomes(name, state) if state.outcomes or state.unmatched_corrections else []
         withdrawn = unplaced and any(
-            one.withdrawn for held in unplaced if held.dismissed for one in (held, *held.corrections)
+            one.withdrawn for stored in unplaced if stored.dismissed for one in (stored, *stored.corrections)
         )
         return self._consent and evidence.consent and not withdrawn
 
@@ -238,22 +244,26 @@ class LabelBuilder:
         if mature:
             observation_state, reading, readings = self._conclude(name, window_end, evidence, gaps)
         else:
-            observation_state, reading, readings = "immature", None, evidence.readings(target, silence_speaks=False)
-        ineligible = []
+            observation_state, reading, readings = (
+                ObservationState.IMMATURE,
+                None,
+                evidence.readings(target, read_silence=False),
+            )
+        ineligible: list[str] = []
         if reading is None:
-            ineligible.append("no_value")
+            ineligible.append(Ineligibility.NO_VALUE)
         else:
             if observation_state not in target.train_on:
-                ineligible.append("state")
+                ineligible.append(Ineligibility.STATE)
             if reading.model_derived:
-                ineligible.append("model_derived")
+                ineligible.append(Ineligibility.MODEL_DERIVED)
         if not self._has_consent(name, evidence):
-            ineligible.append("no_consent")
+            ineligible.append(Ineligibility.NO_CONSENT)
 
         chosen, others, decision_id = None, [], self.decision_id
-        for held in state.recommendations:
-            shown = _shown(RecommendationOut, held, decision_id)
-            if held is self._recommendation:
+        for stored in state.recommendations:
+            shown = _for_ledger(RecommendationOut, stored, decision_id)
+            if stored is self._recommendation:
                 chosen = shown
             else:
                 others.append(shown)
@@ -281,18 +291,23 @@ class LabelBuilder:
             attributes=attributes,
             recommendation=chosen,
             other_recommendations=others,
-            decision=_shown(DecisionOut, state.decision, decision_id) if state.decision else None,
+            decision=_for_ledger(DecisionOut, state.decision, decision_id) if state.decision else None,
             policy=self._policy,
-            actions=[_action_shown(held, decision_id) for held in state.actions],
+            actions=[_action_for_ledger(stored, decision_id) for stored in state.actions],
             outcomes=evidence.outcomes,
             readings=readings,
         )
 
 
-def _action_shown(held: StoredRecord[Any], decision_id: str) -> ActionOut:
-    *fields, sequence = astuple(held.record)
-    return ActionOut(*fields, decision_id, held.recorded, sequence)  # type: ignore[call-arg]
+def _outcome_order(found: tuple[StoredRecord[Outcome], str | None]) -> Any:
+    stored, _ = found
+    return order(stored)
 
 
-def _shown(kind: Any, held: StoredRecord[Any], decision_id: str) -> Any:
-    return kind(*astuple(held.record), decision_id, held.recorded)
+def _action_for_ledger(stored: StoredRecord[Any], decision_id: str) -> ActionOut:
+    *fields, sequence = astuple(stored.record)
+    return ActionOut(*fields, decision_id, stored.recorded, sequence)  # type: ignore[call-arg]
+
+
+def _for_ledger(kind: Any, stored: StoredRecord[Any], decision_id: str) -> Any:
+    return kind(*astuple(stored.record), decision_id, stored.recorded)

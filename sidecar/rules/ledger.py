@@ -1,22 +1,29 @@
 """The records that the ledger is made of. `schemas/` describes the same ones in Avro."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from sidecar.rules.codes import Basis, EntrySubject, ObservationState
 from sidecar.rules.records import ActionFields, DecisionFields, OutcomeFields, RecommendationFields, Value
 
 FORMAT = 1
 LABELS, TRAINING, QUARANTINE, JOURNAL = STREAMS = ("labels", "training", "quarantine", "journal")
-STATES = ("immature", "unknown", "adjudicated", "independent", "censored", "exposed", "proxy", "unobserved")
+STATES = tuple(state.value for state in ObservationState)
 PARTS = ("decision", "recommendation", "policy", "action")
 
-Output = tuple[str, bytes, bytes | None]
-"""A stream, a key, and a JSON value. A training record with no value is a retraction."""
-
 to_json = msgspec.json.Encoder().encode
+
+
+class Output(NamedTuple):
+    """A record to be appended to one of the ledger's `STREAMS`."""
+
+    stream: str
+    key: bytes
+    value: bytes | None
+    """JSON. In the training stream, None retracts the label."""
 
 
 class RecommendationOut(RecommendationFields):
@@ -55,7 +62,7 @@ class Reading(Struct, gc=False):
     source: str
     kind: str
     value: Value
-    basis: str
+    basis: Basis
     saw_model_output: bool = False
     sample_probability: float | None = None
     model_derived: bool = False
@@ -68,10 +75,10 @@ class LabelContent(Struct, gc=False):
     decision_id: str
     case_id: str
     target: str
-    observation_state: str
+    observation_state: ObservationState
     value: Value | None
     source: str | None
-    basis: str | None
+    basis: Basis | None
     traceable: bool
     gaps: list[str]
     eligible: bool
@@ -126,7 +133,7 @@ class QuarantineEntry(Struct, kw_only=True):
     record_encoding: str | None = None
     """`text`, `base64`, or null when the original is left out."""
     recorded_time: datetime
-    subject: str = "record"
+    subject: str = EntrySubject.RECORD.value
     """`record` for one that cannot be used, `gap` for a decision that cannot be traced."""
     record_type: str | None = None
     target: str | None = None

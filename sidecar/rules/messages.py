@@ -1,7 +1,7 @@
 """What travels in the log: records from the intake, and what decisions, cases and feeds tell one another."""
 
 from datetime import datetime
-from typing import final
+from typing import NamedTuple, final
 
 from msgspec import Struct
 
@@ -51,31 +51,36 @@ class Refusal(_Message, tag=2):
     """It only puts labels in doubt, ahead of the undated refusal that it is a copy of."""
 
 
-Member = tuple[datetime, str, int]
-"""A decision as its case knows it: decision time, id and era."""
+class Member(NamedTuple):
+    """A decision as its case knows it. Members sort by decision time, then by id."""
+
+    decision_time: datetime
+    decision_id: str
+    window_version: int
+    """Which of `PathRules.window_versions` gives the decision its targets."""
 
 
 @final
-class Join(_Message, tag=3):
+class JoinCase(_Message, tag=3):
     """A decision tells its case that it belongs to it."""
 
     tick: int
     path: str
     case_id: str
     member: Member
-    was: datetime | None = None
+    previous_time: datetime | None = None
     """The decision time under which the case already knows it."""
 
 
 @final
-class Leave(_Message, tag=4):
+class LeaveCase(_Message, tag=4):
     """A decision moved to another case, or was forgotten."""
 
     tick: int
     path: str
     case_id: str
     member: Member
-    spent: list[int] | None = None
+    consumed: list[int] | None = None
     """If it was forgotten: digests of the case's outcomes that reached its labels."""
 
 
@@ -115,7 +120,7 @@ class SourceProgress(_Message, tag=6):
 
 
 @final
-class Declared(_Message, tag=7):
+class CoverageDeclaration(_Message, tag=7):
     """A source has vouched for a span, or declared an outage in it. It counts once the clock reaches `tick`."""
 
     tick: int
@@ -137,6 +142,14 @@ class CaseErased(_Message, tag=8):
     case_id: str
 
 
+class EncodedMessage(NamedTuple):
+    """A message that waits to be sent or applied. As objects, thousands of them would overflow the CPU's cache."""
+
+    key: bytes
+    """The key of the entity that it is for."""
+    value: bytes
+
+
 Item = Arrival | Refusal
 """What the intake makes of one record."""
-Message = Arrival | Refusal | Join | Leave | AssignOutcomes | SourceProgress | Declared | CaseErased
+Message = Arrival | Refusal | JoinCase | LeaveCase | AssignOutcomes | SourceProgress | CoverageDeclaration | CaseErased

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from sidecar.rules import quarantine, ticks
+from sidecar.rules.codes import EntryStatus, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.records import StoredRecord, Unusable
 from sidecar.rules.rulebook import PathRules
@@ -13,8 +14,8 @@ def review(
     context: Context,
     path: PathRules,
     decision_id: str | None,
-    held: StoredRecord[Any],
-    why: str | None,
+    stored: StoredRecord[Any],
+    why: Reason | None,
     tick: int,
     *,
     stays: bool = False,
@@ -24,24 +25,24 @@ def review(
     One that `stays` is never dropped: it is the cause of a gap, which must not close by mere waiting.
     """
     if why is None:
-        _release(context, path, decision_id, held, tick)
-        _count(context, path, held, "joined")
-    elif held.reason or held.dismissed or context.clock > held.recorded + path.link_wait:
-        if why not in (held.reason, held.dismissed):
-            if held.reason:
-                context.levels["quarantine_open", held.reason] -= 1
-            held.reason, held.dismissed = why, None
-            quarantine.record_entry(context, path.name, decision_id, held, why, "open", _time(held, tick))
-        _count(context, path, held, "orphaned")
+        _release(context, path, decision_id, stored, tick)
+        _count(context, path, stored, "joined")
+    elif stored.reason or stored.dismissed or context.clock > stored.recorded + path.link_wait:
+        if why not in (stored.reason, stored.dismissed):
+            if stored.reason:
+                context.levels["quarantine_open", stored.reason] -= 1
+            stored.reason, stored.dismissed = why, None
+            quarantine.record_entry(context, path.name, decision_id, stored, why, EntryStatus.OPEN, _time(stored, tick))
+        _count(context, path, stored, "orphaned")
         keep = None if stays else path.keep
-        held.due = ticks.NEVER if keep is None else ticks.passed(held.recorded + path.link_wait + keep)
+        stored.due = ticks.NEVER if keep is None else ticks.passed(stored.recorded + path.link_wait + keep)
     else:
-        held.due = ticks.passed(held.recorded + path.link_wait)
-    for correction in held.corrections:  # They share the fate of their outcome, and have no entry of their own.
+        stored.due = ticks.passed(stored.recorded + path.link_wait)
+    for correction in stored.corrections:  # They share the fate of their outcome, and have no entry of their own.
         _release(context, path, decision_id, correction, tick)
-        if not held.uncounted:
+        if not stored.uncounted:
             _count(context, path, correction, "orphaned" if why else "joined")
-    return why is None or held.due > context.tick
+    return why is None or stored.due > context.tick
 
 
 def expire(context: Context, path: PathRules, unusable: list[Unusable]) -> int:
@@ -52,17 +53,19 @@ def expire(context: Context, path: PathRules, unusable: list[Unusable]) -> int:
     return min((ticks.passed(one.recorded + path.late_after) for one in unusable), default=ticks.NEVER)
 
 
-def _release(context: Context, path: PathRules, decision_id: str | None, held: StoredRecord[Any], tick: int) -> None:
-    if held.reason:
-        quarantine.record_entry(context, path.name, decision_id, held, held.reason, "resolved", _time(held, tick))
-    held.raw, held.reason, held.dismissed, held.due = None, None, None, 0
+def _release(context: Context, path: PathRules, decision_id: str | None, stored: StoredRecord[Any], tick: int) -> None:
+    if stored.reason:
+        quarantine.record_entry(
+            context, path.name, decision_id, stored, stored.reason, EntryStatus.RESOLVED, _time(stored, tick)
+        )
+    stored.raw, stored.reason, stored.dismissed, stored.due = None, None, None, 0
 
 
-def _count(context: Context, path: PathRules, held: StoredRecord[Any], result: str) -> None:
-    if held.uncounted:
-        held.uncounted = False
-        context.count_outcome(path.name, held.record.source, result)
+def _count(context: Context, path: PathRules, stored: StoredRecord[Any], result: str) -> None:
+    if stored.uncounted:
+        stored.uncounted = False
+        context.count_outcome(path.name, stored.record.source, result)
 
 
-def _time(held: StoredRecord[Any], tick: int) -> datetime:
-    return max(held.recorded, ticks.time_of(tick))
+def _time(stored: StoredRecord[Any], tick: int) -> datetime:
+    return max(stored.recorded, ticks.time_of(tick))

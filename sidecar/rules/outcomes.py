@@ -3,127 +3,139 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 from sidecar.rules import identity, quarantine, ticks
+from sidecar.rules.codes import EntryStatus
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.ledger import to_json
 from sidecar.rules.records import Outcome, StoredRecord, insert, order
 from sidecar.rules.rulebook import PathRules
 
-Keeper = DecisionState | CaseState
+OutcomeHolder = DecisionState | CaseState
 
 
-def time_of(held: StoredRecord[Outcome]) -> datetime:
-    return held.record.event_time
+class _Found(NamedTuple):
+    original: StoredRecord[Outcome] | None
+    """The outcome at the start of its chain of corrections, unless that has not arrived."""
+    outcome: StoredRecord[Outcome] | None
+
+
+_NOT_FOUND = _Found(None, None)
+
+
+def time_of(stored: StoredRecord[Outcome]) -> datetime:
+    return stored.record.event_time
 
 
 def count(originals: Iterable[StoredRecord[Outcome]]) -> int:
     """With their corrections."""
-    return sum([1 + len(held.corrections) for held in originals])
+    return sum([1 + len(stored.corrections) for stored in originals])
 
 
-def size_of(held: StoredRecord[Outcome]) -> int:
-    return len(to_json(held))
+def size_of(stored: StoredRecord[Outcome]) -> int:
+    return len(to_json(stored))
 
 
-def everything(keeper: Keeper) -> Iterator[StoredRecord[Outcome]]:
-    for held in keeper.outcomes:
-        yield held
-        yield from held.corrections
-    yield from keeper.unmatched_corrections
+def everything(holder: OutcomeHolder) -> Iterator[StoredRecord[Outcome]]:
+    for stored in holder.outcomes:
+        yield stored
+        yield from stored.corrections
+    yield from holder.unmatched_corrections
 
 
-def twin(context: Context, path: PathRules, keeper: Keeper, outcome: Outcome) -> StoredRecord[Outcome] | None:
+def find_same_identity(
+    context: Context, path: PathRules, holder: OutcomeHolder, outcome: Outcome
+) -> StoredRecord[Outcome] | None:
     """The held outcome with the same identity. With no event_id, only an equal one has that."""
     if outcome.event_id is not None:
-        return _named(path, keeper, outcome, outcome.event_id)[1]
+        return _find_by_event_id(path, holder, outcome, outcome.event_id).outcome
     if outcome.corrects is not None:
-        return next((h for h in everything(keeper) if identity.is_copy(context, path.name, h.record, outcome)), None)
-    held_outcomes = keeper.outcomes
-    for at in range(bisect_left(held_outcomes, outcome.event_time, key=time_of), len(held_outcomes)):
-        if identity.is_copy(context, path.name, held_outcomes[at].record, outcome):
-            return held_outcomes[at]
-        if held_outcomes[at].record.event_time != outcome.event_time:
+        return next((h for h in everything(holder) if identity.is_copy(context, path.name, h.record, outcome)), None)
+    stored_outcomes = holder.outcomes
+    for at in range(bisect_left(stored_outcomes, outcome.event_time, key=time_of), len(stored_outcomes)):
+        if identity.is_copy(context, path.name, stored_outcomes[at].record, outcome):
+            return stored_outcomes[at]
+        if stored_outcomes[at].record.event_time != outcome.event_time:
             break
     return None
 
 
-def add(path: PathRules, keeper: Keeper, held: StoredRecord[Outcome]) -> StoredRecord[Outcome] | None:
+def add(path: PathRules, holder: OutcomeHolder, stored: StoredRecord[Outcome]) -> StoredRecord[Outcome] | None:
     """Hold a new outcome. Return the original that it is or corrects, or None if we do not have that."""
-    outcome = held.record
+    outcome = stored.record
     if outcome.corrects is None:
-        original = held
-        insert(keeper.outcomes, held)
-    elif found := _named(path, keeper, outcome, outcome.corrects)[0]:
+        original = stored
+        insert(holder.outcomes, stored)
+    elif found := _find_by_event_id(path, holder, outcome, outcome.corrects).original:
         original = found
-        original.corrections = (*original.corrections, held)
+        original.corrections = (*original.corrections, stored)
     else:
-        keeper.unmatched_corrections.append(held)
+        holder.unmatched_corrections.append(stored)
         return None
-    parents = [held] if keeper.unmatched_corrections else []
+    parents = [stored] if holder.unmatched_corrections else []
     while parents:
         parent = parents.pop().record
-        for stray in [
+        for correction in [
             s
-            for s in keeper.unmatched_corrections
-            if s.record.corrects == parent.event_id and _kin(path, s.record, parent)
+            for s in holder.unmatched_corrections
+            if s.record.corrects == parent.event_id and _same_series(path, s.record, parent)
         ]:
-            keeper.unmatched_corrections.remove(stray)
-            original.corrections = (*original.corrections, stray)
-            parents.append(stray)
+            holder.unmatched_corrections.remove(correction)
+            original.corrections = (*original.corrections, correction)
+            parents.append(correction)
     if len(original.corrections) > 1:
         original.corrections = tuple(sorted(original.corrections, key=order))
     return original
 
 
-def regroup(path: PathRules, keeper: Keeper) -> None:
+def regroup(path: PathRules, holder: OutcomeHolder) -> None:
     """Sort and attach everything afresh, after a conflict or an update has put another record in the place of one."""
-    for held in _take_all(keeper):
-        add(path, keeper, held)
+    for stored in _take_all(holder):
+        add(path, holder, stored)
 
 
-def merge_renamed(context: Context, path: PathRules, decision_id: str | None, keeper: Keeper) -> None:
+def merge_renamed(context: Context, path: PathRules, decision_id: str | None, holder: OutcomeHolder) -> None:
     """Two names have become one source, so outcomes that were apart may be copies, updates or corrections."""
     time = ticks.time_of(context.tick + 1)
-    for held in sorted(_take_all(keeper), key=lambda held: held.recorded):
-        if (other := twin(context, path, keeper, held.record)) is None:
-            add(path, keeper, held)
+    for stored in sorted(_take_all(holder), key=lambda stored: stored.recorded):
+        if (other := find_same_identity(context, path, holder, stored.record)) is None:
+            add(path, holder, stored)
             continue
-        if held.reason:
-            quarantine.record_entry(context, path.name, decision_id, held, held.reason, "resolved", time)
-        result = identity.update(context, path.name, decision_id, other, held, keeper.rejected)
+        if stored.reason:
+            quarantine.record_entry(context, path.name, decision_id, stored, stored.reason, EntryStatus.RESOLVED, time)
+        result = identity.update(context, path.name, decision_id, other, stored, holder.rejected)
         if result is not identity.Result.OUTDATED:
-            other.contested, other.rivals = other.contested or held.contested, other.rivals + held.rivals
-    regroup(path, keeper)
+            other.contested, other.conflicts = other.contested or stored.contested, other.conflicts + stored.conflicts
+    regroup(path, holder)
 
 
-def has_earlier_names(path: PathRules, keeper: Keeper) -> bool:
-    return bool(path.renamed) and any(held.record.source in path.renamed for held in everything(keeper))
+def has_earlier_names(path: PathRules, holder: OutcomeHolder) -> bool:
+    return bool(path.renamed) and any(stored.record.source in path.renamed for stored in everything(holder))
 
 
-def _take_all(keeper: Keeper) -> list[StoredRecord[Outcome]]:
-    held_outcomes = list(everything(keeper))
-    keeper.outcomes, keeper.unmatched_corrections = [], []
-    for held in held_outcomes:
-        held.corrections = ()
-    return held_outcomes
+def _take_all(holder: OutcomeHolder) -> list[StoredRecord[Outcome]]:
+    stored_outcomes = list(everything(holder))
+    holder.outcomes, holder.unmatched_corrections = [], []
+    for stored in stored_outcomes:
+        stored.corrections = ()
+    return stored_outcomes
 
 
-def _named(
-    path: PathRules, keeper: Keeper, kin: Outcome, event_id: str
-) -> tuple[StoredRecord[Outcome] | None, StoredRecord[Outcome] | None]:
+def _find_by_event_id(path: PathRules, holder: OutcomeHolder, like: Outcome, event_id: str) -> _Found:
     """Find an outcome by event_id. Return its original, if we have that, and itself."""
-    for original in keeper.outcomes:
-        if original.record.event_id == event_id and _kin(path, original.record, kin):
-            return original, original
-        for held in original.corrections:
-            if held.record.event_id == event_id and _kin(path, held.record, kin):
-                return original, held
-    return None, next(
-        (s for s in keeper.unmatched_corrections if s.record.event_id == event_id and _kin(path, s.record, kin)), None
-    )
+    for original in holder.outcomes:
+        if original.record.event_id == event_id and _same_series(path, original.record, like):
+            return _Found(original, original)
+        for stored in original.corrections:
+            if stored.record.event_id == event_id and _same_series(path, stored.record, like):
+                return _Found(original, stored)
+    for stored in holder.unmatched_corrections:
+        if stored.record.event_id == event_id and _same_series(path, stored.record, like):
+            return _Found(None, stored)
+    return _NOT_FOUND
 
 
-def _kin(path: PathRules, one: Outcome, other: Outcome) -> bool:
+def _same_series(path: PathRules, one: Outcome, other: Outcome) -> bool:
     return one.target == other.target and path.source_name(one.source) == path.source_name(other.source)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.rules import limits, outcomes, quarantine, ticks
+from sidecar.rules.codes import EntryStatus, Ineligibility, ObservationState, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.ledger import LabelContent
@@ -37,14 +38,19 @@ def without_evidence(label: LabelContent) -> LabelContent:
     """The label with the gap `too_large`. Its only records are two, without their maps and lists."""
     return replace(
         label,
-        observation_state="immature" if label.observation_state == "immature" else "unknown",
+        observation_state=ObservationState.IMMATURE
+        if label.observation_state == ObservationState.IMMATURE
+        else ObservationState.UNKNOWN,
         value=None,
         source=None,
         basis=None,
         traceable=False,
-        gaps=sorted({*label.gaps, "too_large"}),
+        gaps=sorted({*label.gaps, Reason.TOO_LARGE}),
         eligible=False,
-        ineligible=["no_value", *(reason for reason in label.ineligible if reason == "no_consent")],
+        ineligible=[
+            Ineligibility.NO_VALUE,
+            *(reason for reason in label.ineligible if reason == Ineligibility.NO_CONSENT),
+        ],
         attributes={},
         recommendation=label.recommendation and _bare(label.recommendation),
         other_recommendations=[],
@@ -57,17 +63,17 @@ def without_evidence(label: LabelContent) -> LabelContent:
 
 def drop_originals(state: DecisionState | CaseState) -> bool:
     """Say whether that is enough. It loses nothing, since an entry can show the record as it was read."""
-    for held in records_of(state):
-        held.raw = None
+    for stored in records_of(state):
+        stored.raw = None
     return len(_encode(state)) <= limits.WRITTEN_BYTES - _SPARE_BYTES
 
 
 def cut_decision(context: Context, path: str, decision_id: str, state: DecisionState) -> None:
     """Quarantine its largest records. Those two stay that give it its time and case, and they always fit."""
-    state.overflow, state.shared = True, []
-    first_live = next((held for held in state.recommendations if not held.record.shadow), None)
-    keepers: list[list[Any]] = [state.recommendations, state.actions, state.outcomes, state.unmatched_corrections]
-    _cut(context, path, decision_id, state, keepers, first_live)
+    state.overflow, state.case_outcomes = True, []
+    first_live = next((stored for stored in state.recommendations if not stored.record.shadow), None)
+    holders: list[list[Any]] = [state.recommendations, state.actions, state.outcomes, state.unmatched_corrections]
+    _cut(context, path, decision_id, state, holders, first_live)
 
 
 def cut_case(context: Context, path: str, state: CaseState) -> None:
@@ -85,30 +91,32 @@ def _cut(
     path: str,
     decision_id: str | None,
     state: DecisionState | CaseState,
-    keepers: list[list[StoredRecord[Any]]],
+    holders: list[list[StoredRecord[Any]]],
     spared: StoredRecord[Any] | None,
 ) -> None:
-    for held in records_of(state):
-        held.rivals = held.rivals[-1:]
+    for stored in records_of(state):
+        stored.conflicts = stored.conflicts[-1:]
     excess, dropped = _excess(state), set()
-    sizes = [(len(_encode(held)), held) for keeper in keepers for held in keeper if held is not spared]
-    for size, held in sorted(sizes, key=lambda sized: -sized[0]):
+    sizes = [(len(_encode(stored)), stored) for holder in holders for stored in holder if stored is not spared]
+    for size, stored in sorted(sizes, key=lambda sized: -sized[0]):
         if excess <= 0:
             break
         excess -= size
-        dropped.add(id(held))
-        _quarantine(context, path, decision_id, (held, *held.corrections))
-    for keeper in keepers:
-        keeper[:] = [held for held in keeper if id(held) not in dropped]
+        dropped.add(id(stored))
+        _quarantine(context, path, decision_id, (stored, *stored.corrections))
+    for holder in holders:
+        holder[:] = [stored for stored in holder if id(stored) not in dropped]
 
 
-def _quarantine(context: Context, path: str, decision_id: str | None, helds: Iterable[StoredRecord[Any]]) -> None:
-    for held in helds:
-        if "too_large" not in (held.reason, held.dismissed):
-            if held.reason:
-                context.levels["quarantine_open", held.reason] -= 1
-            time = max(held.recorded, ticks.time_of(context.tick + 1))
-            quarantine.record_entry(context, path, decision_id, held, "too_large", "open", time)
+def _quarantine(
+    context: Context, path: str, decision_id: str | None, stored_records: Iterable[StoredRecord[Any]]
+) -> None:
+    for stored in stored_records:
+        if Reason.TOO_LARGE not in (stored.reason, stored.dismissed):
+            if stored.reason:
+                context.levels["quarantine_open", stored.reason] -= 1
+            time = max(stored.recorded, ticks.time_of(context.tick + 1))
+            quarantine.record_entry(context, path, decision_id, stored, Reason.TOO_LARGE, EntryStatus.OPEN, time)
 
 
 def _excess(state: DecisionState | CaseState) -> int:

@@ -14,26 +14,26 @@ from sidecar.rules.records import Policy, StoredRecord
 
 
 def publish(context: Context, state: PolicyState, arrival: Arrival, policy: Policy) -> None:
-    held = StoredRecord(policy, arrival.recorded, arrival.origin)
-    if state.held is None:
-        state.held, result = held, Result.ACCEPTED
+    stored = StoredRecord(policy, arrival.recorded, arrival.origin)
+    if state.stored is None:
+        state.stored, result = stored, Result.ACCEPTED
     else:
-        held.raw = arrival.raw
-        result = reconcile(context, "", None, state.held, held, state.rejected)
+        stored.raw = arrival.raw
+        result = reconcile(context, "", None, state.stored, stored, state.rejected)
     if state.digest is None:
-        state.wake = ticks.reached(state.held.recorded)
+        state.wake = ticks.reached(state.stored.recorded)
     count(context, policy, result)
 
 
-def reveal(context: Context, state: PolicyState) -> None:
+def activate(context: Context, state: PolicyState) -> None:
     """The clock has reached the publication, so it is the first, and decisions may name it."""
-    if state.digest is None and state.held:
-        policy = state.held.record
+    if state.digest is None and state.stored:
+        policy = state.stored.record
         state.digest = hashlib.sha256(msgspec.json.encode(policy.definition, order="sorted")).hexdigest()[:32]
         entry = JournalEntry(
             type="policy",
             event_time=policy.event_time,
-            recorded_time=state.held.recorded,
+            recorded_time=state.stored.recorded,
             policy_id=policy.policy_id,
             policy_version=policy.policy_version,
             definition=policy.definition,

@@ -11,55 +11,57 @@ from xxhash import xxh3_128_hexdigest
 
 from sidecar.rules import limits, originals
 from sidecar.rules.advice import Advice
+from sidecar.rules.codes import EntryStatus, EntrySubject, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.entry_markers import TARGET_ADDED_LATER
 from sidecar.rules.ledger import QUARANTINE, OriginOut, QuarantineEntry, to_json
 from sidecar.rules.messages import Refusal
 from sidecar.rules.records import NATIVE_TOPICS, TYPE_NAMES, Origin, Outcome, StoredRecord, Unusable, content_of, digest
 
-GAPS = {
-    "missing_decision": "No decision record came within link_wait: have the policy log one for every decision.",
-    "missing_recommendation": "No live recommendation from before the decision came within link_wait: "
+GAPS: dict[str, str] = {
+    Reason.MISSING_DECISION: "No decision record came within link_wait: have the policy log one for every decision.",
+    Reason.MISSING_RECOMMENDATION: "No live recommendation from before the decision came within link_wait: "
     "have the model log its output under the same decision_id, and check the producers' clocks.",
-    "missing_action": "No action came within action_wait: have operations log what was done, or raise action_wait.",
-    "missing_policy_version": "The decision record lacks policy_id or policy_version: have the policy send both.",
-    "unknown_policy": "The decision names a policy version that was never published: "
+    Reason.MISSING_ACTION: "No action came within action_wait: "
+    "have operations log what was done, or raise action_wait.",
+    Reason.MISSING_POLICY_VERSION: "The decision record lacks policy_id or policy_version: have the policy send both.",
+    Reason.UNKNOWN_POLICY: "The decision names a policy version that was never published: "
     "run sidecar policy publish, and this heals.",
-    "unknown_source": "An outcome came from a source that its target does not declare: "
+    Reason.UNKNOWN_SOURCE: "An outcome came from a source that its target does not declare: "
     "declare the source, or correct its name at the producer.",
-    "conflict": "Two different records of this decision have the same identity: stop the producer reusing ids.",
-    "too_large": f"The decision has over {limits.RECORDS_PER_DECISION} records or {limits.BYTES_PER_DECISION} bytes, "
+    Reason.CONFLICT: "Two different records of this decision have the same identity: stop the producer reusing ids.",
+    Reason.TOO_LARGE: f"The decision has over {limits.RECORDS_PER_DECISION} records "
+    f"or {limits.BYTES_PER_DECISION} bytes, "
     f"or its case has over {limits.DECISIONS_PER_CASE} decisions, {limits.OUTCOMES_PER_CASE} outcomes, "
     f"or {limits.COPIES_PER_CASE} of the one times the other, or too many bytes of them: "
     "look for an id that unrelated records share, and have outcomes name their decision.",
-    "invalid": "A source holds a value that does not fit the target's type: change type, or correct the outcome.",
-    "feed_outage": "A source whose silence has a value did not report throughout the window: "
+    Reason.INVALID: "A source holds a value that does not fit the target's type: change type, or correct the outcome.",
+    Reason.FEED_OUTAGE: "A source whose silence has a value did not report throughout the window: "
     "send what it missed, then run sidecar vouch.",
-    "unusable_record": "An outcome or action that bears on the label could not be used: "
+    Reason.UNUSABLE_RECORD: "An outcome or action that bears on the label could not be used: "
     "run sidecar quarantine redrive or dismiss on its entry.",
-    "unknown_action": "It is unclear whether the outcome can show after what was done: "
+    Reason.UNKNOWN_ACTION: "It is unclear whether the outcome can show after what was done: "
     "list the action in censored_by or revealed_by.",
-    "disputed": "Sources of one kind disagree: set resolve on the target.",
-    "ambiguous": "Outcomes with the same time and sequence differ: correct one, or send it with a higher sequence.",
+    Reason.DISPUTED: "Sources of one kind disagree: set resolve on the target.",
+    Reason.AMBIGUOUS: "Outcomes with the same time and sequence differ: "
+    "correct one, or send it with a higher sequence.",
 }
-RECORDS = {
-    "conflict": "An earlier record has the same identity and different content, and it stands: "
+RECORDS: dict[str, str] = {
+    Reason.CONFLICT: "An earlier record has the same identity and different content, and it stands: "
     "give this one its own id, or send a correction.",
-    "no_decision": "No decision with this id or case is held: check the id and path, that the decision is logged, "
+    Reason.NO_DECISION: "No decision with this id or case is held: check the id and path, that the decision is logged, "
     "and that it has not been forgotten after keep.",
-    "outcome_before_decision": "The outcome happened before every decision that it could belong to: "
+    Reason.OUTCOME_BEFORE_DECISION: "The outcome happened before every decision that it could belong to: "
     "check its event_time and the producers' clocks.",
-    "unknown_correction": "It corrects an outcome that is not held: "
+    Reason.UNKNOWN_CORRECTION: "It corrects an outcome that is not held: "
     "send that outcome, with the same ids, target and source.",
-    "unknown_target": TARGET_ADDED_LATER,
-    "too_large": GAPS["too_large"],
+    Reason.UNKNOWN_TARGET: TARGET_ADDED_LATER,
+    Reason.TOO_LARGE: GAPS[Reason.TOO_LARGE],
 }
-REASONS = tuple(
-    dict.fromkeys(["undecodable", "invalid", "too_large", "unknown_path", "future_time", "too_late", *RECORDS, *GAPS])
-)
-UNUSABLE = ("invalid", "too_large", "future_time")
+REASONS = tuple(reason.value for reason in Reason)
+"""Every reason as plain text, for checking a reason that comes from outside."""
+UNUSABLE = (Reason.INVALID, Reason.TOO_LARGE, Reason.FUTURE_TIME)
 """An outcome or action that is refused for one of these leaves its labels in doubt."""
-_EXCERPT_BYTES = 4096
 _ANY_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 _ID_HINTS = {
     re.compile(
@@ -78,9 +80,9 @@ def entry_id(*identity: object) -> str:
     return xxh3_128_hexdigest(msgspec.msgpack.encode(identity))
 
 
-def record_id(path: str, decision_id: str | None, held: StoredRecord[Any]) -> str:
+def record_id(path: str, decision_id: str | None, stored: StoredRecord[Any]) -> str:
     """It comes from the record's content, and outlasts the entry's reason."""
-    return entry_id(path, decision_id, digest(content_of(held.record)), False)
+    return entry_id(path, decision_id, digest(content_of(stored.record)), False)
 
 
 def conflict_id(path: str, decision_id: str | None, content_digest: int) -> str:
@@ -91,7 +93,7 @@ def refuse(context: Context, refusal: Refusal) -> None:
     """Quarantine input that the state will not hold."""
     entry = QuarantineEntry(
         quarantine_id=_refusal_id(context, refusal),
-        status="open",
+        status=EntryStatus.OPEN,
         reason=refusal.reason,
         detail=refusal.detail,
         path=refusal.path,
@@ -118,27 +120,27 @@ def unusable(context: Context, refusal: Refusal) -> Unusable | None:
         return None
     target = refusal.target if refusal.record_type == "outcome" else None
     recorded = _ANY_TIME if refusal.is_notice else refusal.recorded
-    return Unusable(_refusal_id(context, refusal), refusal.reason, recorded, refusal.origin, target, names_case)
+    return Unusable(_refusal_id(context, refusal), Reason(refusal.reason), recorded, refusal.origin, target, names_case)
 
 
 def _refusal_id(context: Context, refusal: Refusal) -> str:
     """It comes from where the record was read."""
-    return entry_id(_origin(context, refusal.origin), refusal.raw[:_EXCERPT_BYTES])
+    return entry_id(_origin(context, refusal.origin), refusal.raw[: limits.EXCERPT_BYTES])
 
 
 def record_entry(
     context: Context,
     path: str,
     decision_id: str | None,
-    held: StoredRecord[Any],
-    reason: str,
-    status: str,
+    stored: StoredRecord[Any],
+    reason: Reason,
+    status: EntryStatus,
     time: datetime,
 ) -> None:
     """Open or resolve the entry of a well-formed record."""
-    identity = entry_id(path, decision_id, digest(content_of(held.record)), reason == "conflict")
-    detail = RECORDS[reason] + (_hint(decision_id, held.record) if reason == "no_decision" else "")
-    write(context, _about(context, identity, status, reason, detail, path, decision_id, held, time))
+    identity = entry_id(path, decision_id, digest(content_of(stored.record)), reason == Reason.CONFLICT)
+    detail = RECORDS[reason] + (_hint(decision_id, stored.record) if reason == Reason.NO_DECISION else "")
+    write(context, _entry_about(context, identity, status, reason, detail, path, decision_id, stored, time))
 
 
 def _hint(decision_id: str | None, record: Any) -> str:
@@ -149,12 +151,12 @@ def _hint(decision_id: str | None, record: Any) -> str:
 
 
 def resolve_bare(
-    context: Context, identity: str, reason: str, path: str, ids: Ids, origin: Origin, time: datetime
+    context: Context, identity: str, reason: Reason, path: str, ids: Ids, origin: Origin, time: datetime
 ) -> None:
     """Resolve an entry without showing its record again."""
     entry = QuarantineEntry(
         quarantine_id=identity,
-        status="resolved",
+        status=EntryStatus.RESOLVED,
         reason=reason,
         detail="Its record has been erased.",
         path=path,
@@ -170,16 +172,16 @@ def gap_entry(
     context: Context,
     path: str,
     ids: Ids,
-    held: StoredRecord[Any],
-    gap: str,
+    stored: StoredRecord[Any],
+    gap: Reason,
     advice: Advice | None,
-    status: str,
+    status: EntryStatus,
     time: datetime,
 ) -> QuarantineEntry:
     """The entry of a decision's gap. It shows the record by which the decision exists."""
     identity, advice = entry_id(path, ids.decision_id, gap), advice or Advice(GAPS[gap])
-    entry = _about(context, identity, status, gap, advice.detail, path, ids.decision_id, held, time)
-    entry.subject, entry.case_id = "gap", ids.case_id
+    entry = _entry_about(context, identity, status, gap, advice.detail, path, ids.decision_id, stored, time)
+    entry.subject, entry.case_id = EntrySubject.GAP, ids.case_id
     entry.target, entry.source, entry.since, entry.until = advice.target, advice.source, advice.since, advice.until
     return entry
 
@@ -187,29 +189,31 @@ def gap_entry(
 def rewrite(context: Context, entry: QuarantineEntry) -> None:
     """Write an entry whose status is as it was."""
     if len(value := to_json(entry)) > limits.WRITTEN_BYTES:  # An original takes at most 6 MiB, and a detail any size.
-        value = to_json(replace(entry, detail=entry.detail[:_EXCERPT_BYTES]))
+        value = to_json(replace(entry, detail=entry.detail[: limits.EXCERPT_BYTES]))
     context.write(QUARANTINE, entry.quarantine_id.encode(), value)
 
 
 def write(context: Context, entry: QuarantineEntry) -> None:
     rewrite(context, entry)
-    context.levels["quarantine_open", entry.reason] += 1 if entry.status == "open" else -1
+    context.levels["quarantine_open", entry.reason] += 1 if entry.status == EntryStatus.OPEN else -1
     path = entry.path if entry.path in context.rules.paths else "none"
-    context.counts["quarantined" if entry.status == "open" else "quarantine_resolved", path, entry.reason] += 1
+    context.counts[
+        "quarantined" if entry.status == EntryStatus.OPEN else "quarantine_resolved", path, entry.reason
+    ] += 1
 
 
-def _about(
+def _entry_about(
     context: Context,
     identity: str,
-    status: str,
-    reason: str,
+    status: EntryStatus,
+    reason: Reason,
     detail: str,
     path: str,
     decision_id: str | None,
-    held: StoredRecord[Any],
+    stored: StoredRecord[Any],
     time: datetime,
 ) -> QuarantineEntry:
-    record = held.record
+    record = stored.record
     entry = QuarantineEntry(
         quarantine_id=identity,
         status=status,
@@ -218,7 +222,7 @@ def _about(
         path=path or None,
         case_id=getattr(record, "case_id", None),
         decision_id=decision_id,
-        origin=_origin(context, held.origin),
+        origin=_origin(context, stored.origin),
         recorded_time=time,
         record_type=TYPE_NAMES[type(record)],
         policy_id=getattr(record, "policy_id", None),
@@ -226,7 +230,7 @@ def _about(
     )
     if isinstance(record, Outcome):
         entry.target, entry.source = record.target, record.source
-    if (raw := held.raw) is None:  # The original is let go once a record is on a label. This says the same.
+    if (raw := stored.raw) is None:  # The original is let go once a record is on a label. This says the same.
         raw = originals.written_out(path, decision_id, record)
     return _with_original(context, entry, raw)
 
@@ -235,7 +239,7 @@ def _with_original(context: Context, entry: QuarantineEntry, raw: bytes) -> Quar
     erased = entry.path and entry.case_id and context.facts.is_erased(entry.path, entry.case_id)
     if not (context.rules.redact or erased):
         raw = originals.minimised(context.rules, raw)
-        raw = raw if len(raw) <= limits.RECORD_BYTES else raw[:_EXCERPT_BYTES]
+        raw = raw if len(raw) <= limits.RECORD_BYTES else raw[: limits.EXCERPT_BYTES]
         try:
             entry.record, entry.record_encoding = raw.decode(), "text"
         except UnicodeDecodeError:

@@ -6,12 +6,20 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
+from sidecar.rules.codes import Basis, ObservationState
 from sidecar.rules.ledger import OutcomeOut, Reading
 from sidecar.rules.records import Outcome, StoredRecord, Value, moment
 from sidecar.rules.rulebook import PathRules, Source, Target
 from sidecar.rules.values import read_value
 
-RANK = {"adjudicated": 0, "independent": 1, "censored": 2, "exposed": 3, "proxy": 4, "unobserved": 5}
+RANK: dict[str, int] = {
+    ObservationState.ADJUDICATED: 0,
+    ObservationState.INDEPENDENT: 1,
+    ObservationState.CENSORED: 2,
+    ObservationState.EXPOSED: 3,
+    ObservationState.PROXY: 4,
+    ObservationState.UNOBSERVED: 5,
+}
 """The order in which the states of a mature label apply. A source's kind is one of them."""
 
 
@@ -28,14 +36,14 @@ class Counted(NamedTuple):
 class Evidence:
     """What the outcomes of one label show."""
 
-    __slots__ = ("consent", "contested", "counted", "misfits", "outcomes", "undeclared")
+    __slots__ = ("consent", "contested", "counted", "mistyped_source", "outcomes", "undeclared_source")
 
     def __init__(self) -> None:
         self.outcomes: list[OutcomeOut] = []
         self.counted: dict[str, list[Counted]] = {}
-        self.undeclared: str | None = None
+        self.undeclared_source: str | None = None
         """A source that the target does not declare."""
-        self.misfits: str | None = None
+        self.mistyped_source: str | None = None
         """A source that holds a value which does not fit the target's type."""
         self.contested: list[tuple[str | None, StoredRecord[Outcome]]] = []
         """Each with the decision id that it names."""
@@ -46,26 +54,26 @@ class Evidence:
         path: PathRules,
         target: Target,
         window_end: datetime,
-        held: StoredRecord[Outcome],
+        stored: StoredRecord[Outcome],
         decision_id: str | None,
     ) -> None:
         """Take in an outcome and its corrections. Outcomes come in order."""
-        outcome, name = held.record, path.source_name(held.record.source)
-        standing, settled = _standing(held) if held.corrections else (held, True)
+        outcome, name = stored.record, path.source_name(stored.record.source)
+        standing, settled = _standing(stored) if stored.corrections else (stored, True)
         source, value, counts = target.sources.get(name), standing.record.value, False
         if source is None:
-            self.undeclared = self.undeclared or name
+            self.undeclared_source = self.undeclared_source or name
         elif value is not None and ((outcome.day_start or outcome.event_time) <= window_end or not source.windowed):
             value = read_value(target.type, target.classes, value)
             if value is None or (isinstance(value, str) and source.combine in ("sum", "max")):
-                self.misfits = self.misfits or name
+                self.mistyped_source = self.mistyped_source or name
             else:
                 counts = True
                 saw = outcome.saw_model_output or standing.record.saw_model_output
                 self.counted.setdefault(name, []).append(Counted(value, saw, outcome, settled))
-        for one in (held, *held.corrections):
+        for one in (stored, *stored.corrections):
             *fields, sequence, day_start = astuple(one.record)
-            counted = counts and (one is held or one is standing)
+            counted = counts and (one is stored or one is standing)
             shown = OutcomeOut(*fields, decision_id, one.recorded, counted, sequence, day_start)  # type: ignore[call-arg]
             shown.source = name
             self.outcomes.append(shown)
@@ -74,15 +82,15 @@ class Evidence:
             if one.record.consent is False or one.withdrawn:
                 self.consent = False
 
-    def readings(self, target: Target, silence_speaks: bool) -> list[Reading]:
+    def readings(self, target: Target, read_silence: bool) -> list[Reading]:
         """One for each source that has something to say, in the order in which they are declared."""
         readings = []
         for name, source in target.sources.items():
             if counted := self.counted.get(name):
                 readings.append(_observed(name, source, counted))
-            elif silence_speaks and source.silence is not None:
+            elif read_silence and source.silence is not None:
                 readings.append(
-                    Reading(name, source.kind, source.silence, "silence", False, None, source.model_derived)
+                    Reading(name, source.kind, source.silence, Basis.SILENCE, False, None, source.model_derived)
                 )
         return readings
 
@@ -97,9 +105,9 @@ class Evidence:
         return not all(one.settled for one in deciding)
 
 
-def _standing(held: StoredRecord[Outcome]) -> tuple[StoredRecord[Outcome], bool]:
+def _standing(stored: StoredRecord[Outcome]) -> tuple[StoredRecord[Outcome], bool]:
     """The last correction, and whether those that tie with it agree. One that is itself corrected is no rival."""
-    tied = [one for one in held.corrections if moment(one.record) == moment(held.corrections[-1].record)]
+    tied = [one for one in stored.corrections if moment(one.record) == moment(stored.corrections[-1].record)]
     corrected = {one.record.corrects for one in tied}
     tied = [one for one in tied if one.record.event_id not in corrected]
     with_value = [one for one in tied if one.record.value is not None]
@@ -114,19 +122,19 @@ def _observed(name: str, source: Source, counted: list[Counted]) -> Reading:
             numbers = [one.value for one in counted if not isinstance(one.value, str)]
             whole = all(isinstance(number, int) for number in numbers)
             value = max(numbers) if source.combine == "max" else sum(numbers) if whole else math.fsum(numbers)
-    kind = "exposed" if saw and source.kind == "independent" else source.kind
-    return Reading(name, kind, value, "observed", saw, outcome.sample_probability, source.model_derived)
+    kind = ObservationState.EXPOSED if saw and source.kind == ObservationState.INDEPENDENT else source.kind
+    return Reading(name, kind, value, Basis.OBSERVED, saw, outcome.sample_probability, source.model_derived)
 
 
-def observe(target: Target, readings: list[Reading], blocked: bool) -> tuple[str, Reading | None]:
+def observe(target: Target, readings: list[Reading], blocked: bool) -> tuple[ObservationState, Reading | None]:
     """The state of a mature label with no gap, and the reading that gives its value. Missing is never negative."""
     sign = {"max": -1, "min": 1}.get(target.resolve or "", 0) if len(readings) > 1 else 0
 
     def precedence(reading: Reading) -> tuple[bool, int, bool, float]:
         by_value = 0 if isinstance(reading.value, str) else sign * reading.value
-        return reading.model_derived, RANK[reading.kind], reading.basis == "silence", by_value
+        return reading.model_derived, RANK[reading.kind], reading.basis == Basis.SILENCE, by_value
 
     best = min(readings, key=precedence, default=None)
-    if blocked and (best is None or RANK[best.kind] > RANK["censored"]):
-        return "censored", None
-    return (best.kind, best) if best else ("unobserved", None)
+    if blocked and (best is None or RANK[best.kind] > RANK[ObservationState.CENSORED]):
+        return ObservationState.CENSORED, None
+    return (ObservationState(best.kind), best) if best else (ObservationState.UNOBSERVED, None)

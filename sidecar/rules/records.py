@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 from xxhash import xxh3_64_intdigest
 
+from sidecar.rules.codes import Reason
 from sidecar.rules.ticks import EPOCH
 
 Number = int | float
@@ -167,7 +168,7 @@ class Origin(Struct, array_like=True, frozen=True, gc=False):
 NATIVE_TOPICS = ("recommendations", "decisions", "actions", "outcomes", "policies", "control")
 
 
-class Rival(NamedTuple):
+class ConflictingRecord(NamedTuple):
     """A record that lost a conflict, while its quarantine entry is open."""
 
     digest: int
@@ -179,7 +180,7 @@ class Unusable(Struct, array_like=True, frozen=True, gc=False):
     """An outcome or action that was refused, while its quarantine entry is open."""
 
     quarantine_id: str
-    reason: str
+    reason: Reason
     recorded: datetime
     """No decision that was made after this can be its own."""
     origin: Origin
@@ -200,15 +201,15 @@ class StoredRecord(Struct, Generic[R], array_like=True, gc=False):
     """An outcome that has been counted neither as joined nor as orphaned."""
     due: int = 0
     """While it belongs to no decision: the tick at which to quarantine or drop it."""
-    reason: str | None = None
+    reason: Reason | None = None
     """The reason of its open quarantine entry."""
     contested: bool = False
     """Another record claimed its identity."""
-    spent: bool = False
+    consumed: bool = False
     """An outcome that was on a label of a decision now forgotten."""
     corrections: "tuple[StoredRecord[Outcome], ...]" = ()
-    rivals: tuple[Rival, ...] = ()
-    dismissed: str | None = None
+    conflicts: tuple[ConflictingRecord, ...] = ()
+    dismissed: Reason | None = None
     """The reason of its quarantine entry, if an operator has dismissed that."""
     withdrawn: bool = False
     """Consent has been withdrawn by it, or by a record of its identity, that was on no label."""
@@ -246,18 +247,18 @@ def moment(record: Any) -> tuple[datetime, int]:
     return record.event_time, _NO_SEQUENCE if sequence is None else sequence
 
 
-def order(held: StoredRecord[Any]) -> tuple[tuple[datetime, int], str, str, int]:
+def order(stored: StoredRecord[Any]) -> tuple[tuple[datetime, int], str, str, int]:
     """What "first" and "last" mean. Past the moment it is arbitrary, and only the same wherever it is asked."""
-    record = held.record
+    record = stored.record
     return moment(record), record.event_id or "", getattr(record, "action", ""), digest(record)
 
 
-def insert(helds: list[StoredRecord[R]], held: StoredRecord[R]) -> None:
+def insert(stored_records: list[StoredRecord[R]], stored: StoredRecord[R]) -> None:
     """Insert in `order`, looking from the end, where most records belong."""
-    time, at = held.record.event_time, len(helds)
+    time, at = stored.record.event_time, len(stored_records)
     while at:
-        other = helds[at - 1]
-        if other.record.event_time < time or (other.record.event_time == time and order(other) <= order(held)):
+        other = stored_records[at - 1]
+        if other.record.event_time < time or (other.record.event_time == time and order(other) <= order(stored)):
             break
         at -= 1
-    helds.insert(at, held)
+    stored_records.insert(at, stored)

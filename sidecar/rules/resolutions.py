@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sidecar.rules import quarantine, ticks
+from sidecar.rules.codes import EntryStatus, EntrySubject, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState
 from sidecar.rules.ledger import JournalEntry, QuarantineEntry
@@ -12,7 +13,7 @@ from sidecar.rules.records import Resolution, StoredRecord
 
 
 def close(context: Context, entry: QuarantineEntry, resolution: Resolution, tick: int) -> None:
-    entry.status, entry.recorded_time = "resolved", ticks.time_of(tick)
+    entry.status, entry.recorded_time = EntryStatus.RESOLVED, ticks.time_of(tick)
     quarantine.write(context, entry)
     if resolution.reason is not None:
         dismissal = JournalEntry(
@@ -30,13 +31,13 @@ def close(context: Context, entry: QuarantineEntry, resolution: Resolution, tick
 
 def settle_at_decision(state: DecisionState, entry: QuarantineEntry) -> bool:
     """Say whether the entry is still to be closed. A gap stays on its labels: dismissing it brings no evidence."""
-    if entry.subject != "gap":
+    if entry.subject != EntrySubject.GAP:
         return settle_record(state, entry)
-    if state.told is None:
+    if state.membership is None:
         return True
     if entry.reason not in state.gaps or entry.reason in state.dismissed_gaps:
         return False
-    state.dismissed_gaps.append(entry.reason)
+    state.dismissed_gaps.append(Reason(entry.reason))
     return True
 
 
@@ -44,15 +45,18 @@ def settle_record(state: DecisionState | CaseState, entry: QuarantineEntry) -> b
     """Say whether the entry is still to be closed. The state knows nothing of most entries, and those always are."""
     path, decision_id, wanted = entry.path or "", entry.decision_id, entry.quarantine_id
     state.unusable = [one for one in state.unusable if one.quarantine_id != wanted]
-    for held in records_of(state):
-        if (held.reason or held.dismissed) and quarantine.record_id(path, decision_id, held) == wanted:
-            if held.reason != entry.reason:  # It was dismissed before, or is now open for another reason.
+    for stored in records_of(state):
+        if (stored.reason or stored.dismissed) and quarantine.record_id(path, decision_id, stored) == wanted:
+            if stored.reason != entry.reason:  # It was dismissed before, or is now open for another reason.
                 return False
-            held.reason, held.dismissed, held.raw = None, held.reason, None
-        for rival in held.rivals:
-            if quarantine.conflict_id(path, decision_id, rival.digest) == wanted:
-                held.rivals = tuple(one for one in held.rivals if one is not rival)
-                held.contested, held.withdrawn = bool(held.rivals), held.withdrawn or rival.withholds_consent
+            stored.reason, stored.dismissed, stored.raw = None, stored.reason, None
+        for conflict in stored.conflicts:
+            if quarantine.conflict_id(path, decision_id, conflict.digest) == wanted:
+                stored.conflicts = tuple(one for one in stored.conflicts if one is not conflict)
+                stored.contested, stored.withdrawn = (
+                    bool(stored.conflicts),
+                    stored.withdrawn or conflict.withholds_consent,
+                )
     return True
 
 

@@ -16,8 +16,8 @@ class View(Enum):
 
 def in_force(actions: list[StoredRecord[Action]], window_end: datetime) -> list[Action]:
     """Those up to the window's end, or else the first."""
-    found = [held.record for held in actions if held.record.event_time <= window_end]
-    return found or [held.record for held in actions[:1]]
+    found = [stored.record for stored in actions if stored.record.event_time <= window_end]
+    return found or [stored.record for stored in actions[:1]]
 
 
 def view_of(
@@ -27,8 +27,8 @@ def view_of(
     censoring, revealing = target.censored_by, target.revealed_by
     if not censoring and revealing is None:
         return View.OPEN, None
-    steps = [held.record for held in actions if held.record.event_time <= window_end]
-    steps = steps or [held.record for held in actions if moment(held.record) == moment(actions[0].record)]
+    steps = [stored.record for stored in actions if stored.record.event_time <= window_end]
+    steps = steps or [stored.record for stored in actions if moment(stored.record) == moment(actions[0].record)]
     if len(steps) > 1:  # In a tie, censoring stands.
         steps.sort(key=lambda step: (moment(step), step.action in censoring))
     names = ([decision.selected] if decision else []) + [step.action for step in steps]

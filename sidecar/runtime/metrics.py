@@ -56,10 +56,8 @@ class PartitionView:
 
     @classmethod
     def of(cls, engine: Engine) -> Self:
-        context, sources = engine.context, engine.facts.feeds
-        return cls(
-            context.tick, engine.state.entries, dict(context.levels), sources.last_reports(), sources.uncovered()
-        )
+        sources = engine.facts.feeds
+        return cls(engine.tick, engine.entries, dict(engine.levels), sources.last_reports(), sources.uncovered())
 
 
 class Metrics(Collector):

@@ -135,10 +135,8 @@ def join(registry):
                 assert engine.receive(*encoded(items)) == len(items)
                 while not engine.advance(ticks.reached(NOW.replace(year=2027)), 1000):
                     pass
-                engine.settle()
-                for stream, _, value in engine.context.outputs:
+                for stream, _, value in engine.drain().outputs:
                     assert value is None or codec.decode(codec.encode(stream, value)) == value
-                engine.drain()
 
         yield run
 

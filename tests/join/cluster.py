@@ -1,4 +1,4 @@
-"""Several engines in one process, scheduled at random, that pass messages and marks as the live partitions do."""
+"""Several engines in one process, scheduled at random, that pass messages and watermarks as live partitions do."""
 
 import json
 import random
@@ -8,6 +8,7 @@ from collections import Counter, defaultdict, deque
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encode_message, encoded, key_of, partition_of
+from sidecar.join.store import NO_POSITION
 from sidecar.ledger.lines import lines_of
 from sidecar.rules import ticks
 from sidecar.rules.ledger import STREAMS
@@ -27,7 +28,7 @@ class MemoryStore:
     def scan(self, after, before, limit):
         return self.entries[bisect_right(self.entries, after) : bisect_left(self.entries, before)][:limit]
 
-    def save(self, changes):
+    def save(self, changes, position=NO_POSITION):
         for key, value in changes.values.items():
             if value is None:
                 del self.values[key]
@@ -55,7 +56,7 @@ class Cluster:
         self.counts = Counter()
         self._links = defaultdict(deque)
         self._applied = {}
-        self._heard = defaultdict(Watermarks)
+        self._received = defaultdict(Watermarks)
         self._sent = defaultdict(Watermarks)
 
     def in_order(self, items, end):
@@ -74,7 +75,7 @@ class Cluster:
         inputs = [deque() for _ in range(self.size)]
         for item in items:
             self.random.choice(inputs).append(item)
-        while any(self._links.values()) or any(engine.context.tick < ticks.reached(end) for engine in self.engines):
+        while any(self._links.values()) or any(engine.tick < ticks.reached(end) for engine in self.engines):
             partition = self.random.randrange(self.size)
             waiting = inputs[partition]
             taken = [waiting.popleft() for _ in range(min(len(waiting), self.random.randint(0, chunk)))]
@@ -95,23 +96,25 @@ class Cluster:
                     self._applied[sender, partition] = done
                     break
                 link.popleft()
-                self._heard[sender, partition] = chunk.marks
-        heard = [self._heard[sender, partition] for sender in senders]
-        arrived = engine.advance(min(marks.answered for marks in heard), self.random.choice([3, 1000]))
-        marks = Watermarks(read, min(marks.read for marks in heard), min(marks.told for marks in heard))
+                self._received[sender, partition] = chunk.watermarks
+        received = [self._received[sender, partition] for sender in senders]
+        arrived = engine.advance(min(watermarks.cases for watermarks in received), self.random.choice([3, 1000]))
+        watermarks = Watermarks(
+            read, min(watermarks.input for watermarks in received), min(watermarks.decisions for watermarks in received)
+        )
         if engine.has_backlog:
-            marks = Watermarks(read, self._sent[partition].told, self._sent[partition].answered)
+            watermarks = Watermarks(read, self._sent[partition].decisions, self._sent[partition].cases)
         outbox = self._commit(partition, restart=self.random.random() < 0.3)
         for item in taken:
             everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)
             for target in senders if everywhere else [partition_of(key_of(item), self.size)]:
                 outbox[target].append((key_of(item), encode_message(item)))
         for target in senders:
-            if outbox[target] or marks != self._sent[partition]:
+            if outbox[target] or watermarks != self._sent[partition]:
                 self._links[partition, target] += encode_chunks(
-                    partition, 0, 1, self._sent[partition], marks, outbox[target]
+                    partition, 0, 1, self._sent[partition], watermarks, outbox[target]
                 )
-        self._sent[partition] = marks
+        self._sent[partition] = watermarks
         return arrived and not any(self._links.values())
 
     def _commit(self, partition, restart=False):
@@ -122,7 +125,7 @@ class Cluster:
             self.streams[stream] += map(json.loads, lines.splitlines())
         if restart:
             self.engines[partition] = self._engine(partition, batch.progress)
-        return batch.letters
+        return batch.outbox
 
     def _engine(self, partition, progress):
         store = self.stores[partition]

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from msgspec import Raw
 
-from sidecar.join import engine as engine_module
+from sidecar.join import batch as batch_module
 from sidecar.join import state as state_module
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encode_message, encoded, key_of
@@ -29,17 +29,17 @@ def records(decision_id, actions):
     return [(time, shared | one | {"event_time": time.isoformat()}) for time, one in zip(times, fields, strict=True)]
 
 
-def letters(traffic):
+def encoded_messages(traffic):
     return [(key_of(item), encode_message(item)) for item in arrivals(traffic)]
 
 
 def test_a_chunk_that_overfills_a_batch_goes_on_from_the_checkpoint_after_a_restart(monkeypatch):
-    monkeypatch.setattr(engine_module, "_BATCH_BYTES", 5000)
+    monkeypatch.setattr(batch_module, "_BATCH_BYTES", 5000)
     traffic = [item for number in range(20) for item in records(f"d{number}", 4)]
-    (chunk,) = encode_chunks(0, 0, 0, Watermarks(), Watermarks(1, 1, 1), letters(traffic))
+    (chunk,) = encode_chunks(0, 0, 0, Watermarks(), Watermarks(1, 1, 1), encoded_messages(traffic))
     store, at, labels, batches, accepted = MemoryStore(), decode_checkpoint(None, 1), [], 0, 0
     while at.senders[0].number == 0:
-        assert at.senders[0].marks == Watermarks()
+        assert at.senders[0].watermarks == Watermarks()
         engine, inbox = Engine(RULES, store, at.progress), Inbox()
         inbox.rewind(at)
         inbox.put(0, chunk)
@@ -57,14 +57,14 @@ def test_a_chunk_that_overfills_a_batch_goes_on_from_the_checkpoint_after_a_rest
     )
 
 
-@pytest.mark.parametrize("how", ["in order of time", "as letters"])
+@pytest.mark.parametrize("how", ["in order of time", "as one chunk"])
 def test_a_busy_decision_is_not_encoded_for_each_of_its_records(monkeypatch, how):
     sizes, encode = [], state_module.encode
     monkeypatch.setattr(state_module, "encode", lambda entity: sizes.append(len(value := encode(entity))) or value)
-    monkeypatch.setattr(engine_module, "_BATCH_BYTES", 1 << 30)
+    monkeypatch.setattr(batch_module, "_BATCH_BYTES", 1 << 30)
     engine, traffic = Engine(RULES, MemoryStore()), records("busy", 600)
-    if how == "as letters":
-        for key, message in letters(traffic):
+    if how == "as one chunk":
+        for key, message in encoded_messages(traffic):
             assert engine.receive([key], [Raw(message)]) == 1
     else:
         for item in arrivals(traffic):

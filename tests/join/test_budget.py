@@ -5,11 +5,13 @@ import tracemalloc
 
 import pytest
 
-from sidecar.join import engine as engine_module
+from sidecar.join import batch as batch_module
 from sidecar.join import erased as erased_module
+from sidecar.join.backlog import Backlog
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encoded
 from sidecar.rules import ticks
+from sidecar.rules.messages import JoinCase
 from sidecar.settings import parse_settings
 from tests.join.cluster import Cluster, MemoryStore, arrivals
 from tests.join.test_properties import RULES, end_of, traffic_until
@@ -57,7 +59,7 @@ class Driver:
         self.commit()
 
     def sweep(self):
-        self.engine.adopt(rules('keep = "40d"').after(self.engine.context.rules))
+        self.engine.adopt(rules('keep = "40d"').after(self.engine.rules))
         while self.engine.is_sweeping:
             self.engine.sweep(1800)
             self.commit()
@@ -100,19 +102,19 @@ def test_messages_for_other_partitions_fill_a_batch():
     outcome = {"case_id": "c", "target": "needed", "source": "helpdesk", "value": 1}
     for n in range(1000):
         member = (START, f"d{n}", 0)
-        assert engine.receive(*encoded([engine_module.Join(0, "support", "c", member)]))
+        assert engine.receive(*encoded([JoinCase(0, "support", "c", member)]))
     updates = [record("outcome", **outcome, event_id="o", sequence=n) for n in range(500)]
     assert engine.receive(*encoded(arrivals(updates))) < 20
-    assert sum(map(len, engine.drain().letters.values())) < 40_000
+    assert sum(map(len, engine.drain().outbox.values())) < 40_000
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_batches_that_end_amid_the_messages_of_one_record_change_no_label(seed, monkeypatch):
     traffic, end = traffic_until(seed, end_of(seed)), end_of(seed)
     truth = Cluster(RULES).in_order(arrivals(traffic), end).ledger()
-    monkeypatch.setattr(engine_module, "_BATCH_BYTES", 100)
-    waited, extend = [], engine_module.Backlog.extend
-    monkeypatch.setattr(engine_module.Backlog, "extend", lambda *given: waited.append(extend(*given)))
+    monkeypatch.setattr(batch_module, "_BATCH_BYTES", 100)
+    waited, extend = [], Backlog.extend
+    monkeypatch.setattr(Backlog, "extend", lambda *given: waited.append(extend(*given)))
     found = Cluster(RULES, 1 + seed % 2, seed).at_random(arrivals(traffic), end, chunk=20).ledger()
     assert waited
     assert found.faults_against(truth) == []

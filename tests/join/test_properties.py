@@ -106,9 +106,7 @@ def test_after_keep_the_state_holds_only_policies_and_feeds(seed):
         assert {key[:1] for key in store.values} == {b"p", b"f"}
         assert store.entries == []
         assert engine.state.entries == len(store.values)
-        assert not any(
-            count for key, count in engine.context.levels.items() if key[0] in ("awaiting", "open_decisions")
-        )
+        assert not any(count for key, count in engine.levels.items() if key[0] in ("awaiting", "open_decisions"))
 
 
 def test_the_index_can_be_rebuilt_from_the_values():

@@ -83,7 +83,7 @@ class Desk:
 
     def _receive(self, messages, recorded):
         if recorded is None:  # With `recorded`, they are read ahead of the clock.
-            self._unreached = max(ticks.reached(self.now), self._engine.context.tick + 1)
+            self._unreached = max(ticks.reached(self.now), self._engine.tick + 1)
         keys, messages = encoded(messages)
         while keys:
             done = self._engine.receive(keys, messages)
@@ -147,7 +147,7 @@ class Desk:
         """Move the clock just past now, and no further."""
         self._advance(ticks.passed(self.now))
 
-    def ripen(self):
+    def wait_until_mature(self):
         """Past the usual window and grace."""
         self.wait(days=14, hours=1, seconds=1)
 
@@ -165,7 +165,7 @@ class Desk:
         self._save()
 
     def _advance(self, tick):
-        if tick > self._engine.context.tick:
+        if tick > self._engine.tick:
             while not self._engine.advance(tick):
                 self._save()
             self._save()
@@ -237,7 +237,7 @@ class Desk:
         assert found, f"no series of {name} has {labels}"
         return sum(found)
 
-    def held(self):
+    def stored_keys(self):
         """The keys of the stored decisions and cases, and every index entry."""
         self._advance(self._unreached)
         keys = [row[0] for row in self._store._db.execute("SELECT key FROM state") if row[0][:1] in b"dc"]
@@ -258,7 +258,7 @@ class Desk:
         trained = {key: msgspec.json.decode(value, type=Label) for key, value in training.items() if value}
         if not (self.journal("erasure") or self.journal("withdrawal")):
             assert trained == {key: label for key, label in last.items() if label.eligible}
-        levels = self._engine.context.levels
+        levels = self._engine.levels
         gauge = Counter({key[1]: count for key, count in levels.items() if key[0] == "quarantine_open"})
         assert gauge == Counter(self.open_reasons())
         self._store.close()

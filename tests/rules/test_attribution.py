@@ -53,7 +53,7 @@ def test_a_late_decision_takes_an_outcome_out_of_training(desk_with):
     desk.decide("d1", case_id="c")
     desk.wait(days=2)
     desk.report_case("c")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.decide("d2", case_id="c", event_time=at(days=1))
     desk.wait(hours=2)
     assert desk.training() == [("d1", 1), ("d1", "retracted"), ("d2", 1)]
@@ -104,7 +104,7 @@ def test_an_undeclared_source_is_a_gap(desk):
     desk.decide("d1")
     desk.report("d1")
     desk.report("d1", "helpdesc", 0)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), desk.label("d1").gaps) == (("unknown", None), ["unknown_source"])
     assert (len(desk.values_on("d1")), desk.open_reasons()) == (2, ["unknown_source"])
 
@@ -129,13 +129,13 @@ def test_a_corrected_outcome_does_not_become_the_last(desk, report):
     report(value=2)
     desk.wait(days=1)
     report(value=3, corrects="o")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("exposed", 2)
 
 
 def test_a_null_correction_withdraws_the_outcome(desk, report):
     report(event_id="o")
-    desk.ripen()
+    desk.wait_until_mature()
     report(value=None, corrects="o")
     assert (desk.says("d1"), desk.training()) == (("unobserved", None), [("d1", 1), ("d1", "retracted")])
 
@@ -143,7 +143,7 @@ def test_a_null_correction_withdraws_the_outcome(desk, report):
 @pytest.mark.parametrize("order", list(itertools.permutations(range(4)))[::2])
 def test_of_several_corrections_the_last_stands_in_any_order_of_arrival(desk, report, order):
     chain = [("o", None), ("c1", "o"), ("c2", "o"), ("c3", "c1")]
-    desk.ripen()
+    desk.wait_until_mature()
     for step in order:
         report(value=step, event_id=chain[step][0], corrects=chain[step][1], event_time=at(days=step))
         desk.wait(minutes=10)
@@ -153,7 +153,7 @@ def test_of_several_corrections_the_last_stands_in_any_order_of_arrival(desk, re
 def test_a_correction_must_name_an_outcome_of_its_own_source(desk, report):
     report(source="helpdesk", event_id="o")
     report(source="survey", value=0, corrects="o")
-    desk.ripen()
+    desk.wait_until_mature()
     assert ([reading.value for reading in desk.label("d1").readings], desk.values_on("d1")) == ([1], [1])
     assert [entry.reason for entry in desk.open_entries() if entry.subject == "record"] == ["unknown_correction"]
 
@@ -162,7 +162,7 @@ def test_corrections_that_name_only_each_other_count_for_nothing(desk, report):
     report(event_id="a", corrects="b")
     report(event_id="b", corrects="a")
     report(event_id="c", corrects="c")
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.label("d1").value, desk.label("d1").readings) == (None, [])
     assert [entry.reason for entry in desk.open_entries() if entry.subject == "record"] == ["unknown_correction"] * 3
 
@@ -171,5 +171,5 @@ def test_a_correction_for_the_case_does_not_reach_an_outcome_for_the_decision(de
     desk.decide("d1")
     desk.report("d1", event_id="o")
     desk.report_case("d1", value=0, corrects="o")
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), desk.open_reasons()) == (("exposed", 1), ["unknown_correction"])

@@ -35,7 +35,7 @@ def test_a_removed_target_runs_its_course(desk_with):
     desk.decide("new")
     desk.report("old", "crm", target="churn")
     desk.wait(days=100)
-    assert (desk.says("old", "churn"), desk.revisions("new", "churn"), desk.held()) == (("exposed", 1), [], [])
+    assert (desk.says("old", "churn"), desk.revisions("new", "churn"), desk.stored_keys()) == (("exposed", 1), [], [])
 
 
 def test_a_removed_path_takes_no_new_decisions_and_its_open_ones_run_their_course(desk):
@@ -44,7 +44,7 @@ def test_a_removed_path_takes_no_new_decisions_and_its_open_ones_run_their_cours
     desk.select("new")
     desk.report("old")
     desk.wait(days=100)
-    assert (desk.says("old"), desk.open_reasons(), desk.held()) == (("exposed", 1), ["unknown_path"], [])
+    assert (desk.says("old"), desk.open_reasons(), desk.stored_keys()) == (("exposed", 1), ["unknown_path"], [])
 
 
 def test_a_path_that_comes_back_still_knows_its_open_decisions(desk):
@@ -62,7 +62,7 @@ def test_rules_that_change_nothing_on_a_label_yet_write_no_revision(desk):
     before = desk.label("d1")
     desk.change_settings(target='censored_by = ["specialist"]')
     assert desk.label("d1") == before
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("censored", None)
     assert desk.label("d1").rules == desk.rules.paths["support"].digest != before.rules
 
@@ -87,7 +87,7 @@ def test_declaring_a_source_heals_its_gaps_at_once(desk_with, report, source):
     desk = desk_with(more=CHURN)
     desk.decide("d1")
     getattr(desk, report)("d1", "crm")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.change_settings(more=CHURN, path='link_wait = "6m"')
     assert desk.open_reasons() == ["unknown_source"]
     desk.change_settings(more=CHURN, crm=source)
@@ -110,7 +110,7 @@ def test_a_held_value_that_no_longer_fits_is_a_gap_until_it_fits_again(desk_with
     desk = desk_with(target=before)
     desk.decide("d1")
     desk.report("d1", value=value)
-    desk.ripen()
+    desk.wait_until_mature()
     desk.change_settings(target=after)
     assert (desk.says("d1"), desk.open_reasons()) == (("unknown", None), ["invalid"])
     assert "type or classes in [paths.support.targets.needed]" in desk.advice("invalid")
@@ -124,7 +124,7 @@ def test_a_change_of_rules_reaches_every_label_with_no_record_to_wake_it(desk_wi
     for number in range(9):
         desk.decide(f"d{number}")
         desk.report(f"d{number}")
-    desk.ripen()
+    desk.wait_until_mature()
     assert len(desk.training()) == 9
     desk.change_settings(sweep=False, path=f'keep = "{keep}"', helpdesk='kind = "proxy"')
     desk.sweep(4)
@@ -141,7 +141,7 @@ def test_a_second_change_in_the_middle_of_a_sweep_starts_it_again(desk):
     for number in range(6):
         desk.decide(f"d{number}")
         desk.report(f"d{number}")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.change_settings(sweep=False, helpdesk='kind = "proxy"')
     desk.sweep(3)
     desk.change_settings()
@@ -151,7 +151,7 @@ def test_a_second_change_in_the_middle_of_a_sweep_starts_it_again(desk):
 def test_a_sweep_adds_no_revision_at_or_before_the_clock(desk):
     desk.decide("d1")
     desk.report("d1")
-    desk.ripen()
+    desk.wait_until_mature()
     clock = desk.now
     desk.change_settings(helpdesk='kind = "proxy"')
     assert (desk.says("d1"), desk.label("d1").recorded_time > clock) == (("proxy", 1), True)
@@ -161,7 +161,7 @@ def test_a_revision_names_the_rules_with_its_own_window(desk):
     desk.decide("old")
     desk.change_settings(window="1d")
     desk.decide("new")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.label("new").rules == desk.rules.paths["support"].digest != desk.label("old").rules
 
 
@@ -171,7 +171,7 @@ def test_lowering_keep_forgets_what_is_past_it(desk_with):
     desk.report_case("nobody")
     desk.wait(days=100)
     desk.change_settings()
-    assert desk.held() == []
+    assert desk.stored_keys() == []
 
 
 RENAMED = 'kind = "exposed", combine = "sum", formerly = ["helpdesk"]'
@@ -187,7 +187,7 @@ def test_a_renamed_source_keeps_its_outcomes_and_counts_none_twice(desk_with, re
         send("d1", source, 10)
     send("d1", "helpdesk", 0, event_id="b")
     send("d1", "desk", 100, corrects="b")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.change_settings(helpdesk=None, desk=RENAMED)
     assert (desk.says("d1"), desk.label("d1").source, desk.open_reasons()) == (("exposed", 111), "desk", [])
     assert {value for _, value in desk.training()} <= {11, 111}
@@ -201,7 +201,7 @@ def test_a_renamed_source_keeps_its_coverage_and_its_outages(desk_with):
     desk.decide("early")
     desk.wait(days=15)
     desk.decide("late")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.vouch()
     desk.outage(at(days=20), at(days=21))
     desk.change_settings(again=SILENT + ', formerly = ["reopened"]')
@@ -224,7 +224,7 @@ def test_a_case_hands_its_outcomes_out_afresh_under_a_new_attribution(desk):
 def test_raising_keep_holds_decisions_and_orphans_longer(desk):
     desk.decide("d1")
     desk.report("d2")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.change_settings(path='keep = "100d"')
     desk.wait(days=70)
     desk.report("d1", "board")

@@ -67,7 +67,7 @@ def test_max_pause_is_by_default_a_tenth_of_the_window_and_at_most_two_hours(des
     desk = desk_with(reopened=SILENT, window=window)
     desk.decide("just before", event_time=at(microseconds=-1))
     desk.decide("d1")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.heartbeat(event_time=at(days=0) + pause)
     desk.vouch(since=at(days=0) + pause)
     assert (desk.gaps("just before"), desk.says("d1")) == (["feed_outage"], ("proxy", 0))
@@ -190,7 +190,7 @@ def test_the_metric_shows_a_hole_while_its_windows_are_open(daily):
 def test_more_labels_than_one_step_takes_are_all_revisited(desk_with):
     desk = desk_with(path="requires = []", reopened='kind = "exposed", silence = 0, silence_means = "it is logged"')
     desk.send(*(desk.record("decision", number, selected="a") for number in range(1100)))
-    desk.ripen()
+    desk.wait_until_mature()
     desk.vouch()
     assert len(desk.training()) == 1100
     desk.outage(at(days=1), at(days=2))

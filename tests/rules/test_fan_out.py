@@ -44,7 +44,7 @@ def verdict(desk, decision_id):
 def test_a_ranked_list_takes_clicks_up_to_the_limit_and_then_has_no_value(desk):
     *clicks, extra = outcomes(desk, limits.COPIES_PER_CASE // 50 + 1)
     desk.send(*decisions(desk, 50), *clicks)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d0"), len(desk.label("d0").outcomes), desk.entries()) == (("exposed", 1), len(clicks), [])
     desk.send(extra)
     assert verdict(desk, "d0") == verdict(desk, "d49") == TOO_LARGE
@@ -58,13 +58,13 @@ def test_whatever_the_order_every_label_has_the_gap_and_every_outcome_an_entry(d
     random.Random(seed).shuffle(records)
     for record in records:
         desk.send(record)
-    desk.ripen()
+    desk.wait_until_mature()
     assert [verdict(desk, f"d{n}") for n in range(4)] == [TOO_LARGE] * 4
     assert sorted((one.subject, one.reason) for one in desk.open_entries()) == (
         [("gap", "too_large")] * 4 + [("record", "too_large")] * 5
     )
     desk.wait(days=31)
-    assert desk.held() == []
+    assert desk.stored_keys() == []
 
 
 @pytest.mark.usefixtures("twelve_copies")
@@ -75,7 +75,7 @@ def test_whatever_the_order_every_label_has_the_gap_and_every_outcome_an_entry(d
 )
 def test_whatever_is_shared_counts(desk, fields):
     desk.send(*decisions(desk, 4), *outcomes(desk, 3))
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d0") == ("exposed", 1)
     desk.send(outcome(desk, 9, **fields))
     assert verdict(desk, "d0") == TOO_LARGE
@@ -84,7 +84,7 @@ def test_whatever_is_shared_counts(desk, fields):
 def test_bytes_count_and_so_does_an_update_that_adds_some(desk_with):
     desk = desk_with(path="requires = []", target='type = "category"')
     desk.send(*decisions(desk, 20), outcome(desk, 0, value="small", padding="x" * 900_000))
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d0") == ("exposed", "small")
     desk.send(outcome(desk, 0, value="x" * (limits.COPIED_BYTES_PER_CASE // 20), sequence=1))
     assert verdict(desk, "d0") == TOO_LARGE
@@ -93,8 +93,10 @@ def test_bytes_count_and_so_does_an_update_that_adds_some(desk_with):
 @pytest.mark.usefixtures("twelve_copies")
 def test_past_the_limit_no_record_of_the_case_reaches_a_decision(desk, monkeypatch):
     desk.send(*decisions(desk, 4), *outcomes(desk, 4))
-    desk.ripen()
-    monkeypatch.setattr("sidecar.rules.decisions.take", lambda *_: pytest.fail("a decision was sent a message"))
+    desk.wait_until_mature()
+    monkeypatch.setattr(
+        "sidecar.rules.decisions.apply_assignment", lambda *_: pytest.fail("a decision was sent a message")
+    )
     for fields in [{}, {"value": 0}, {"value": 2, "sequence": 1}, {"event_id": "x", "corrects": "o1"}, {"value": "?"}]:
         desk.send(outcome(desk, 9, **fields))
     for reason in ("invalid", "conflict", "too_large"):
@@ -106,7 +108,7 @@ def test_past_the_limit_no_record_of_the_case_reaches_a_decision(desk, monkeypat
 def test_a_change_of_attribution_can_take_a_case_past_the_limit(desk_with):
     desk = desk_with(path=LAST)
     desk.send(*decisions(desk, 4), *outcomes(desk, 4))
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d3") == ("exposed", 1)
     desk.change_settings(path="requires = []")
     assert verdict(desk, "d0") == verdict(desk, "d3") == TOO_LARGE
@@ -119,7 +121,7 @@ def test_a_decision_that_moves_to_another_case_leaves_the_gap_behind(desk):
     assert desk.gaps("moved") == ["too_large"]
     desk.select("moved", case_id="own")
     desk.report_case("own")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("moved") == ("exposed", 1)
 
 
@@ -132,6 +134,6 @@ def test_a_long_history_under_last_has_its_values_whatever_comes_first(desk_with
     parts = [made[:1], made[1:], [outcome(desk, n, value=n, event_time=at(seconds=n - 11.5)) for n in range(12)]]
     for record in itertools.chain(*(parts[number] for number in order)):
         desk.send(record)
-    desk.ripen()
+    desk.wait_until_mature()
     assert [desk.says(f"d{n}") for n in range(12)] == [("exposed", n) for n in range(12)]
     assert desk.open_entries() == []

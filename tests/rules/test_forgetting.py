@@ -12,7 +12,7 @@ def test_a_label_can_be_corrected_until_it_has_been_mature_for_keep(desk):
     desk.report("d1", value=0, corrects="o")
     assert desk.says("d1") == ("exposed", 0)
     desk.wait(seconds=1)
-    assert desk.held() == []
+    assert desk.stored_keys() == []
     desk.report("d1", "board", 1)
     desk.wait(hours=1)
     assert (desk.says("d1"), desk.open_reasons()) == (("exposed", 0), ["no_decision"])
@@ -36,19 +36,19 @@ def test_the_state_ends_empty_whatever_went_wrong(desk_with, attribution):
     desk.decide("later", case_id="c")
     desk.wait(days=20)
     desk.heartbeat()
-    assert desk.held()
+    assert desk.stored_keys()
     desk.wait(days=100)
-    assert desk.held() == []
+    assert desk.stored_keys() == []
     assert desk.metric("open_decisions") == desk.metric("awaiting") == 0
 
 
 def test_forgetting_writes_nothing(desk):
     desk.decide("d1", case_id="c")
     desk.report_case("c")
-    desk.ripen()
+    desk.wait_until_mature()
     written = len(desk.outputs)
     desk.wait(days=100)
-    assert (len(desk.outputs), desk.held()) == (written, [])
+    assert (len(desk.outputs), desk.stored_keys()) == (written, [])
 
 
 def test_keep_runs_from_the_last_target_to_mature(desk_with):
@@ -58,7 +58,7 @@ def test_keep_runs_from_the_last_target_to_mature(desk_with):
     desk.report("d1", "board")
     assert desk.says("d1") == ("adjudicated", 1)
     desk.wait(days=1)
-    assert desk.held() == []
+    assert desk.stored_keys() == []
 
 
 def test_a_decision_that_waits_for_a_dead_feed_is_kept(desk_with):
@@ -69,7 +69,7 @@ def test_a_decision_that_waits_for_a_dead_feed_is_kept(desk_with):
     desk.wait(days=29)
     assert desk.metric("open_decisions") == 1
     desk.wait(days=2)
-    assert desk.held() == []
+    assert desk.stored_keys() == []
 
 
 def test_forever_keeps_labels_and_orphans(desk_with):
@@ -108,7 +108,7 @@ def test_a_forgotten_id_with_a_fresh_time_is_a_new_decision(desk):
 def test_an_orphan_is_let_go_after_keep_and_its_entry_stays_open(desk):
     desk.report("d1")
     desk.wait(days=31)
-    assert desk.held() == []
+    assert desk.stored_keys() == []
     desk.decide("d1", event_time=START)
     assert (desk.values_on("d1"), desk.open_reasons()) == ([], ["no_decision"])
 
@@ -146,11 +146,11 @@ def test_nor_does_it_when_a_still_later_decision_is_forgotten_too(desk_with):
 def test_an_erased_decision_leaves_training_and_cannot_come_back(desk):
     desk.decide("d1")
     desk.report("d1")
-    desk.ripen()
+    desk.wait_until_mature()
     revisions = desk.revisions("d1")
     desk.send(desk.record("erasure", "d1"))
     desk.decide("d1", event_time=START)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.training(), desk.revisions("d1")) == ([("d1", 1), ("d1", "retracted")], revisions)
     assert [entry.decision_id for entry in desk.journal("erasure")] == ["d1"]
 
@@ -159,7 +159,7 @@ def test_erasing_a_case_takes_all_its_decisions_and_no_others(desk):
     for name, case_id in [("d1", "c"), ("d2", "c"), ("d3", "other")]:
         desk.decide(name, case_id=case_id)
         desk.report(name)
-    desk.ripen()
+    desk.wait_until_mature()
     desk.send(desk.record("erasure", case_id="c"))
     assert dict(desk.training()) == {"d1": "retracted", "d2": "retracted", "d3": 1}
     assert desk.metric("open_decisions") == 1

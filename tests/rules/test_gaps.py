@@ -62,7 +62,7 @@ def test_a_missing_part_is_awaited_then_a_gap_and_heals_when_it_comes(desk, gap,
     assert (desk.revisions("d1"), desk.entries()) == ([], [])
     desk.wait(microseconds=1)
     assert (desk.label("d1").gaps, desk.open_reasons()) == ([gap], [gap])
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("unknown", None)
     getattr(desk, late)("d1", event_time=START)
     desk.wait(seconds=1)
@@ -117,7 +117,7 @@ def test_publishing_a_policy_late_heals_every_decision_that_names_it(desk):
     for number in range(3):
         desk.decide(f"d{number}", policy_version="2")
     desk.decide("other", policy_version="21")
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.open_reasons(), desk.label("d0").policy.digest) == (["unknown_policy"] * 4, None)
     desk.publish("2")
     desk.wait(seconds=1)
@@ -139,7 +139,7 @@ def test_more_decisions_than_are_woken_at_once_all_heal(desk_with):
 def test_a_gap_has_one_entry_however_many_targets_share_it(desk_with):
     desk = desk_with(more='[paths.support.targets.churn]\nwindow = "1d"\nsources.crm.kind = "exposed"')
     desk.decide("d1", policy_version=None, case_id="c")
-    desk.ripen()
+    desk.wait_until_mature()
     (entry,) = desk.entries()
     assert (entry.subject, entry.path, entry.case_id, entry.decision_id) == ("gap", "support", "c", "d1")
     assert desk.label("d1", "churn").gaps == desk.label("d1").gaps == ["missing_policy_version"]

@@ -55,7 +55,7 @@ def test_a_conflicting_decision_is_quarantined_and_the_first_stands(desk):
     desk.report("d1")
     desk.wait(minutes=1)
     desk.select("d1", "general_queue")
-    desk.ripen()
+    desk.wait_until_mature()
     label = desk.label("d1")
     assert (label.decision.selected, label.gaps, desk.says("d1")) == ("specialist", ["conflict"], ("unknown", None))
     entries = {entry.subject: entry for entry in desk.open_entries()}
@@ -110,7 +110,7 @@ def test_a_conflicting_outcome_spoils_only_its_own_target(desk_with):
     desk.report("d1", value=1, event_id="o")
     desk.report("d1", value=0, event_id="o")
     desk.report("d1", "crm", 0, event_id="o", target="churn")
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), desk.values_on("d1")) == (("unknown", None), [1])
     assert desk.says("d1", "churn") == ("exposed", 0)
 
@@ -149,7 +149,7 @@ def test_an_integer_id_means_its_decimal_text(desk):
     desk.decide(7, policy_version=1)
     desk.report("7", value=1)
     desk.report("07", value=0)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("7"), desk.open_reasons()) == (("exposed", 1), ["no_decision"])
 
 
@@ -157,6 +157,6 @@ def test_ids_mean_something_only_within_their_path(desk_with):
     desk = desk_with(more='[paths.sales.targets.needed]\nwindow = "1d"\nsources.helpdesk.kind = "exposed"')
     desk.decide("d1")
     desk.report("d1", path="sales")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("unobserved", None)
     assert [(entry.path, entry.reason) for entry in desk.open_entries()] == [("sales", "no_decision")]

@@ -45,7 +45,7 @@ def test_records_of_one_decision(desk):
     desk.send(fitting[0])
     assert desk.entries() == []
     desk.send(extra)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), desk.label("d1").gaps, refused(desk)) == (("unknown", None), ["too_large"], ["too_large"])
 
 
@@ -61,7 +61,7 @@ def test_bytes_of_one_decision(desk):
 def test_a_case_cannot_hand_a_decision_more_than_it_may_hold(desk):
     desk.send(*outcomes(desk, limits.RECORDS_PER_DECISION, case_id="c"))
     desk.decide("d1", case_id="c")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("unknown", None)
     assert "too_large" in desk.label("d1").gaps
 

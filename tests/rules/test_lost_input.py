@@ -19,7 +19,7 @@ def test_a_sum_that_may_lack_a_part_has_no_value_until_an_operator_vouches():
     desk.wait(days=4)
     desk.decide("later")
     desk.report("later")
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("touched"), desk.says("later")) == (("unknown", None), ("exposed", 1))
     assert "--source helpdesk --from 2025-03-02T23:00:00Z --to 2025-03-06T00:00:00Z" in desk.advice("feed_outage")
 
@@ -38,7 +38,7 @@ def test_a_source_cannot_vouch_for_what_we_lost():
     desk.vouch()
     desk.wait(hours=20)
     desk.lose_input(desk.now, at(days=3))
-    desk.ripen()
+    desk.wait_until_mature()
     desk.vouch(reason="nightly export")
     desk.wait(seconds=1)
     assert desk.gaps("d") == ["feed_outage"]
@@ -72,7 +72,7 @@ def test_reports_that_gather_ahead_of_a_held_clock_stay_few_and_still_cover():
     for step in range(1, 1300):
         time = START + timedelta(seconds=3 * step)
         desk.send(desk.record("heartbeat", source="reopened", event_time=time), recorded=time)
-    assert len(desk._engine.state.read(feed_key("support", "reopened")).ahead) <= 600
+    assert len(desk._engine.state.read(feed_key("support", "reopened")).pending_reports) <= 600
     for _ in range(100):
         desk.wait(seconds=40)
     assert [label.observation_state for label in desk.revisions("d")] == ["immature", "proxy"]

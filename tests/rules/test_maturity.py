@@ -33,7 +33,7 @@ def test_a_backfilled_decision_gets_its_grace_for_its_outcomes_to_follow(desk):
 def test_no_label_is_mature_while_a_part_is_awaited(desk_with):
     desk = desk_with(path='action_wait = "20d"')
     desk.select("d1")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("immature", None)
     desk.wait(days=6)
     assert desk.says("d1") == ("unknown", None)
@@ -155,6 +155,6 @@ def test_a_mature_label_is_not_revised_by_a_record_that_the_clock_has_yet_to_rea
 def test_the_key_is_the_compact_json_array(desk):
     desk.decide('d "1"')
     desk.report('d "1"')
-    desk.ripen()
+    desk.wait_until_mature()
     keys = {(stream, key) for stream, key, _ in desk.outputs if stream != "journal"}
     assert keys == {(stream, b'["support","d \\"1\\"","needed"]') for stream in ("labels", "training")}

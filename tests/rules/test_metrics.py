@@ -61,7 +61,7 @@ def test_a_label_matures_once_and_a_decision_is_overridden_once(desk):
     for action in ("refund", "specialist", "refund"):
         desk.wait(hours=1)
         desk.act("d1", action)
-    desk.ripen()
+    desk.wait_until_mature()
     desk.report("d1", "board")
     assert desk.metric("labels_matured_total") == desk.metric("labels_matured_total", observation_state="unobserved")
     assert desk.metric("labels_matured_total") == desk.metric("overrides_total") == 1

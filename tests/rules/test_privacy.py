@@ -36,7 +36,7 @@ def test_nothing_of_an_erased_case_is_written_even_under_a_new_decision_id(desk)
     desk.recommend("shadow", case_id="c", shadow=True, **SECRET)
     desk.recommend("new", case_id="c", **SECRET)
     desk.decide("new", case_id="c")
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.revisions("new"), b"Secret" in written_after(desk, start)) == ([], False)
 
 
@@ -44,7 +44,7 @@ def test_a_refusal_that_names_an_erased_case_still_holds_the_label_of_another_ca
     desk.decide("d1", case_id="other")
     erase(desk, case_id="c")
     desk.report("d1", value="Secret", case_id="c")
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.gaps("d1"), b"Secret" in written_after(desk, 0)) == (["unusable_record"], False)
 
 
@@ -54,7 +54,7 @@ def test_erasing_resolves_the_entries_of_what_it_removes(desk):
     for report, name in [(desk.report, "d1"), (desk.report_case, "c")]:
         report(name, value="NA")
         report(name, event_time=at(days=-1))
-    desk.ripen()
+    desk.wait_until_mature()
     assert len(desk.open_entries()) == 8
     erase(desk, case_id="c")
     assert (desk.open_entries(), desk.metric("open_decisions")) == ([], 0)
@@ -74,7 +74,7 @@ def test_consent_withdrawn_after_keep_retracts_the_forgotten_label(desk, withdra
     desk.decide("d1")
     desk.report("d1", event_id="o")
     desk.wait(days=60)
-    assert desk.held() == []
+    assert desk.stored_keys() == []
     withdraw(desk)
     assert desk.training() == [("d1", 1), ("d1", "retracted")]
     desk.wait(days=60)
@@ -109,7 +109,7 @@ def test_dismissing_a_record_does_not_dismiss_its_withdrawal(desk, reason, withd
     desk.decide("d1")
     desk.report("d1")
     withdraw(desk)
-    desk.ripen()
+    desk.wait_until_mature()
     desk.dismiss(reason)
     assert (desk.says("d1"), desk.label("d1").ineligible, desk.training()) == (("exposed", 1), ["no_consent"], [])
 

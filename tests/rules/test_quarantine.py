@@ -114,7 +114,7 @@ def test_a_correction_shares_the_fate_of_its_outcome(desk, report):
     (entry,) = desk.open_entries()
     assert (entry.reason, json.loads(entry.record)["event_id"]) == ("no_decision", "o")
     desk.decide("d1", event_time=START)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.open_entries(), desk.says("d1")) == ([], ("exposed", 0))
 
 

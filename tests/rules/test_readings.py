@@ -36,7 +36,7 @@ def test_a_value_is_read_by_the_type_of_its_target(desk_with, kind, sent, value)
     desk = desk_with(target=kind)
     desk.decide("d1")
     desk.report("d1", value=sent)
-    desk.ripen()
+    desk.wait_until_mature()
     assert repr(desk.label("d1").value) == repr(value)
 
 
@@ -62,7 +62,7 @@ def test_a_reviewer_who_saw_the_model_once_is_not_independent(desk):
     desk.report("d1", "blind_qa", 1, saw_model_output=True)
     desk.wait(days=1)
     desk.report("d1", "blind_qa", 0)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), desk.label("d1").source) == (("exposed", 0), "blind_qa")
 
 
@@ -70,7 +70,7 @@ def test_nor_is_one_who_saw_it_before_correcting(desk):
     desk.decide("d1")
     desk.report("d1", "blind_qa", 0, event_id="o")
     desk.report("d1", "blind_qa", 1, corrects="o", saw_model_output=True)
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("exposed", 1)
 
 
@@ -95,7 +95,7 @@ def test_the_state_is_the_first_that_applies(desk_with, action, sources, state, 
     for name in sources.split():
         desk.report("d1", name, f"from {name}")
     assert desk.says("d1") == ("immature", None)
-    desk.ripen()
+    desk.wait_until_mature()
     label = desk.label("d1")
     assert desk.says("d1") == (state, source and f"from {source}")
     assert (label.source, label.ineligible, len(label.readings)) == (source, ineligible, len(sources.split()))
@@ -106,7 +106,7 @@ def test_not_even_a_board_can_vouch_for_a_label_with_a_gap(desk):
     desk.report("d1", "board")
     desk.wait(days=1)
     assert desk.says("d1") == ("immature", None)
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("unknown", None)
 
 
@@ -117,7 +117,7 @@ def test_sources_of_one_kind_that_disagree_are_disputed_until_resolve_is_set(des
     desk.decide("d1")
     for source, said in [("audit", 0), ("helpdesk", 1), ("calls", 2)]:
         desk.report("d1", source, said)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.gaps("d1"), desk.training()) == (["disputed"], [])
     assert 'resolve = "max", "min" or "order" in [paths.support.targets.needed]' in desk.advice("disputed")
     desk.change_settings(target=f'resolve = "{resolve}"', **sources)
@@ -137,7 +137,7 @@ def test_agreement_a_better_kind_or_a_models_opinion_is_no_dispute(desk_with, sa
     desk.decide("d1")
     for source, value in said.items():
         desk.report("d1", source, value)
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == expected
 
 
@@ -146,7 +146,7 @@ def test_an_observation_beats_silence_unless_a_model_made_it(desk_with, other, s
     desk = desk_with(reopened=SILENT, calls='kind = "proxy"')
     desk.decide("d1")
     desk.report("d1", other)
-    desk.ripen()
+    desk.wait_until_mature()
     desk.vouch()
     assert (desk.label("d1").source, desk.label("d1").basis) == (source, basis)
 
@@ -154,7 +154,7 @@ def test_an_observation_beats_silence_unless_a_model_made_it(desk_with, other, s
 def test_silence_says_nothing_where_the_action_hid_the_outcome(desk_with):
     desk = desk_with(reopened=SILENT, target=CENSORED)
     desk.decide("d1", "general_queue")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.heartbeat()
     desk.wait(seconds=1)
     assert (desk.says("d1"), desk.label("d1").readings) == (("censored", None), [])
@@ -163,7 +163,7 @@ def test_silence_says_nothing_where_the_action_hid_the_outcome(desk_with):
 def test_an_outcome_past_the_window_leaves_the_silence_within_it(desk_with):
     desk = desk_with(reopened=SILENT)
     desk.decide("d1")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.report("d1", "reopened", 1)
     desk.vouch()
     assert (desk.says("d1"), desk.label("d1").basis) == (("proxy", 0), "silence")
@@ -174,7 +174,7 @@ def test_a_models_label_is_unfit_even_where_proxies_are_trained_on(desk_with):
     for source in ("llm", "survey", "helpdesk"):
         desk.decide(source)
         desk.report(source, source)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.label("llm").ineligible, desk.label("helpdesk").ineligible) == (["model_derived"], ["state"])
     assert desk.training() == [("survey", 1)]
 
@@ -183,13 +183,13 @@ def test_a_models_label_is_unfit_even_where_proxies_are_trained_on(desk_with):
 def test_any_record_can_withhold_consent(desk, refuses):
     for step in ("recommend", "select", "act", "report"):
         getattr(desk, step)("d1", consent=step != refuses)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), desk.label("d1").ineligible, desk.training()) == (("exposed", 1), ["no_consent"], [])
 
 
 def test_consent_withdrawn_after_the_window_retracts_the_label(desk):
     desk.decide("d1")
     desk.report("d1")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.report("d1", "survey", consent=False)
     assert desk.training() == [("d1", 1), ("d1", "retracted")]

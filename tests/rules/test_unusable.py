@@ -41,7 +41,7 @@ def test_a_refused_action_or_an_outcome_with_no_readable_target_touches_every_ta
     desk.act("acted", position=0)
     desk.decide("reported")
     desk.report("reported", target=None)
-    desk.ripen()
+    desk.wait_until_mature()
     assert {tuple(desk.gaps(n, t)) for n in ("acted", "reported") for t in ("needed", "churn")} == {
         ("unusable_record",)
     }
@@ -56,7 +56,7 @@ def test_a_refused_outcome_of_a_case_touches_the_decisions_made_by_then_whenever
     desk.decide("late", case_id="c", event_time=at(days=0))
     desk.decide("after", case_id="c")
     desk.decide("moved", case_id="another", event_time=at(days=0))
-    desk.ripen()
+    desk.wait_until_mature()
     doubted = [name for name in ("before", "late", "after", "moved") if "unusable_record" in desk.gaps(name)]
     assert doubted == ["before", "late"]
     desk.dismiss("invalid")
@@ -66,7 +66,7 @@ def test_a_refused_outcome_of_a_case_touches_the_decisions_made_by_then_whenever
 def test_a_refusal_after_maturity_retracts_the_label(desk):
     desk.decide("d1")
     desk.report("d1")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.training() == [("d1", 1)]
     desk.report("d1", "board", "maybe")
     assert desk.training() == [("d1", 1), ("d1", "retracted")]
@@ -75,7 +75,7 @@ def test_a_refusal_after_maturity_retracts_the_label(desk):
 def test_a_copy_of_a_dismissed_outcome_stays_dismissed(desk):
     desk.decide("d1")
     desk.report("d1", event_time=at(days=-1))
-    desk.ripen()
+    desk.wait_until_mature()
     desk.dismiss("outcome_before_decision")
     desk.report("d1", event_time=at(days=-1))
     desk.wait(days=1)
@@ -85,9 +85,9 @@ def test_a_copy_of_a_dismissed_outcome_stays_dismissed(desk):
 def test_refusals_that_find_no_decision_leave_the_state(desk):
     desk.report("nobody", value="NA")
     desk.report_case("nothing", value="NA")
-    assert desk.held()
+    assert desk.stored_keys()
     desk.wait(days=45)
-    assert desk.held() == []
+    assert desk.stored_keys() == []
 
 
 @pytest.mark.parametrize("report", ["report", "report_case"])
@@ -95,7 +95,7 @@ def test_dismissing_every_loser_of_a_conflict_lets_the_first_record_stand(desk, 
     desk.decide("d1")
     for value in (1, 0, 2):
         getattr(desk, report)("d1", value=value, event_id="o")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.advice("conflict").count("--id") == 2
     desk.dismiss("conflict")
     assert (desk.says("d1"), desk.values_on("d1"), desk.open_reasons()) == (("exposed", 1), [1], [])
@@ -104,7 +104,7 @@ def test_dismissing_every_loser_of_a_conflict_lets_the_first_record_stand(desk, 
 def test_dismissing_a_gap_closes_its_entry_and_gives_no_value(desk):
     desk.decide("d1", policy_version="2")
     desk.report("d1")
-    desk.ripen()
+    desk.wait_until_mature()
     desk.dismiss("unknown_policy", "gap")
     assert (desk.gaps("d1"), desk.open_reasons(), desk.training()) == (["unknown_policy"], [], [])
     desk.publish("2")

@@ -17,14 +17,14 @@ def send(request, desk):
 def test_the_highest_sequence_replaces_the_others_whole(desk, send, order):
     for value, sequence in order:
         send(value, event_id="row", sequence=sequence, event_time=at(minutes=10 - value))
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), desk.values_on("d1"), desk.entries()) == (("exposed", 3), [3], [])
     assert desk.metric("records_total", type="outcome") == 3
 
 
 def test_a_delete_withdraws_the_outcome_and_an_older_version_cannot_bring_it_back(desk, send):
     send(1, event_id="row", sequence=1)
-    desk.ripen()
+    desk.wait_until_mature()
     send(None, event_id="row", sequence=2, event_time=at(days=0))
     send(1, event_id="row", sequence=1, event_time=at(days=0))
     assert (desk.says("d1"), desk.training()) == (("unobserved", None), [("d1", 1), ("d1", "retracted")])
@@ -34,14 +34,14 @@ def test_an_update_that_merely_lacks_its_value_deletes_nothing(desk):
     desk.decide("d1")
     desk.report("d1", event_id="row", sequence=1)
     desk.send(desk.record("outcome", "d1", target="needed", source="helpdesk", event_id="row", sequence=2, val=1))
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.values_on("d1"), desk.gaps("d1")) == ([1], ["unusable_record"])
 
 
 def test_an_update_closes_the_gap_of_a_conflict(desk, send):
     send(1, event_id="row")
     send(0, event_id="row")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.gaps("d1") == ["conflict"]
     send(0, event_id="row", sequence=1, event_time=at(days=0))
     assert desk.says("d1") == ("exposed", 0)
@@ -59,7 +59,7 @@ def test_an_update_can_move_an_outcome_to_another_decision_of_its_case(desk_with
 
 def test_an_update_heals_an_outcome_that_was_dated_before_its_decision(desk, send):
     send(1, event_id="row", sequence=1, event_time=at(days=-1))
-    desk.ripen()
+    desk.wait_until_mature()
     assert "outcome_before_decision" in desk.open_reasons()
     send(1, event_id="row", sequence=2, event_time=at(days=1))
     assert (desk.says("d1"), desk.open_reasons()) == (("exposed", 1), [])
@@ -71,14 +71,14 @@ def test_a_row_with_no_id_in_several_snapshots_is_one_outcome(desk_with, report)
     desk.decide("d1")
     for night in (2, None, 3, 1):
         getattr(desk, report)("d1", value=5, sequence=night)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), [outcome.sequence for outcome in desk.label("d1").outcomes]) == (("exposed", 5), [3])
 
 
 def test_different_values_at_one_time_are_ambiguous_until_one_has_a_higher_sequence(desk, send):
     send(1)
     send(0)
-    desk.ripen()
+    desk.wait_until_mature()
     assert (desk.says("d1"), desk.gaps("d1"), desk.training()) == (("unknown", None), ["ambiguous"], [])
     assert "higher sequence" in desk.advice("ambiguous")
     send(0, sequence=1, event_time=at(days=0))
@@ -90,7 +90,7 @@ def test_a_tie_that_decides_nothing_is_no_gap(desk, send):
     send(0, event_id="b")
     send(1, event_id="c", event_time=at(hours=1))
     send(1, event_id="d", event_time=at(hours=1))
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("exposed", 1)
 
 
@@ -99,7 +99,7 @@ def test_corrections_that_tie_and_differ_are_ambiguous_too(desk, send, other):
     send(5, event_id="o")
     send(1, event_id="x", corrects="o")
     send(other, event_id="y", corrects="o")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.gaps("d1") == ["ambiguous"]
 
 
@@ -107,7 +107,7 @@ def test_a_correction_of_a_correction_is_the_later_even_at_the_same_time(desk, s
     send(5, event_id="o")
     send(1, event_id="z", corrects="o")
     send(0, event_id="a", corrects="z")
-    desk.ripen()
+    desk.wait_until_mature()
     assert desk.says("d1") == ("exposed", 0)
 
 

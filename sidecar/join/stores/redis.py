@@ -9,14 +9,14 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import msgspec
 from redis import Redis
 from redis.exceptions import OutOfMemoryError, ReadOnlyError, ResponseError
 
 from sidecar.errors import SidecarError, require_format
-from sidecar.join.store import FORMAT, Changes
+from sidecar.join.store import FORMAT, NO_POSITION, Changes, Position
 from sidecar.join.stores.redis_client import ERRORS, Client, address, drop_connections, info, reach
 from sidecar.settings.redis import RedisSettings
 
@@ -63,13 +63,6 @@ class StaleCopy(Exception):
     """Redis does not hold the state that was last saved."""
 
 
-class Position(NamedTuple):
-    offset: int
-    """The copy has every change before this offset of the changelog."""
-    as_of_ms: int
-    """When it last had them all."""
-
-
 def connect(settings: RedisSettings, prefix: str | None = None) -> Client:
     """Reach a Redis that can hold the state, or say in one line what it lacks.
 
@@ -114,7 +107,11 @@ def memory(client: Client) -> tuple[int, int] | None:
     """The used and allowed bytes of the fullest node, or None if the server does not say."""
     nodes = [(node.get("used_memory"), node.get("maxmemory", 0)) for node in info(client, "memory")]
     known = [(used, allowed) for used, allowed in nodes if isinstance(used, int) and isinstance(allowed, int)]
-    return max(known, key=lambda node: (node[0] / node[1] if node[1] else 0, node[0]), default=None)
+    return max(known, key=lambda node: _fullness(*node), default=None)
+
+
+def _fullness(used: int, allowed: int) -> tuple[float, int]:
+    return used / allowed if allowed else 0, used
 
 
 def _joined(parts: Sequence[Any]) -> tuple[bytes, bytes]:
@@ -170,10 +167,10 @@ class RedisStore:
             self._check(position)
         return entries
 
-    def save(self, changes: Changes, position: Position) -> None:
+    def save(self, changes: Changes, position: Position = NO_POSITION) -> None:
         new = b"%d %d %d" % (FORMAT, *position)
         deleted = [key for key, value in changes.values.items() if value is None]
-        written = [part for item in changes.values.items() if item[1] is not None for part in item]
+        written = [part for key, value in changes.values.items() if value is not None for part in (key, value)]
         lists = (_joined(deleted), _joined(written), _joined(changes.unindex), _joined(changes.index))
         with self._reconnecting():
             if not self._save(self._keys, [_POSITION, self._expected, new, *chain.from_iterable(lists)]):

@@ -2,13 +2,33 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
-from sidecar.errors import require_format
-from sidecar.join.store import FORMAT, Changes, entries_of
+from sidecar.errors import SidecarError, require_format
+from sidecar.join.store import FORMAT, NO_POSITION, Changes, Position, entries_of
 from sidecar.rules.entities import KINDS
 
 _KEYS_PER_QUERY = 500
+
+
+def peek(file: Path, keys: Sequence[bytes]) -> list[bytes | None]:
+    """Read values from a store that another process may be running. The file is opened read-only."""
+    file = file.resolve()
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as db:
+            return _select(db, keys)
+    except sqlite3.Error as error:
+        raise SidecarError(f"cannot read the state in {file}: {error}") from None
+
+
+def _select(db: sqlite3.Connection, keys: Sequence[bytes]) -> list[bytes | None]:
+    found: dict[bytes, bytes] = {}
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        some = keys[start : start + _KEYS_PER_QUERY]
+        marks = ",".join("?" * len(some))
+        found.update(db.execute(f"SELECT key, value FROM state WHERE key IN ({marks})", some))
+    return [found.get(key) for key in keys]
 
 
 class SqliteStore:
@@ -34,30 +54,26 @@ class SqliteStore:
     def _index_afresh(self) -> None:
         """Complete the index of an earlier format from the values. A crash leaves it to be done again."""
         with self._db as db:
-            values = (row for row in db.execute("SELECT key, value FROM state") if row[0][0] in KINDS)
+            values = ((key, value) for key, value in db.execute("SELECT key, value FROM state") if key[0] in KINDS)
             entries = ((entry,) for key, value in values for entry in entries_of(key, value))
             db.executemany("INSERT OR IGNORE INTO queues VALUES (?)", entries)
         self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        found: dict[bytes, bytes] = {}
-        for start in range(0, len(keys), _KEYS_PER_QUERY):
-            some = keys[start : start + _KEYS_PER_QUERY]
-            marks = ",".join("?" * len(some))
-            found.update(self._db.execute(f"SELECT key, value FROM state WHERE key IN ({marks})", some))
-        return [found.get(key) for key in keys]
+        return _select(self._db, keys)
 
     def scan(self, after: bytes, before: bytes, limit: int) -> list[bytes]:
         query = "SELECT entry FROM queues WHERE entry > ? AND entry < ? ORDER BY entry LIMIT ?"
         return [row[0] for row in self._db.execute(query, (after, before, limit))]
 
-    def save(self, changes: Changes) -> None:
+    def save(self, changes: Changes, position: Position = NO_POSITION) -> None:
+        """This store is the only copy of its state and follows no changelog, so it keeps no position."""
         values = changes.values.items()
         with self._db as db:
             db.executemany("DELETE FROM state WHERE key = ?", [(key,) for key, value in values if value is None])
             db.executemany(
                 "INSERT INTO state VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-                [item for item in values if item[1] is not None],
+                [(key, value) for key, value in values if value is not None],
             )
             db.executemany("DELETE FROM queues WHERE entry = ?", zip(changes.unindex))
             db.executemany("INSERT OR IGNORE INTO queues VALUES (?)", zip(changes.index))

@@ -12,8 +12,9 @@ from sidecar.operate.decision_records import Fields, first_seen, records_in, rec
 from sidecar.operate.deployment import Deployment
 from sidecar.operate.explain import reused_ids, sentences
 from sidecar.operate.explain.timeline import Event, shown, timeline
+from sidecar.rules import parts
 from sidecar.rules.entities import DecisionState
-from sidecar.rules.ledger import JOURNAL, LABELS, PARTS, QUARANTINE, Label, QuarantineEntry
+from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, Label, QuarantineEntry
 from sidecar.rules.rulebook import PathRules
 
 
@@ -87,7 +88,8 @@ def _states(
     return {
         name: state
         for (name, _), state in states.items()
-        if not state.erased and not ledger.erasures.hide(name, decision_id, state.told and state.told[0])
+        if not state.erased
+        and not ledger.erasures.hide(name, decision_id, state.membership and state.membership.case_id)
     }
 
 
@@ -147,11 +149,11 @@ def _from_labels(
 def _from_state(story: Explanation, rules: PathRules | None, state: DecisionState) -> list[Fields]:
     records = records_in(state)
     seen = first_seen(records)
-    if state.told is None or seen is None:
+    if state.membership is None or seen is None:
         story.waits_for = ["a decision record or a live recommendation, without which there is no decision"]
     else:
-        story.case_id = state.told[0]
-        awaited = [part for bit, part in enumerate(PARTS) if state.awaited >> bit & 1]
+        story.case_id = state.membership.case_id
+        awaited = parts.names(state.awaited_parts)
         story.waits_for = sentences.waits_for_parts(rules, awaited, seen) if rules else awaited
         story.waits_for = story.waits_for or ["the clock to reach its first revision"]
     return records

@@ -157,9 +157,9 @@ class _Known:
                 self.targets[decision].add(head.target)
                 cases[decision] = case
         states = deployment.states(names | set(cases)) if names else {}
-        self.held = {name for name, state in states.items() if state.told}
+        self.held = {name for name, state in states.items() if state.membership}
         self.forgotten = set(cases) - self.held
-        self.held_cases = {(name[0], state.told[0]) for name, state in states.items() if state.told}
+        self.held_cases = {(name[0], state.membership.case_id) for name, state in states.items() if state.membership}
         self.forgotten_cases = {cases[name] for name in self.forgotten}
 
 

@@ -35,7 +35,7 @@ class Processor:
             self._engine = Engine(last.rules, storage.store, last.progress)
             if last.rules.digest != rules.digest:
                 self._engine.adopt(rules.after(last.rules))
-        self.metrics = Metrics(self._engine.context.rules, settings.min_groups(), live=True)
+        self.metrics = Metrics(self._engine.rules, settings.min_groups(), live=True)
         self._commit()  # A ledger file is never written before there is a checkpoint to cut it back to.
 
     @property
@@ -47,7 +47,7 @@ class Processor:
         """Record the requests as of `now`, in order, and move the clock there. All is on disk when this returns."""
         items = [item for request in requests for item in request]
         if items:  # The time of day can be set back, and the ledger up to the clock is closed.
-            now = max(now, ticks.time_of(self._engine.context.tick + 1))
+            now = max(now, ticks.time_of(self._engine.tick + 1))
             self._advance(ticks.reached(now) - 1)
             for item in items:
                 item.recorded = now
@@ -68,6 +68,6 @@ class Processor:
     def _commit(self) -> None:
         with self.metrics.commit_seconds.time():
             batch = self._engine.drain()
-            self._storage.commit(batch, self._engine.context.rules, self._fingerprint)
+            self._storage.commit(batch, self._engine.rules, self._fingerprint)
         self.metrics.add(batch.counts)
         self.metrics.partitions[0] = PartitionView.of(self._engine)

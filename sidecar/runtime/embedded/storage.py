@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.errors import SidecarError, require_format
-from sidecar.join.engine import Batch, Progress
+from sidecar.join.batch import Batch, Progress
 from sidecar.join.store import Changes
 from sidecar.join.stores.sqlite import SqliteStore
 from sidecar.ledger.folder import purging

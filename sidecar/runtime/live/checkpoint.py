@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct, field
 
 from sidecar.errors import require_format
-from sidecar.join.engine import Progress
+from sidecar.join.batch import Progress
 from sidecar.join.store import FORMAT
 from sidecar.rules.ticks import BEGINNING
 from sidecar.runtime.live.chunks import Watermarks

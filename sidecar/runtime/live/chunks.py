@@ -13,9 +13,9 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from sidecar.errors import require_format
-from sidecar.join.routing import EncodedMessage, decode_message, encode_message
+from sidecar.join.routing import decode_message, encode_message
 from sidecar.rules.limits import EXCERPT_BYTES, WRITTEN_BYTES
-from sidecar.rules.messages import Refusal
+from sidecar.rules.messages import EncodedMessage, Refusal
 from sidecar.rules.ticks import BEGINNING
 
 FORMAT = 2
@@ -89,4 +89,6 @@ def _excerpt(key: bytes, encoded: bytes) -> EncodedMessage:
     """Only a refusal can be so large. A record takes 6 MiB at most with its original, and a case's message 5 MiB."""
     refusal = decode_message(encoded)
     assert type(refusal) is Refusal
-    return key, encode_message(replace(refusal, raw=refusal.raw[:EXCERPT_BYTES], detail=refusal.detail[:EXCERPT_BYTES]))
+    return EncodedMessage(
+        key, encode_message(replace(refusal, raw=refusal.raw[:EXCERPT_BYTES], detail=refusal.detail[:EXCERPT_BYTES]))
+    )

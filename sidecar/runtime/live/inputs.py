@@ -10,12 +10,12 @@ from typing import NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from sidecar.intake.reader import Reader, Unavailable
-from sidecar.join.routing import EncodedMessage, encode_message, key_of, partition_of
+from sidecar.join.routing import encode_message, key_of, partition_of
 from sidecar.kafka.input_problems import InputProblem
 from sidecar.kafka.reading import TopicAndPartition
 from sidecar.rules import admission, ticks
 from sidecar.rules.feeds import LONG_AGO
-from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.messages import Arrival, EncodedMessage, Refusal
 from sidecar.rules.records import NATIVE_TOPICS, Erasure, Origin, Policy, Resolution
 from sidecar.runtime.live import losses
 from sidecar.runtime.live.checkpoint import InputPosition
@@ -171,7 +171,8 @@ class Inputs:
         origin = Origin(*tp, position.offset or 0)
         for outage in losses.outages(self._settings, offsets.version.rules, origin, *span, reason):
             key = key_of(outage)
-            routed[partition_of(key, self._kafka.partitions)].append((outage.recorded, (key, encode_message(outage))))
+            message = EncodedMessage(key, encode_message(outage))
+            routed[partition_of(key, self._kafka.partitions)].append((outage.recorded, message))
         _log.warning("an accepted loss is skipped", extra={"topic": tp[0], "partition": tp[1]})
         one.loss_reason, position.topic_id = None, offsets.topic_ids[tp[0]]
         if tp not in offsets.ends:
@@ -206,7 +207,7 @@ class Inputs:
                     size += self._route_special(item, topic, routed)
                 else:
                     key, encoded = key_of(item), encode_message(item)
-                    routed[partition_of(key, partitions)].append((item.recorded, (key, encoded)))
+                    routed[partition_of(key, partitions)].append((item.recorded, EncodedMessage(key, encoded)))
                     size += len(encoded)
             if size > _FORWARD_BYTES:
                 break
@@ -224,7 +225,7 @@ class Inputs:
         owner = partition_of(key, kafka.partitions) if key else self._partition
         receivers = range(kafka.partitions) if everywhere else [owner]
         for partition in receivers:
-            routed[partition].append((item.recorded, (key, encoded)))
+            routed[partition].append((item.recorded, EncodedMessage(key, encoded)))
         return len(encoded) * len(receivers)
 
     def close(self) -> None:

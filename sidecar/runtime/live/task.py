@@ -12,13 +12,13 @@ from confluent_kafka.admin import AdminClient
 
 from sidecar.errors import SidecarError
 from sidecar.join.engine import Engine
-from sidecar.join.routing import EncodedMessage
 from sidecar.join.store import FORMAT
 from sidecar.join.stores.redis import Client, Position, RedisStore
 from sidecar.kafka.reading import TopicReader, fetch_offsets
 from sidecar.ledger.clock_reports import ClockReport, InputReport
 from sidecar.ledger.codec import LedgerCodec
 from sidecar.rules import ticks
+from sidecar.rules.messages import EncodedMessage
 from sidecar.runtime.live import checkpoint
 from sidecar.runtime.live.chunks import Watermarks, encode_chunks
 from sidecar.runtime.live.compute_lock import compute_lock
@@ -130,13 +130,13 @@ class PartitionTask(ExitStack):
     def _work(self, lock: ExitStack) -> None:
         engine, at, inputs = self._engine, self._at, self._inputs
         must_wait = self._inbox.is_full or self._resources.poller.clock_offset_s is not None
-        routed = {} if must_wait else inputs.forward(engine.context.tick)
+        routed = {} if must_wait else inputs.forward(engine.tick)
         busy = self._inbox.apply(engine, at)
         self._inbox.rewind_if_starved(at)
         arrived = engine.advance(min(sender.watermarks.cases for sender in at.senders), _DEADLINES_AT_ONCE)
         if sweeping := arrived and engine.is_sweeping:
             engine.sweep(max(50, _SWEPT_AT_ONCE // self._kafka.partitions))
-        self._complete = max(self._complete, engine.context.tick - (0 if arrived else 2))
+        self._complete = max(self._complete, engine.tick - (0 if arrived else 2))
         watermarks = Watermarks(
             input=inputs.read,
             decisions=min(sender.watermarks.input for sender in at.senders),
@@ -147,9 +147,9 @@ class PartitionTask(ExitStack):
         forwarded = sum(map(len, routed.values()))
         behind = any(one.has_backlog for one in inputs.active.values())
         self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or self._inbox.has_backlog
-        moved = watermarks != at.watermarks or engine.context.tick != at.progress.tick
+        moved = watermarks != at.watermarks or engine.tick != at.progress.tick
         wait_s = 0 if behind and moved else _IDLE_S if moved else 2 * _REPORT_S
-        if forwarded or busy or sweeping or engine.state.unsaved or time.monotonic() - self.committed_s > wait_s:
+        if forwarded or busy or sweeping or engine.unsaved or time.monotonic() - self.committed_s > wait_s:
             self._commit(routed, watermarks, lock)
 
     def _commit(self, routed: dict[int, list[EncodedMessage]], watermarks: Watermarks, lock: ExitStack) -> None:
@@ -157,7 +157,7 @@ class PartitionTask(ExitStack):
         batch = self._engine.drain()
         chunks = []
         for partition, sent in enumerate(at.sent):
-            messages = [*routed.get(partition, ()), *batch.letters.get(partition, ())]
+            messages = [*routed.get(partition, ()), *batch.outbox.get(partition, ())]
             if messages or watermarks != at.watermarks:
                 values = encode_chunks(self._partition, sent, at.version, at.watermarks, watermarks, messages)
                 chunks += [(partition, value) for value in values]
@@ -197,7 +197,7 @@ class PartitionTask(ExitStack):
         return max(0, (end or 0) - max(self._inbox.last_offset, self._at.log_offset) - 1)
 
     def _report(self) -> bytes:
-        self._reported, context = time.monotonic(), self._engine.context
+        self._reported, engine = time.monotonic(), self._engine
         inputs, read = [], _time(self._inputs.read)
         for tp, one in self._inputs.active.items():
             at = one.position
@@ -208,10 +208,10 @@ class PartitionTask(ExitStack):
             partitions=self._kafka.partitions,
             clock=_time(self._complete),
             written_time=datetime.now(UTC),
-            rules=context.rules.digest,
+            rules=engine.rules.digest,
             inputs=inputs,
             log_lag=self._log_lag(),
-            open_decisions=int(sum(count for key, count in context.levels.items() if key[0] == "open_decisions")),
+            open_decisions=int(sum(count for key, count in engine.levels.items() if key[0] == "open_decisions")),
             unrevised_decisions=self._at.progress.unrevised,
             clock_offset_s=self._resources.poller.clock_offset_s,
             chunks_sent=self._at.sent,

@@ -62,7 +62,7 @@ def replay(
                 (scratch / file).replace(out / file)
     except OSError as error:
         raise SidecarError(f"cannot write the ledger in {out}: {error.strerror}") from None
-    return Summary(out, clock, run.metrics.counts, run.engine.context.levels, left_out["later"])
+    return Summary(out, clock, run.metrics.counts, run.engine.levels, left_out["later"])
 
 
 def _check_destination(out: Path, inputs: list[Path]) -> None:
@@ -151,7 +151,7 @@ class _Run(ExitStack):
                     start, time = at, item.recorded
                     self._advance(ticks.reached(time) - 1)
             self._receive(block[start:])
-            if engine.state.unsaved > _CHANGED_IN_MEMORY:
+            if engine.unsaved > _CHANGED_IN_MEMORY:
                 self._save()
 
     def finish(self, clock: datetime | None, inputs: list[tuple[str, str | None]]) -> None:
@@ -162,12 +162,11 @@ class _Run(ExitStack):
             self._save()
         for file in self._files.values():
             file.close()
-        context = self.engine.context
-        purge(self._folder, context.rules, context.levels)
+        purge(self._folder, self.engine.rules, self.engine.levels)
         self.metrics.partitions[0] = PartitionView.of(self.engine)
         (self._folder / _METRICS).write_bytes(generate_latest(self.metrics.registry))
         sizes = {stream: (self._folder / f"{stream}.jsonl").stat().st_size for stream in STREAMS}
-        write_manifest(self._folder, Manifest(FORMAT, clock, context.rules.digest, sizes, inputs))
+        write_manifest(self._folder, Manifest(FORMAT, clock, self.engine.rules.digest, sizes, inputs))
 
     def _receive(self, items: list[Item]) -> None:
         keys, messages = encoded(items)
@@ -178,13 +177,11 @@ class _Run(ExitStack):
     def _advance(self, tick: int) -> None:
         while not self.engine.advance(tick, _DEADLINES_AT_ONCE):
             self._save()
-        if self.engine.context.output_bytes > _OUTPUT_BYTES_IN_MEMORY or len(self.engine.context.outputs) > 500:
+        if self.engine.output_bytes > _OUTPUT_BYTES_IN_MEMORY or self.engine.output_count > 500:
             self._write()
 
     def _write(self) -> None:
-        self._append(self.engine.context.outputs)
-        self.engine.context.outputs.clear()
-        self.engine.context.output_bytes = 0
+        self._append(self.engine.take_outputs())
 
     def _append(self, outputs: list[Output]) -> None:
         for stream, lines in lines_of(outputs).items():

@@ -5,9 +5,10 @@ import random
 import pytest
 import redis
 
+from sidecar.errors import SidecarError
 from sidecar.join.store import Changes
 from sidecar.join.stores.redis import Position, RedisStore, StaleCopy
-from sidecar.join.stores.sqlite import SqliteStore
+from sidecar.join.stores.sqlite import SqliteStore, peek
 from tests.join.cluster import MemoryStore
 from tests.services.redis import Valkey
 
@@ -28,10 +29,7 @@ def store(request, tmp_path, prefix):
     if request.param in ("memory", "sqlite"):
         return MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / "s.sqlite", durable=True)
     server = request.getfixturevalue(f"{request.param}_server")
-    store = RedisStore(redis.Redis.from_url(server.url), prefix, "ledger", 0)
-    save = store.save
-    store.save = lambda changes: save(changes, Position(1, 0))
-    return store
+    return RedisStore(redis.Redis.from_url(server.url), prefix, "ledger", 0)
 
 
 def test_values_come_back_in_the_order_asked_for_and_can_be_deleted(store):
@@ -60,6 +58,20 @@ def test_a_save_of_any_size_keeps_every_byte_of_every_value_and_entry(store, cou
     store.save(Changes(gone, unindex=entries[:count]))
     assert store.get(list(values)) == list((values | gone).values())
     assert store.scan(b"t", b"u", 10_000) == sorted(entries[count:])
+
+
+def test_a_peek_sees_what_a_running_sqlite_store_has_saved(tmp_path):
+    store = SqliteStore(file := tmp_path / "a b?.sqlite", durable=True)
+    store.save(Changes({b"k": b"1"}))
+    assert peek(file, [b"absent", b"k"]) == [None, b"1"]
+    store.save(Changes({b"k": b"2"}))
+    assert peek(file, [b"k"]) == [b"2"]
+
+
+def test_a_peek_at_a_missing_file_says_so_and_creates_nothing(tmp_path):
+    with pytest.raises(SidecarError, match="cannot read the state in"):
+        peek(tmp_path / "s.sqlite", [b"k"])
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("harm", ["emptied", "another writer"])

@@ -102,7 +102,7 @@ def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live,
             engine.sweep(100)
             assert engine.facts.is_erased("p", "gone") == (version == 2)
             assert not engine.is_sweeping
-            engine.facts.feeds.note_report(engine.context.rules.paths["p"], "quiet", end, ticks.reached(end))
+            engine.facts.feeds.note_report(engine.rules.paths["p"], "quiet", end, ticks.reached(end))
             engine.advance(ticks.reached(end))
             labels |= {key: json.loads(value) for stream, key, value in engine.drain().outputs if stream == "training"}
     found = {one["decision_id"]: (one["value"], one["recommendation"]["features"]) for one in labels.values()}
@@ -113,9 +113,9 @@ def test_the_stored_log_opens(version):
     chunks = [decode_chunk(value) for _, _, value in sample("log", version)]
     messages = [decode_message(message) for chunk in chunks for message in chunk.messages]
     assert [key for chunk in chunks for key in chunk.keys] == list(map(key_of, messages))
-    added, more = ({"Declared", "CaseErased"}, FORMAT_2_RECORDS) if version == 2 else (set(), [])
+    added, more = ({"CoverageDeclaration", "CaseErased"}, FORMAT_2_RECORDS) if version == 2 else (set(), [])
     kinds = Counter(type(message).__name__ for message in messages)
-    assert kinds.keys() == {"Arrival", "Refusal", "Join", "AssignOutcomes", "SourceProgress"} | added
+    assert kinds.keys() == {"Arrival", "Refusal", "JoinCase", "AssignOutcomes", "SourceProgress"} | added
     assert kinds["Arrival"] + kinds["Refusal"] == len(RECORDS + more) + 1  # The policy goes to both partitions.
 
 

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from sidecar.rules import advice, quarantine, ticks
 from sidecar.rules.advice import Advice
+from sidecar.rules.codes import Basis, ObservationState, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.coverage import Span
 from sidecar.rules.entities import DecisionState
@@ -14,7 +15,7 @@ from sidecar.rules.rulebook import PathRules
 
 
 def feed_outage(
-    context: Context, path: PathRules, name: str, state: str, decision_time: datetime, window_end: datetime
+    context: Context, path: PathRules, name: str, state: ObservationState, decision_time: datetime, window_end: datetime
 ) -> Advice | None:
     """A source that was down could have changed the value. Positives get the gap too, or they would be too many."""
     target = path.targets[name]
@@ -32,11 +33,11 @@ def feed_outage(
 
 
 def unusable_record(path: PathRules, name: str, decision_id: str, state: DecisionState) -> Advice | None:
-    assert state.told
+    assert state.membership
     refused = [
         one.quarantine_id
         for one in state.unusable
-        if one.target in (None, name) and (not one.names_case or state.told[1] <= one.recorded)
+        if one.target in (None, name) and (not one.names_case or state.membership.decision_time <= one.recorded)
     ]
     unplaced = [
         quarantine.record_id(path.name, decision_id, h) for h in unplaced_outcomes(name, state) if not h.dismissed
@@ -46,19 +47,23 @@ def unusable_record(path: PathRules, name: str, decision_id: str, state: Decisio
 
 def unplaced_outcomes(name: str, state: DecisionState) -> list[StoredRecord[Outcome]]:
     """They were meant for the label and are not on it: they are dated before the decision, or correct nothing."""
-    return [held for held in (*state.outcomes, *state.unmatched_corrections) if held.due and held.record.target == name]
+    return [
+        stored
+        for stored in (*state.outcomes, *state.unmatched_corrections)
+        if stored.due and stored.record.target == name
+    ]
 
 
 def of_readings(
-    path: PathRules, name: str, state: str, readings: list[Reading], evidence: Evidence
-) -> dict[str, Advice]:
+    path: PathRules, name: str, state: ObservationState, readings: list[Reading], evidence: Evidence
+) -> dict[Reason, Advice]:
     target, found = path.targets[name], {}
-    observed = [reading for reading in readings if reading.kind == state and reading.basis == "observed"]
+    observed = [reading for reading in readings if reading.kind == state and reading.basis == Basis.OBSERVED]
     if target.resolve is None and len(observed) > 1:
         weighed = [reading for reading in observed if not reading.model_derived]
         if len({reading.value for reading in weighed}) > 1:
-            found["disputed"] = advice.disputed(path.name, name, target, [reading.source for reading in weighed])
+            found[Reason.DISPUTED] = advice.disputed(path.name, name, target, [reading.source for reading in weighed])
     for reading in observed:
         if evidence.is_ambiguous(reading.source, target.sources[reading.source]):
-            found.setdefault("ambiguous", advice.ambiguous(path.name, name, reading.source))
+            found.setdefault(Reason.AMBIGUOUS, advice.ambiguous(path.name, name, reading.source))
     return found

@@ -1,0 +1,143 @@
+"""Delivers the internal messages that decisions, cases and feeds send one another.
+
+A message for this partition is applied at once, or goes to the backlog if the batch is full. A message for another
+partition goes to the outbox, which the caller of the engine sends through the log.
+"""
+
+from collections import defaultdict
+from typing import cast
+
+from sidecar.join.backlog import Backlog
+from sidecar.join.batch import BYTES_PER_MESSAGE, BatchSize
+from sidecar.join.entities import Entities
+from sidecar.join.facts import SharedFacts
+from sidecar.join.routing import decode_message, encode_message, key_of, partition_of
+from sidecar.join.state import State
+from sidecar.rules import decisions
+from sidecar.rules.entities import CASE, DECISION, DecisionState
+from sidecar.rules.messages import (
+    AssignOutcomes,
+    CaseErased,
+    CoverageDeclaration,
+    EncodedMessage,
+    JoinCase,
+    LeaveCase,
+    SourceProgress,
+)
+
+_Internal = JoinCase | LeaveCase | AssignOutcomes | SourceProgress | CoverageDeclaration | CaseErased
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        state: State,
+        facts: SharedFacts,
+        entities: Entities,
+        backlog: Backlog,
+        size: BatchSize,
+        *,
+        partition: int,
+        partitions: int,
+    ) -> None:
+        self._state, self._facts, self._context, self._entities = state, facts, facts.context, entities
+        self._backlog, self._size = backlog, size
+        self._partition, self._partitions = partition, partitions
+        self._outbox: defaultdict[int, list[EncodedMessage]] = defaultdict(list)
+
+    def take_outbox(self) -> dict[int, list[EncodedMessage]]:
+        outbox, self._outbox = self._outbox, defaultdict(list)
+        return outbox
+
+    def flush(self, *, urgent_only: bool = True) -> None:
+        """Pass on what decisions, cases and feeds have to tell one another."""
+        while self._context.messages or (self._backlog.pages and not self._size.is_full()):
+            if self._context.messages:
+                self._route()
+            else:
+                self._deliver_backlog()
+        for message in self._facts.feeds.take_updates(urgent_only):
+            self._broadcast(message)
+
+    def deliver(self, key: bytes, message: _Internal) -> None:
+        path = self._context.rules.paths[message.path]
+        if type(message) is JoinCase:
+            self._entities.case(key, message.tick).join(message)
+            self._entities.close_case(key)
+        elif type(message) is LeaveCase:
+            self._entities.case(key, message.tick).leave(message)
+            self._entities.close_case(key)
+        elif type(message) is AssignOutcomes:
+            found: DecisionState | None = self._state.read(key)
+            if (
+                found and found.membership and found.membership.case_id == message.case_id
+            ):  # Else its Leave is on the way.
+                if message.erase:
+                    return self._entities.erase_decision(key, message.tick)
+                state = self._entities.decision(key, message.tick)
+                if state.membership and state.membership.case_id == message.case_id:
+                    decisions.apply_assignment(self._context, path, state, message)
+        elif type(message) is CaseErased:
+            self._facts.erased.add(path.name, message.case_id)
+        elif type(message) is SourceProgress or type(message) is CoverageDeclaration:
+            self._facts.feeds.enqueue(path, message)
+
+    def finish(self, key: bytes) -> None:
+        awaits = self._entities.finish()  # If so, its next part is likely to follow soon.
+        if key and key[0] in (DECISION, CASE) and not awaits:
+            self._state.release(key)
+
+    def _route(self) -> None:
+        """Deliver the messages that are for this partition, and put the others in the outbox."""
+        messages, self._context.messages = self._context.messages, []
+        local: dict[bytes, list[_Internal]] = {}
+        for message in messages:
+            key = key_of(message)
+            if type(message) is CaseErased:
+                self._broadcast(message)
+            elif self._partitions == 1 or (partition := partition_of(key, self._partitions)) == self._partition:
+                local.setdefault(key, []).append(message)
+            else:
+                self._outbox[partition].append(self._encode(key, message))
+        deferred: list[EncodedMessage] = []
+        must_wait = self._backlog.pages > 0  # Nothing may overtake what is there.
+        if len(local) > 1 and not must_wait:
+            self._state.prefetch(local)
+        for key, for_key in local.items():
+            for one in for_key:
+                if must_wait := must_wait or self._size.is_full():
+                    deferred.append(self._encode(key, one))
+                else:
+                    self.deliver(key, one)
+            self.finish(key)
+        if deferred:
+            self._backlog.extend(deferred)
+
+    def _deliver_backlog(self) -> None:
+        """Deliver from the front of the backlog."""
+        page, last, done = self._backlog.front(), b"", 0
+        self._state.prefetch(message.key for message in page)
+        for key, encoded in page:
+            if key != last:
+                self.finish(last)
+                last = key
+            if self._size.is_full():
+                break
+            self.deliver(key, cast("_Internal", decode_message(encoded)))
+            self._size.message_bytes += len(encoded)
+            done += 1
+        self.finish(last)
+        self._backlog.drop(done)
+
+    def _encode(self, key: bytes, message: _Internal) -> EncodedMessage:
+        encoded = encode_message(message)
+        self._size.message_bytes += BYTES_PER_MESSAGE + len(key) + len(encoded)
+        return EncodedMessage(key, encoded)
+
+    def _broadcast(self, message: SourceProgress | CoverageDeclaration | CaseErased) -> None:
+        if self._partitions > 1:
+            encoded = EncodedMessage(key_of(message), encode_message(message))
+            for partition in range(self._partitions):
+                if partition != self._partition:
+                    self._outbox[partition].append(encoded)
+        self.deliver(b"", message)
