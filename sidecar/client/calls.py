@@ -199,7 +199,7 @@ class Client:
         self.close()
 
     def _record(self, kind: str, arguments: dict[str, Any]) -> bool:
-        """Each call's parameters are named as the record's fields are."""
+        """Encode and buffer a record. `arguments` are a call's parameters, which are named after its fields."""
         fields = {"type": kind, "path": None if kind == "policy" else self._path, **arguments, "self": None}
         if fields["event_time"] is None:
             fields["event_time"] = time.time_ns() // 1000
@@ -207,7 +207,7 @@ class Client:
             if kind == "outage" and not spans.is_exact(fields, datetime.now(UTC)):
                 raise ValueError("since and event_time must have an offset, be in order, and not be in the future")
             if kind == "outcome" and not _names_a_decision_or_case(fields):
-                self._outbox.declare_lost(fields)  # It will be quarantined, where no label can tell that it is its own.
+                self._outbox.declare_lost(fields)  # It will be quarantined, but without an id it gives no label a gap.
             self._outbox.put(kind, encode(fields), self._strict)
         except Exception as error:
             self._outbox.drop(fields, error)

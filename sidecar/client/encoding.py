@@ -13,7 +13,7 @@ _FINITE = ("value", "propensity", "sample_probability", "sequence")
 
 
 def _plain(value: Any) -> Any:
-    """Takes the types of numpy, pandas and torch without importing them."""
+    """Convert a value of numpy, pandas or torch to built-in types, without importing those libraries."""
     if isinstance(value, datetime):
         return value.isoformat()
     for method in ("to_dict", "tolist"):

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 
-from sidecar.client.transports import Entry
+from sidecar.client.transports import EncodedRecord
 
 EVERY_S = 10
 _CAUSES_KEPT = 20
@@ -16,16 +16,17 @@ class SummaryLog:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._counts = Counter[str]()
-        self._unsent: list[Entry] = []
+        self._unsent: list[EncodedRecord] = []
         self._written_at = -float("inf")
 
     def note(self, what: str, count: int = 1) -> None:
+        """Count a line for the next summary. Past `_CAUSES_KEPT` different lines, a new one is cut short."""
         with self._lock:
             known = what in self._counts or len(self._counts) < _CAUSES_KEPT
             self._counts[what if known else f"{what.split()[0]} ... (other causes)"] += count
 
-    def note_unsent(self, outages: list[Entry]) -> None:
-        """These are all that are still owed, so they replace any noted before."""
+    def note_unsent(self, outages: list[EncodedRecord]) -> None:
+        """`outages` lists every outage that is still unsent, so it replaces the earlier list."""
         self._unsent = outages
 
     def write(self, now: bool = False) -> None:

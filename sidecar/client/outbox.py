@@ -19,7 +19,7 @@ from typing import Any
 from sidecar.client import log
 from sidecar.client.encoding import decode
 from sidecar.client.losses import Losses
-from sidecar.client.transports import Entry, TooLarge, Transport
+from sidecar.client.transports import EncodedRecord, TooLarge, Transport
 
 _BATCH_BYTES = 1 << 20
 _BATCH_RECORDS = 2000
@@ -50,7 +50,7 @@ class Outbox:
         self._closed = False
         """It takes no more records, and every one that it took has been counted as sent or dropped."""
         self._stopped = False
-        """It has given up on the outages too."""
+        """After closing, it has also stopped trying to send outages."""
         self._reset()
         _outboxes.add(self)
 
@@ -58,7 +58,7 @@ class Outbox:
         self._lock = threading.RLock()  # Never held during I/O.
         self._progress = threading.Condition(self._lock)
         self._filled, self._hurry = threading.Event(), threading.Event()
-        self._entries: deque[Entry] = deque()
+        self._entries: deque[EncodedRecord] = deque()
         """A record stays here until it is known to be stored."""
         self._batch_records = _BATCH_RECORDS
         self._bytes = self._taken = self._sent = self._dropped = self._quarantined = 0
@@ -80,7 +80,7 @@ class Outbox:
             if not self._has_room(data):
                 raise ClientError("the buffer is full")
             self._start()
-            self._entries.append((kind, data))
+            self._entries.append(EncodedRecord(kind, data))
             self._bytes += len(data)
             self._taken += 1
             if len(self._entries) == 1:
@@ -95,7 +95,7 @@ class Outbox:
                 if self._stopped:
                     self._log.note_unsent(self._losses.undeclared())
             self._wake()
-        if self._stopped:  # There is no thread left to say so.
+        if self._stopped:  # The sending thread, which usually writes the log, has ended.
             self._log.write()
 
     def declare_lost(self, outcome: Mapping[str, Any]) -> None:
@@ -179,7 +179,7 @@ class Outbox:
         self._transport.disconnect()
 
     def _send_next(self) -> bool:
-        """False if there was nothing to send."""
+        """Send the outages that are due, then one batch. Return False if there was nothing to send."""
         with self._lock:  # Taken together, so that the outages cover every drop that came before any of the batch.
             batch = self._next_batch()
             outages, clipped = self._losses.outages_before(batch), self._losses.clipped(batch)
@@ -189,17 +189,17 @@ class Outbox:
             self._send(batch, clipped)
         return bool(batch or outages)
 
-    def _next_batch(self) -> list[Entry]:
-        batch: list[Entry] = []
+    def _next_batch(self) -> list[EncodedRecord]:
+        batch: list[EncodedRecord] = []
         size = 0
         for entry in islice(self._entries, self._batch_records):
-            size += len(entry[1])
-            if batch and (size > _BATCH_BYTES or _must_wait(entry[0], batch[-1][0])):
+            size += len(entry.data)
+            if batch and (size > _BATCH_BYTES or _must_wait(entry.kind, batch[-1].kind)):
                 break
             batch.append(entry)
         return batch
 
-    def _declare(self, outages: list[Entry]) -> None:
+    def _declare(self, outages: list[EncodedRecord]) -> None:
         causes = [cause for outage in outages for cause in self._transport.send([outage])]
         with self._lock:
             self._losses.acknowledge()
@@ -208,7 +208,7 @@ class Outbox:
                 self._log.note(f"outage quarantined as {cause}")
             self._progress.notify_all()
 
-    def _send(self, batch: list[Entry], clipped: list[Entry]) -> None:
+    def _send(self, batch: list[EncodedRecord], clipped: list[EncodedRecord]) -> None:
         try:
             if len(batch) == 1:  # It cannot be halved, and clipping may have made two of it.
                 causes = [cause for entry in clipped for cause in self._transport.send([entry])]
@@ -217,17 +217,17 @@ class Outbox:
         except TooLarge as error:
             return self._shrink(batch, error)
         with self._lock:
-            if not self._closed:  # Else they have been counted as dropped.
+            if not self._closed:  # Otherwise `close` has already counted them as dropped.
                 self._sent += len(batch)
                 self._quarantined += min(len(causes), len(batch))
                 for cause in causes:
                     self._log.note(f"quarantined as {cause}")
                 self._remove(len(batch))
                 self.last_trouble = ""
-            if len(batch) == self._batch_records:  # Slowly, since the limit that was met may still be there.
+            if len(batch) == self._batch_records:  # Grow it slowly, since the limit may still be there.
                 self._batch_records = min(_BATCH_RECORDS, len(batch) + len(batch) // 4 + 1)
 
-    def _shrink(self, batch: list[Entry], error: TooLarge) -> None:
+    def _shrink(self, batch: list[EncodedRecord], error: TooLarge) -> None:
         """Halve the batch until it passes, or until the one record that cannot is found and dropped."""
         with self._lock:
             self._batch_records = len(batch) // 2 or _BATCH_RECORDS
@@ -239,7 +239,7 @@ class Outbox:
 
     def _remove(self, count: int) -> None:
         for _ in range(count):
-            self._bytes -= len(self._entries.popleft()[1])
+            self._bytes -= len(self._entries.popleft().data)
         self._progress.notify_all()
 
 

@@ -1,4 +1,4 @@
-"""The stretch of event time that a lost record bears on. In doubt it is too wide, never too narrow."""
+"""Works out the span of event time that a lost record bears on. When in doubt, it chooses the wider span."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -43,7 +43,7 @@ def bounds(time: object) -> Span | None:
 
 
 def lost_with(record: Mapping[str, Any], now: datetime) -> Span:
-    """The outage that stands in for this outcome, or for this outage of the caller's own."""
+    """The span of the outage to send in place of a lost outcome, or of a lost outage."""
     span = _past(record.get("event_time"), now)
     if record["type"] == "outage":
         span = span.widened(_past(record.get("since"), now))
@@ -53,7 +53,7 @@ def lost_with(record: Mapping[str, Any], now: datetime) -> Span:
 
 
 def is_exact(outage: Mapping[str, Any], now: datetime) -> bool:
-    """Whether every sidecar will take this outage's times."""
+    """Whether the sidecar will accept this outage's times, whatever its `timezone` setting."""
     start, end = bounds(outage.get("since")), bounds(outage.get("event_time"))
     if start is None or end is None:
         return False

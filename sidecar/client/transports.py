@@ -1,28 +1,32 @@
-"""The two ways out. Only the sending thread uses them, and each connects when it is first used."""
+"""Sends batches over HTTP or to Kafka. Only the sending thread uses a transport, which connects on first use."""
 
 import ctypes
 import http.client
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 import msgspec
-
-Entry = tuple[str, bytes]
-"""A record's type, and its JSON."""
 
 _TIMEOUT_S = 30
 _TOPICS = {"heartbeat": "outcomes", "outage": "outcomes", "policy": "policies"}
 
 
+class EncodedRecord(NamedTuple):
+    kind: str
+    """The record's `type`."""
+    data: bytes
+    """The record as JSON."""
+
+
 class TooLarge(Exception):
-    """A smaller batch may pass."""
+    """The batch was refused for its size. A smaller one may be accepted."""
 
 
 class Transport(Protocol):
-    def send(self, batch: Sequence[Entry]) -> list[str]:
-        """Return once all is stored, with the cause for each record known to be quarantined. Else raise."""
+    def send(self, batch: Sequence[EncodedRecord]) -> list[str]:
+        """Store the whole batch, or raise. Return the cause for each record that is known to be quarantined."""
 
     def disconnect(self) -> None: ...
 
@@ -45,7 +49,7 @@ class HttpTransport:
             self._headers["Authorization"] = f"Bearer {token}"
         self._connection: http.client.HTTPConnection | None = None
 
-    def send(self, batch: Sequence[Entry]) -> list[str]:
+    def send(self, batch: Sequence[EncodedRecord]) -> list[str]:
         body, reused = b"\n".join([data for _, data in batch]), self._connection is not None
         try:
             status, answer = self._post(body)
@@ -101,7 +105,7 @@ class KafkaTransport:
         }
         self._producer: Any = None
 
-    def send(self, batch: Sequence[Entry]) -> list[str]:
+    def send(self, batch: Sequence[EncodedRecord]) -> list[str]:
         if self._producer is None:
             self._producer = self._library.Producer(self._config)
         results: list[Any] = []

@@ -1,14 +1,14 @@
-"""What the paths declare that bears on how a record is read."""
+"""The paths, attributes and targets in the settings, as far as reading a record depends on them."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from sidecar.parsing.shapes import name_in
+from sidecar.parsing.native_types import id_as_text
 from sidecar.rules.rulebook import Target
 from sidecar.settings import Settings
 
 
-class Declared:
+class DeclaredPaths:
     def __init__(self, settings: Settings) -> None:
         self.paths = frozenset(settings.paths)
         self.attributes = [name for path in settings.paths.values() for name in path.attributes]
@@ -19,4 +19,4 @@ class Declared:
         }
 
     def target(self, outcome: Mapping[str, Any]) -> Target | None:
-        return self._targets.get((name_in(outcome.get("path")), name_in(outcome.get("target"))))
+        return self._targets.get((id_as_text(outcome.get("path")), id_as_text(outcome.get("target"))))

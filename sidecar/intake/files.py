@@ -14,19 +14,20 @@ from sidecar.errors import SidecarError
 from sidecar.intake import rows
 from sidecar.intake.formats import containers
 from sidecar.intake.formats.tables import BadRow, Table
-from sidecar.intake.inputs import Item
 from sidecar.intake.reader import Decoded, Reader
-from sidecar.parsing.bounded import GZIP, load_json
+from sidecar.parsing.bounded import GZIP, load_json, without_bom
 from sidecar.parsing.faults import Fault, TooLarge, Unavailable, Undecodable
-from sidecar.parsing.remains import json_remains
+from sidecar.parsing.partial_json import parse_partial_json
 from sidecar.rules import limits
 from sidecar.rules.ledger import to_json
+from sidecar.rules.messages import Item
 from sidecar.rules.records import Origin
 from sidecar.settings import Settings
 from sidecar.settings.inputs import InputSettings
 
 Progress = Callable[[int], object]
 _BUFFER_BYTES = 1 << 16
+_NEWLINE = ord("\n")
 _SPREAD_OVER_LINES = re.compile(rb'\s*(?:\[\s*\n\s*\{|\[?\{\s*\n[ \t]+")')
 _OTHER_FORMATS = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "it is in UTF-16: save it as UTF-8",
@@ -43,7 +44,7 @@ def read_file(settings: Settings, file: Path, input_name: str | None, progress: 
 
 
 def read_messages(settings: Settings, file: Path, input_name: str | None, progress: Progress) -> Iterator[list[Item]]:
-    """The records of each line or row: none if a filter leaves it out.
+    """Yield the records of each line or row as a list, which is empty if a filter leaves the line out.
 
     A bad line is refused and the rest go on. A file that cannot be read to its end is an error, since what is
     missing from it could be taken for silence.
@@ -51,16 +52,18 @@ def read_messages(settings: Settings, file: Path, input_name: str | None, progre
     reader = Reader(settings, [input_name] if input_name else ())
     own = settings.inputs[input_name] if input_name else None
     name = str(file).encode(errors="replace").decode()
+    if name != str(file) and own and _reads_file_name(own):  # With bytes replaced, two names could give the same id.
+        raise SidecarError(f"cannot read {name}: its path is not UTF-8, and the input maps a field from it: rename it")
     try:
         with file.open("rb") as raw:
             stream = io.BufferedReader(_Counted(raw, progress), _BUFFER_BYTES)
             if stream.peek().startswith(GZIP):
                 stream = io.BufferedReader(_Counted(gzip.GzipFile(fileobj=stream), int), _BUFFER_BYTES)
-            start = stream.peek()
+            peeked = stream.peek()
+            start = without_bom(peeked)
+            stream.read(len(peeked) - len(start))
             if advice := next((advice for signs, advice in _OTHER_FORMATS.items() if start.startswith(signs)), None):
                 raise Undecodable(advice)
-            if start.startswith(codecs.BOM_UTF8):
-                start = start[len(stream.read(len(codecs.BOM_UTF8))) :]
             if start.startswith(containers.MAGIC):
                 for number, record in enumerate(containers.records(stream), 1):
                     yield reader.read_decoded(record, "document", Origin(name, -1, number))
@@ -73,7 +76,7 @@ def read_messages(settings: Settings, file: Path, input_name: str | None, progre
 
 
 class _Counted(io.RawIOBase):
-    """Fills the buffer whole even from a pipe, so that the start of a file can be looked at."""
+    """Reports the bytes read. It fills the whole buffer even from a pipe, so `peek` sees enough to tell the format."""
 
     def __init__(self, stream: io.BufferedIOBase, progress: Progress) -> None:
         self._stream, self._progress = stream, progress
@@ -84,6 +87,11 @@ class _Counted(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         self._progress(size := self._stream.readinto(buffer))
         return size
+
+
+def _reads_file_name(own: InputSettings) -> bool:
+    from_name = ("source", "endpoint", "variant") if own.format == "sagemaker-capture" else ("source",)
+    return any(leaf.meta_name() in from_name for leaf in own.leaves())
 
 
 def _is_csv(name: str, start: bytes, own: InputSettings | None) -> bool:
@@ -138,12 +146,14 @@ def _json(reader: Reader, stream: IO[bytes], name: str, start: bytes) -> Iterato
         while line := part.readline(longest):
             number += 1
             rest = line
-            while rest and rest[-1] != 10:
+            while rest and rest[-1] != _NEWLINE:  # Skip the rest of a line that is too long.
                 rest = part.readline(limits.RECORD_BYTES)
-            if len(line) == longest and line[-1] != 10:
+            if len(line) == longest and line[-1] != _NEWLINE:
                 too_long = TooLarge(f"The line is over {longest - 2} bytes, so only its start is kept.")
                 yield reader.refuse(
-                    too_long.leaving(partial(json_remains, line)), line[:4096], Origin(name, -1, number)
+                    too_long.with_partial_content(partial(parse_partial_json, line)),
+                    line[: limits.EXCERPT_BYTES],
+                    Origin(name, -1, number),
                 )
             elif line := line.strip():
                 yield read(line, Origin(name, -1, number), None)

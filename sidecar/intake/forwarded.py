@@ -1,26 +1,27 @@
-"""What has been checked once, as a message for a native topic, so that reading it again gives the same result."""
+"""Writes a checked record or a refusal as a message for a native topic. Reading that gives the same result."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
 from sidecar.rules import limits, originals
+from sidecar.rules.codes import Reason
 from sidecar.rules.ledger import to_json
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import TYPE_NAMES, Origin
 
 REFUSED = b'{"type":"refused","format":1,'
 """How the message of a refusal starts."""
-_EXCERPT_BYTES = 4096
 _DETAIL_CHARACTERS = 2000
+_REASONS = (Reason.UNDECODABLE, Reason.INVALID, Reason.TOO_LARGE)
 _Id = Annotated[str, Meta(max_length=limits.ID_CHARACTERS)]
 
 
 class _Refused(Struct, tag="refused"):
     format: int
-    reason: Literal["undecodable", "invalid", "too_large"]
+    reason: Reason
     detail: Annotated[str, Meta(max_length=_DETAIL_CHARACTERS)]
     record: bytes
     record_type: str | None
@@ -37,20 +38,25 @@ def native_json(arrival: Arrival) -> bytes:
 
 
 def wrap(refusal: Refusal) -> bytes:
-    """The bare original would not do: read as a native record, it might fail for another reason, or pass."""
-    raw = refusal.raw if len(refusal.raw) <= limits.RECORD_BYTES else refusal.raw[:_EXCERPT_BYTES]
-    reason = refusal.reason if refusal.reason in ("undecodable", "too_large") else "invalid"
+    """Write a refusal with its reason and names.
+
+    Sending only the original would not do: read as a native record, it might fail for another reason, or pass.
+    """
+    raw = refusal.raw if len(refusal.raw) <= limits.RECORD_BYTES else refusal.raw[: limits.EXCERPT_BYTES]
+    reason = Reason(refusal.reason) if refusal.reason in _REASONS else Reason.INVALID
     names = (refusal.path, refusal.decision_id, refusal.case_id, refusal.target, refusal.source)
     ids = [name and name[: limits.ID_CHARACTERS] for name in names]
     detail = refusal.detail[:_DETAIL_CHARACTERS]
-    return to_json(_Refused(1, reason, detail, raw, refusal.record_type, *ids))  # type: ignore[arg-type]
+    return to_json(_Refused(1, reason, detail, raw, refusal.record_type, *ids))
 
 
 def unwrap(data: bytes, origin: Origin, recorded: datetime) -> Refusal | None:
-    """None if `wrap` did not write it."""
+    """Read a refusal back. None if `data` is not a message that `wrap` wrote."""
     try:
         found = msgspec.json.decode(data, type=_Refused)
     except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    if found.reason not in _REASONS:
         return None
     kind = found.record_type if found.record_type in TYPE_NAMES.values() else None
     names = (found.path, found.decision_id, found.case_id, found.target, found.source)

@@ -8,35 +8,33 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.intake import native, salvage
-from sidecar.intake.declared import Declared
+from sidecar.intake import native, refusals
+from sidecar.intake.declared import DeclaredPaths
 from sidecar.intake.formats.messages import Decoder
 from sidecar.intake.formats.tables import without_nulls
 from sidecar.intake.forwarded import native_json
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY, Mapping
-from sidecar.intake.message import FORMAT, Message, Original
-from sidecar.intake.rows import minimised, native_draft, native_remains
+from sidecar.intake.message import FORMAT, HeaderValues, Message, Original
+from sidecar.intake.rows import minimised, partial_native_records, read_native_fields
 from sidecar.intake.systems import SYSTEMS, System
-from sidecar.parsing.bounded import TOO_DEEP, VALUES, check_json_size, values_in
-from sidecar.parsing.cells import Spelling
+from sidecar.parsing.bounded import MAX_VALUES, TOO_DEEP, check_json_size, values_in
+from sidecar.parsing.cells import ValueParser
 from sidecar.parsing.faults import Fault, Invalid, TooLarge, Undecodable
 from sidecar.rules import limits
 from sidecar.rules.entry_markers import unlisted_note
-from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.messages import Arrival, Item, Refusal
 from sidecar.rules.records import Origin
 from sidecar.settings import Settings
 from sidecar.settings.base import zone_of
 
-Item = Arrival | Refusal
-_DOCUMENTS = ("document", "cells", "semicolon-cells")
-
 
 class Input:
-    def __init__(self, settings: Settings, name: str, declared: Declared) -> None:
+    def __init__(self, settings: Settings, name: str, declared: DeclaredPaths) -> None:
         self.name, self._declared = name, declared
         self.settings = own = settings.inputs[name]
         self.zone = zone_of(own.timezone or settings.timezone)
-        self._spellings = [Spelling(own.decimal, flag, own.time_format, own.time_unit) for flag in (False, True)]
+        self._parser = ValueParser(own.decimal, False, own.time_format, own.time_unit)
+        self._semicolon_parser = ValueParser(own.decimal, True, own.time_format, own.time_unit)
         self._values = Decoder(settings.registry, own.schema_files, bare=own.format == "bare-avro")
         self._keys = Decoder(settings.registry, own.schema_files)
         self._system = SYSTEMS.get(own.format, System)(own)
@@ -46,15 +44,17 @@ class Input:
         self._uses_key = any(leaf.key for leaf in own.leaves())
 
     def original(
-        self, value: Any, origin: Origin, recorded: datetime | None, key: bytes | None, headers: dict[str, str]
+        self, value: Any, origin: Origin, recorded: datetime | None, key: bytes | None, headers: HeaderValues
     ) -> Original:
-        """Only the headers that are read are kept, since others may hold credentials."""
+        """Wrap a message as quarantine would keep it. Headers that are not read are left out: they may be secret."""
         return Original(
             format=FORMAT,
             input=self.name,
             value=value,
             key=key if self._uses_key else None,
-            headers={name: text for name, text in headers.items() if name in self._headers or self._system.keeps(name)},
+            headers={
+                name: text for name, text in headers.items() if name in self._headers or self._system.needs_header(name)
+            },
             source=str(origin.source),
             received=recorded,
         )
@@ -64,7 +64,7 @@ class Input:
         size = values = 0
         body = None
         try:
-            if original.encoding not in _DOCUMENTS and self._system.skips(original.headers):
+            if not original.is_decoded and self._system.skips(original.headers):
                 return []
             body = self._body(original)
             for part, element in _parts(original, body):
@@ -74,29 +74,29 @@ class Input:
                     values += values_in(item.raw) if isinstance(item, Arrival) else 0
                     if len(items) > RECORDS_PER_MESSAGE:
                         raise TooLarge(TOO_MANY)
-                    if size > 2 * limits.DECOMPRESSED_BYTES or values > VALUES:
+                    if size > 2 * limits.DECOMPRESSED_BYTES or values > MAX_VALUES:
                         raise TooLarge("Its records would be too large together: send smaller batches.")
         except (Fault, RecursionError) as error:
             fault = error if isinstance(error, Fault) else TooLarge(TOO_DEEP)
-            drafts = self.remains(original, fault.remains() if body is None else body)
-            return [*self._refusals(original, origin, recorded, fault, drafts)]
+            partial_records = self.partial_records(original, fault.partial_content() if body is None else body)
+            return [*self._refusals(original, origin, recorded, fault, partial_records)]
         return items
 
-    def remains(self, original: Original, body: Any) -> Iterator[dict[str, Any]]:
-        """The names and times of the records in what is left of a message, or of a batch of them."""
+    def partial_records(self, original: Original, body: Any) -> Iterator[dict[str, Any]]:
+        """The names and times of the records in the readable part of a refused message, or of a batch of them."""
         for element in body if isinstance(body, list) else [body]:
             message = self._message(original, element)
             with suppress(Fault, RecursionError):
-                if not self._system.open(message):
+                if not self._system.unwrap(message):
                     continue
             with suppress(Fault, RecursionError):
                 if not self._mappings:
-                    yield from native_remains(element, message.spelling, message.untyped, self._declared)
+                    yield from partial_native_records(element, message.parser, message.untyped, self._declared)
                 for mapping in self._mappings:
-                    yield from mapping.remains(message)
+                    yield from mapping.partial_records(message)
 
     def _body(self, original: Original) -> Any:
-        if original.encoding in _DOCUMENTS:
+        if original.is_decoded:
             return original.value
         if not (data := check_json_size(original.data())):
             raise Undecodable("The message is empty or a tombstone.")
@@ -106,7 +106,7 @@ class Input:
         raw, repeated, unlisted = None, 0, 0
         for item in self._items(part, body, origin, recorded):
             if isinstance(item, Arrival):
-                item.raw = native_json(item)  # The draft would need this input's zone to be read again.
+                item.raw = native_json(item)  # Its times are now in UTC, so it no longer needs the input's zone.
                 yield item
             elif raw is None or repeated < limits.RECORD_BYTES:
                 item.raw = raw = self._kept(part, body).raw() if raw is None else raw
@@ -116,51 +116,56 @@ class Input:
             else:  # Every entry holds the whole message, so past a point the last one stands for the rest.
                 unlisted += 1
                 if native.bears_on_a_label(item):
-                    yield replace(item, raw=b"", detail=f"Input {self.name}: {item.detail}{salvage.NOT_KEPT}")
+                    yield replace(item, raw=b"", detail=f"Input {self.name}: {item.detail}{refusals.NOT_KEPT}")
         if unlisted:
             last.detail += unlisted_note(unlisted)
 
     def _kept(self, part: Original, body: Any) -> Original:
-        """A mapping may be mended to read any field. Of a native record it is known which are never read."""
-        is_row = part.encoding.endswith("cells")
-        if self._mappings or not isinstance(body, dict) or (kept := minimised(body, is_row, self._declared)) is None:
+        """What quarantine keeps of a message.
+
+        Of a native record, the values that are never read are left out. A mapped message is kept whole, since a
+        corrected mapping may read any of it.
+        """
+        if self._mappings or not isinstance(body, dict):
             return part
-        return replace(part, value=kept, encoding=part.encoding if is_row else "document")
+        if (kept := minimised(body, part.is_row, self._declared)) is None:
+            return part
+        return replace(part, value=kept, encoding=part.encoding if part.is_row else "document")
 
     def _items(self, part: Original, body: Any, origin: Origin, recorded: datetime | None) -> Iterator[Item]:
-        """`_read_part` gives a refusal its original."""
+        """The records of one message. Its refusals have no original yet: `_read_part` adds that."""
 
-        def refusals(fault: Fault, drafts: Iterable[dict[str, Any]]) -> list[Refusal]:
+        def refuse(fault: Fault, partial_records: Iterable[dict[str, Any]]) -> list[Refusal]:
             whole = Refusal(recorded or native.UNTIMED, origin, b"", fault.reason, str(fault))
-            return salvage.refusals(whole, drafts, recorded, self.zone, self._declared)
+            return refusals.for_message(whole, partial_records, recorded, self.zone, self._declared)
 
         message = self._message(part, body)
         try:
-            if not self._system.open(message):
+            if not self._system.unwrap(message):
                 return
         except Fault as fault:
-            yield from refusals(fault, self.remains(part, [body]))
+            yield from refuse(fault, self.partial_records(part, [body]))
             return
         for mapping in self._mappings:
             try:
-                for draft in mapping.drafts(message):
-                    yield native.parse_draft(*draft, origin, recorded, self.zone)
+                for record in mapping.records(message):
+                    yield native.parse_unchecked(record, origin, recorded, self.zone)
             except Fault as fault:
-                yield from refusals(fault, mapping.remains(message))
+                yield from refuse(fault, mapping.partial_records(message))
         if self._mappings:
             return
         if isinstance(body, dict):
-            draft = native_draft(body, message.spelling, message.untyped, self._declared)
-            yield native.parse_draft(*draft, origin, recorded, self.zone)
+            record = read_native_fields(body, message.parser, message.untyped, self._declared)
+            yield native.parse_unchecked(record, origin, recorded, self.zone)
         else:
-            yield from refusals(Invalid("Correct the record: it is not an object."), ())
+            yield from refuse(Invalid("Correct the record: it is not an object."), ())
 
     def _message(self, part: Original, body: Any) -> Message:
-        spelling = self._spellings[part.encoding == "semicolon-cells"]
+        parser = self._semicolon_parser if part.encoding == "semicolon-cells" else self._parser
         meta = {"received": part.received and part.received.isoformat(), "source": part.source}
         key = functools.partial(self._key, part.key)
-        message = Message(body, part.headers, meta, functools.cache(key) if self._uses_key else key, spelling)
-        if part.encoding.endswith("cells") and isinstance(body, dict):
+        message = Message(body, part.headers, meta, functools.cache(key) if self._uses_key else key, parser)
+        if part.is_row and isinstance(body, dict):
             message.untyped, message.cells, message.body = True, body, without_nulls(body)
         return message
 
@@ -172,20 +177,28 @@ class Input:
             return self._keys.decode(key)
         if kind == "integer" and len(key) in (2, 4, 8):
             return int.from_bytes(key, signed=True)
-        if kind == "text" and (text := key.decode(errors="replace")).isprintable() and "\ufffd" not in text:
-            return text
+        if kind == "text":
+            with suppress(UnicodeDecodeError):
+                # U+FFFD shows that bytes were replaced upstream, which can make different keys the same.
+                if (text := key.decode()).isprintable() and "\ufffd" not in text:
+                    return text
         raise ValueError(f"the key is not {kind}: set key_format")
 
     def _refusals(
-        self, original: Original, origin: Origin, recorded: datetime | None, fault: Fault, drafts: Iterable[Any]
+        self,
+        original: Original,
+        origin: Origin,
+        recorded: datetime | None,
+        fault: Fault,
+        partial_records: Iterable[Any],
     ) -> list[Refusal]:
         whole = Refusal(recorded or native.UNTIMED, origin, original.raw(), fault.reason, f"Input {self.name}: {fault}")
-        return salvage.refusals(whole, drafts, recorded, self.zone, self._declared)
+        return refusals.for_message(whole, partial_records, recorded, self.zone, self._declared)
 
 
 def _parts(original: Original, body: Any) -> Iterable[tuple[Original, Any]]:
     """Each message with its body. A list is a batch of them, and each is kept alone if it is quarantined."""
-    if original.encoding in _DOCUMENTS or not isinstance(body, list):
+    if original.is_decoded or not isinstance(body, list):
         return [(original, body)]
     if len(body) > RECORDS_PER_MESSAGE:
         raise TooLarge(TOO_MANY)

@@ -1,111 +1,131 @@
 """Builds native records from a message, as one `[[inputs.*.records]]` table says."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from sidecar.intake import salvage
-from sidecar.intake.declared import Declared
+from sidecar.intake import refusals
+from sidecar.intake.declared import DeclaredPaths
 from sidecar.intake.formats.tables import NULLS, without_nulls
-from sidecar.intake.lookup import Lookup, lookup, test
+from sidecar.intake.lookup import Found, Lookup, lookup, predicate
 from sidecar.intake.message import Message
-from sidecar.parsing import cells, shapes
+from sidecar.intake.native import UncheckedRecord
+from sidecar.parsing import cells, native_types
 from sidecar.parsing.faults import Fault, Invalid, TooLarge
 from sidecar.rules.values import read_value, what_fits
-from sidecar.settings.inputs import DELETED, META, SHAPES, InputSettings, RecordSettings
-from sidecar.settings.sources import Source
+from sidecar.settings.inputs import DELETED, MAPPABLE_TYPES, META, InputSettings, RecordSettings
+from sidecar.settings.sources import Condition, Source
 
 RECORDS_PER_MESSAGE = 10_000
 TOO_MANY = f"It would give over {RECORDS_PER_MESSAGE} records: send smaller batches."
 NO_VALUE = "An outcome needs a value of its target's type: to delete one, say so with deleted"
 _PERSONAL = ("case_id", "actor")
-_JOINED_ON = ("decision_id", "case_id", "selected", "action", "value")
+"""These fields may identify a person, so the detail of a refusal never quotes their values."""
+_NEVER_MASKED = ("decision_id", "case_id", "selected", "action", "value")
+"""If the producer masked one of these fields, the placeholder would pass for a real id or value."""
 
-Draft = tuple[dict[str, Any], str | None]
-"""The fields that could be read, and what is wrong with the first that could not."""
+
+class _Filter(NamedTuple):
+    condition: Condition
+    find: Lookup
+    holds: Callable[[Message], bool]
+
+
+class _Each(NamedTuple):
+    source: Source
+    find: Lookup
 
 
 class Mapping:
     def __init__(
-        self, settings: InputSettings, record: RecordSettings, declared: Declared, checks_values: bool
+        self, settings: InputSettings, record: RecordSettings, declared: DeclaredPaths, checks_values: bool
     ) -> None:
-        """With `checks_values` it refuses a value that does not fit its target, and does not leave that to the rules.
+        """With `checks_values`, a value that does not fit its target is refused here, and not later by the rules.
 
-        The entry then holds the message and not the mapped record, so a corrected mapping can read it again.
+        Quarantine then keeps the message and not the mapped record, so a corrected mapping can read it again.
         """
         text_key = settings.key_format == "text"
         self._type, self._sources = record.type, record.fields()
         self._declared, self._checks_values = declared, checks_values
-        self._each = (record.each, lookup(record.each, text_key)) if record.each else None
+        self._each = _Each(record.each, lookup(record.each, text_key)) if record.each else None
         self._where = [
-            (condition, lookup(condition, text_key), test(condition, text_key))
+            _Filter(condition, lookup(condition, text_key), predicate(condition, text_key))
             for condition in (*settings.where, *record.where)
         ]
         # How a value is read depends on the other fields, so it comes last.
         order = sorted(self._sources, key=lambda name: name == "value")
         self._fields = {name: lookup(self._sources[name], text_key, name) for name in order}
-        self._names = {name: find for name, find in self._fields.items() if name in salvage.FIELDS}
+        self._identifying_fields = {
+            name: find for name, find in self._fields.items() if name in refusals.IDENTIFYING_FIELDS
+        }
         self._entries = {
             name: {key: lookup(source, text_key) for key, source in entries.items()}
             for name, entries in record.entries.items()
         }
-        self._required = set(shapes.required(SHAPES[record.type]))
+        self._required = set(native_types.required(MAPPABLE_TYPES[record.type]))
         if record.type == "outcome" and self._fields.keys().isdisjoint(["value", DELETED]):
-            self._required.add("corrects")  # Its every message is a withdrawal.
+            self._required.add("corrects")  # It maps no value, so every message must withdraw an outcome.
         # A model server gives one id to a whole batch, so each row's decision gets its index after it.
         self._numbered = settings.format in META and not _by_row(self._sources.get("decision_id"))
 
-    def drafts(self, message: Message) -> Iterator[Draft]:
-        """One for each row that passes the filters. Raises a `Fault` if the rows or the filters cannot be read."""
+    def records(self, message: Message) -> Iterator[UncheckedRecord]:
+        """A record for each row that passes the filters. Raises a `Fault` if the rows or filters cannot be read."""
         if not self._passes(message, by_row=False):
             return
         if self._each is None:
-            yield self._draft(message)
+            yield self._record(message)
             return
-        rows = self._rows(*self._each, message)
+        rows = self._rows(self._each, message)
         for index, message.row in enumerate(rows):
             message.meta["index"] = index
             try:
                 if not self._passes(message, by_row=True):
                     continue
-                fields, problem = self._draft(message)
+                fields, problem = self._record(message)
             except Invalid as fault:
-                fields, problem = self._read(self._names, message)[0], str(fault)
-            yield self._with_index(fields, index, rows), problem
+                fields, problem = self._read(self._identifying_fields, message).fields, str(fault)
+            yield UncheckedRecord(self._with_index(fields, index, rows), problem)
 
-    def remains(self, message: Message) -> Iterator[dict[str, Any]]:
+    def partial_records(self, message: Message) -> Iterator[dict[str, Any]]:
         """The names and times of the records that a refused message may have held."""
         rows = None
         with suppress(ValueError, Fault):
-            rows = self._each and self._each[1](message)[0]
+            rows = self._each and self._each.find(message).value
         rows = rows if isinstance(rows, list) else [None]
         for index, message.row in enumerate(rows):
             message.meta["index"] = index
             if not self._surely_left_out(message):
-                yield self._with_index(self._read(self._names, message)[0], index, rows)
+                yield self._with_index(self._read(self._identifying_fields, message).fields, index, rows)
 
     def _surely_left_out(self, message: Message) -> bool:
-        """A filter that finds nothing, or fails, may have lost its field to the damage."""
+        """Whether a filter rejects a damaged message by a value that can still be read.
+
+        A filter that finds nothing, or fails, does not count, since its field may be in the damaged part.
+        """
         for _, find, holds in self._where:
             with suppress(ValueError, Fault):
-                if find(message)[0] is not None and not holds(message):
+                if find(message).value is not None and not holds(message):
                     return True
         return False
 
     def _with_index(self, fields: dict[str, Any], index: int, rows: list[Any]) -> dict[str, Any]:
-        if self._numbered and len(rows) > 1 and isinstance(name := shapes.whole(fields.get("decision_id")), (str, int)):
+        if (
+            self._numbered
+            and len(rows) > 1
+            and isinstance(name := native_types.int_if_whole(fields.get("decision_id")), (str, int))
+        ):
             fields["decision_id"] = f"{name}:{index}"
         return fields
 
-    def _rows(self, source: Source, find: Lookup, message: Message) -> list[Any]:
+    def _rows(self, each: _Each, message: Message) -> list[Any]:
         try:
-            rows = find(message)[0]
+            rows = each.find(message).value
         except ValueError as error:
-            raise Invalid(f"Correct each, from {source}: {error}.") from None
+            raise Invalid(f"Correct each, from {each.source}: {error}.") from None
         if not isinstance(rows, list):
-            raise Invalid(f"Correct each, from {source}: the message has no list there.")
+            raise Invalid(f"Correct each, from {each.source}: the message has no list there.")
         if len(rows) > RECORDS_PER_MESSAGE:
             raise TooLarge(TOO_MANY)
         return rows
@@ -119,7 +139,7 @@ class Mapping:
                 raise Invalid(f"Correct where, on {condition}: {error}.") from None
         return True
 
-    def _read(self, finders: dict[str, Lookup], message: Message) -> Draft:
+    def _read(self, finders: dict[str, Lookup], message: Message) -> UncheckedRecord:
         fields: dict[str, Any] = {"type": self._type}
         problem = None
         for name, find in finders.items():
@@ -128,11 +148,11 @@ class Mapping:
                 if value is not None:
                     fields[name] = value
             except ValueError as error:
-                cause = "its value cannot be used" if name in _PERSONAL and "'" in str(error) else error
+                cause = "its value cannot be used" if name in _PERSONAL and isinstance(error, cells.BadValue) else error
                 problem = problem or f"Correct {name}, from {self._sources[name]}: {cause}."
-        return fields, problem
+        return UncheckedRecord(fields, problem)
 
-    def _draft(self, message: Message) -> Draft:
+    def _record(self, message: Message) -> UncheckedRecord:
         fields, problem = self._read(self._fields, message)
         if fields.pop(DELETED, False):
             fields["value"] = None
@@ -142,13 +162,13 @@ class Mapping:
             fields[name] = {}
             for key, find in entries.items():
                 try:
-                    value, untyped = find(message)
+                    found = find(message)
                 except ValueError as error:
                     problem = problem or f"Correct {name}.{key}: {error}."
                     continue
-                if value is not None:
-                    fields[name][key] = message.spelling.entry(value) if untyped else value
-        return fields, problem
+                if found.value is not None:
+                    fields[name][key] = message.parser.free_form(found.value) if found.untyped else found.value
+        return UncheckedRecord(fields, problem)
 
     def _value(self, outcome: dict[str, Any], find: Lookup, message: Message) -> Any:
         if outcome.get(DELETED):
@@ -156,10 +176,10 @@ class Mapping:
         target = self._declared.target(outcome)
         if message.untyped and target and target.classes and not NULLS.isdisjoint(target.classes):
             message = replace(message, body=without_nulls(message.cells, target.classes), columns=None)
-        value, untyped = self._found("value", find, message)
-        if value is None:
+        found = self._found("value", find, message)
+        if found.value is None:
             raise ValueError(f"the message has nothing there. {NO_VALUE}")
-        value = message.spelling.value(value, untyped, target)
+        value = message.parser.outcome_value(found.value, found.untyped, target)
         checked = self._checks_values and isinstance(value, (str, int, float))
         if target and checked and read_value(target.type, target.classes, value) is None:
             fits = what_fits(target.type, target.classes)
@@ -167,27 +187,27 @@ class Mapping:
         return value
 
     def _field(self, name: str, find: Lookup, message: Message) -> Any:
-        value, untyped = self._found(name, find, message)
-        if value is None:
+        found = self._found(name, find, message)
+        if found.value is None:
             if name in self._required:
                 raise ValueError("the message has nothing there")
             return None
         source = self._sources[name]
-        if name in cells.TIMES and (source.meta or source.constant):  # Not in the producer's format.
-            return value
-        return message.spelling.field(name, value, untyped)
+        if name in cells.TIME_FIELDS and (source.meta or source.constant):
+            return found.value  # The input's `time_format` and `time_unit` apply only to the producer's own times.
+        return message.parser.field(name, found.value, found.untyped)
 
-    def _found(self, name: str, find: Lookup, message: Message) -> tuple[Any, bool]:
+    def _found(self, name: str, find: Lookup, message: Message) -> Found:
         source = self._sources[name]
-        if message.hidden and name in _JOINED_ON and _reads_any(source, message.hidden):
+        if message.masked_paths and name in _NEVER_MASKED and _reads_any(source, message.masked_paths):
             raise ValueError("a masking rule of the producer erased or replaced it")
-        for leaf in source.leaves() if message.unknown else ():
-            if why := message.unknown.get(leaf.meta or ""):
+        for leaf in source.leaves() if message.unknown_meta else ():
+            if why := message.unknown_meta.get(leaf.meta or ""):
                 raise ValueError(why)
-        value, untyped = find(message)
-        if isinstance(value, float) and not math.isfinite(value):
+        found = find(message)
+        if isinstance(found.value, float) and not math.isfinite(found.value):
             raise ValueError("it is not a finite number")
-        return value, untyped
+        return found
 
 
 def _by_row(source: Source | None) -> bool:

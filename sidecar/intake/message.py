@@ -9,16 +9,41 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from sidecar.parsing.cells import Spelling
+from sidecar.parsing.cells import ValueParser
 from sidecar.parsing.faults import Undecodable
 from sidecar.rules import limits
 
 FORMAT = 1
-_EXCERPT_BYTES = 4096
+
+
+class BinaryHeader(Struct, frozen=True):
+    """A header's value that is not UTF-8. It is kept as it came, and a record that reads it is refused.
+
+    Replacing the bad bytes would turn different ids into the same one.
+    """
+
+    base64: bytes
+
+
+HeaderValues = dict[str, str | BinaryHeader]
+"""A message's headers, by name in lower case."""
+NOT_UTF8 = "is not UTF-8 text: have the producer send it as text"
+
+
+def header_value(value: bytes | str) -> str | BinaryHeader:
+    if isinstance(value, str):  # The HTTP server and the command line give each bad byte as a surrogate.
+        try:
+            value = value.encode(errors="surrogateescape")
+        except UnicodeEncodeError as error:
+            value = error.object.encode(errors="surrogatepass")
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return BinaryHeader(value)
 
 
 class Original(Struct, tag="message", omit_defaults=True, kw_only=True):
-    """All that a mapping may read, so that from any native topic it can go through its input again."""
+    """A message with all that a mapping may read of it, so that a redrive can send it through its input again."""
 
     format: int
     input: str
@@ -26,10 +51,18 @@ class Original(Struct, tag="message", omit_defaults=True, kw_only=True):
     encoding: Literal["text", "base64", "document", "cells", "semicolon-cells"] = "text"
     """`document` is one element of a batch or an Avro file, and `cells` a row of a CSV file."""
     key: bytes | None = None
-    headers: dict[str, str] = {}
+    headers: HeaderValues = {}
     source: str = ""
     received: datetime | None = None
     recorded_time: Any = None
+
+    @property
+    def is_row(self) -> bool:
+        return self.encoding in ("cells", "semicolon-cells")
+
+    @property
+    def is_decoded(self) -> bool:
+        return self.is_row or self.encoding == "document"
 
     def data(self) -> bytes:
         if isinstance(self.value, bytes):
@@ -40,11 +73,11 @@ class Original(Struct, tag="message", omit_defaults=True, kw_only=True):
             raise Undecodable("The value of this quarantined message is damaged.") from None
 
     def raw(self) -> bytes:
-        """Past the limit on a record, only the start is kept."""
+        """The JSON that quarantine keeps. If it is over the limit on a record, only an excerpt is kept."""
         kept = self
         if isinstance(data := self.value, bytes):
             if len(data) > limits.RECORD_BYTES:
-                return data[:_EXCERPT_BYTES]
+                return data[: limits.EXCERPT_BYTES]
             try:
                 kept = msgspec.structs.replace(self, value=data.decode())
             except UnicodeDecodeError:
@@ -53,7 +86,7 @@ class Original(Struct, tag="message", omit_defaults=True, kw_only=True):
             raw = msgspec.json.encode(kept)
         except (RecursionError, ValueError, OverflowError):
             return b""
-        return raw if len(raw) <= limits.RECORD_BYTES else raw[:_EXCERPT_BYTES]
+        return raw if len(raw) <= limits.RECORD_BYTES else raw[: limits.EXCERPT_BYTES]
 
 
 def original_in(data: bytes) -> Original | None:
@@ -66,20 +99,24 @@ def original_in(data: bytes) -> Original | None:
 
 @dataclass(slots=True)
 class Message:
+    """What the sources of a mapping, such as `body`, `header` and `row`, read from."""
+
     body: Any
-    headers: dict[str, str]
-    """By name in lower case."""
+    headers: HeaderValues
     meta: dict[str, Any]
     key: Callable[[], Any]
-    spelling: Spelling
+    parser: ValueParser
     untyped: bool = False
     """The body is a row of cells."""
     cells: dict[str, Any] = field(default_factory=dict)
-    """That row with its nulls, which the body leaves out."""
+    """The same row with its null cells, such as `NULL`, which `body` leaves out."""
     untyped_rows: bool = False
-    hidden: list[str] = field(default_factory=list)
+    """The rows of `each` come from CSV inside the message."""
+    masked_paths: list[str] = field(default_factory=list)
     """Paths in the body that the producer has erased or masked."""
-    unknown: dict[str, str] = field(default_factory=dict)
-    """The parts of `meta` that cannot be told, each with why. That matters only to a field that reads one."""
+    unknown_meta: dict[str, str] = field(default_factory=dict)
+    """The names in `meta` whose values cannot be known, each with the cause. A field that reads one is refused."""
     row: Any = None
+    """The element of `each` that is being mapped."""
     columns: dict[str, Any] | None = None
+    """The body by folded column name, once a `column` source has asked for it."""

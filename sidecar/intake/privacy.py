@@ -1,4 +1,4 @@
-"""Keyed pseudonyms, and dropping features, before a record is stored or passed on.
+"""Replaces ids with keyed pseudonyms, and drops features, before a record is stored or passed on.
 
 A pseudonym ends in a check value made with the key, so it is recognised and left as it is. Applying this twice is
 thus the same as once: a record may pass `capture`, then the intake, then come round again from quarantine.
@@ -12,21 +12,22 @@ import msgspec
 from msgspec.structs import replace
 
 from sidecar.intake.forwarded import native_json
-from sidecar.parsing.shapes import Native, whole
+from sidecar.parsing.native_types import Native, int_if_whole
 from sidecar.rules import admission, limits
+from sidecar.rules.codes import Reason
 from sidecar.rules.ledger import to_json
-from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.messages import Arrival, Item, Refusal
 from sidecar.rules.records import TYPE_NAMES, Decision, Recommendation, Resolution
 from sidecar.settings import Settings
 
 _PSEUDONYM = re.compile(r"pn1_([0-9a-f]{32})([0-9a-f]{8})")
-_FIELDS_OF = {shape.__name__.lower(): {"type", *shape.__struct_fields__} for shape in Native.__args__}
+_FIELDS_OF = {kind.__name__.lower(): {"type", *kind.__struct_fields__} for kind in Native.__args__}
 _REMOVED = "[removed]"
 _LEFT_OUT = " The original is left out, since it may hold what [privacy] removes."
 
 
 class ForeignPseudonym(ValueError):
-    """It was made with another key, so it would never join the same id sent in the clear."""
+    """The pseudonym was made with another key, so it would never join the same id sent in the clear."""
 
 
 class Privacy:
@@ -52,7 +53,7 @@ class Privacy:
             return value
         return self._make(field, value)
 
-    def apply(self, item: Arrival | Refusal) -> Arrival | Refusal:
+    def apply(self, item: Item) -> Item:
         if not self.active:
             return item
         if isinstance(item, Refusal):
@@ -63,7 +64,7 @@ class Privacy:
             return self._arrival(item)
         except ForeignPseudonym as error:
             detail = f"Its {error}: give every `sidecar run` and `sidecar capture` the same privacy.key."
-            return self._refusal(admission.refusal(replace(item, raw=native_json(item)), "invalid", detail))
+            return self._refusal(admission.refusal(replace(item, raw=native_json(item)), Reason.INVALID, detail))
 
     def _mac(self, purpose: str, text: str) -> str:
         return hmac.digest(self._key, f"{purpose}\0{text}".encode(), "sha256").hex()
@@ -81,7 +82,8 @@ class Privacy:
             changes["features"] = None
         arrival = replace(arrival, record=replace(record, **changes))
         if "case_id" in self._hidden and isinstance(record, (Recommendation, Decision)) and record.case_id is None:
-            # Its case may be its decision id, which an outcome that names the case will give as a pseudonym.
+            # A decision with no case id is its own case. An outcome that names that case will have its id
+            # pseudonymised, so the decision needs the same pseudonym to be joined to it.
             arrival.own_case = self._make("case_id", arrival.decision_id or "")
         arrival.raw = native_json(arrival)  # The original may repeat, under any name, what was removed.
         arrival.size = len(arrival.raw)
@@ -97,7 +99,10 @@ class Privacy:
         )
 
     def _scrubbed(self, raw: bytes) -> bytes:
-        """Only in a native record is it known which field holds what. Of anything else, nothing is kept."""
+        """The original of a refused record, with its private values hidden.
+
+        It is empty unless the original is a native record, since in any other message they could be anywhere.
+        """
         try:
             document = msgspec.json.decode(raw, type=dict)
             if document.get("type") not in TYPE_NAMES.values():
@@ -110,10 +115,14 @@ class Privacy:
             return b""
 
     def _hide(self, field: str, value: Any) -> Any:
-        """A value that is no id must not turn into one, or sending the record again would join it to a wrong case."""
+        """Pseudonymise a value of a refused record.
+
+        A value that is not a valid id is removed instead. Its pseudonym would be a valid id, and a redrive would then
+        join the record to a wrong case.
+        """
         if field not in self._hidden or value is None:
             return value
-        value = whole(value)
+        value = int_if_whole(value)
         if type(value) not in (str, int) or (field == "case_id" and len(str(value)) > limits.ID_CHARACTERS):
             return [_REMOVED]
         try:

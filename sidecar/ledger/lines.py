@@ -1,12 +1,12 @@
 """A stream of the ledger as JSON Lines. A folder stores this form, and the topics and the archive are read into it."""
 
-import codecs
 import os
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from sidecar.errors import SidecarError
+from sidecar.parsing.bounded import without_bom
 from sidecar.rules.ledger import FORMAT, Output, to_json
 
 _BLOCK_BYTES = 1 << 20
@@ -29,7 +29,8 @@ def lines_of(outputs: Iterable[Output]) -> dict[str, bytes]:
 
 def read_lines(name: str, descriptor: int, size: int) -> Iterator[bytes]:
     """The lines in the first `size` bytes. It does not move the file's position, so readings may overlap."""
-    start = 3 if os.pread(descriptor, 3, 0) == codecs.BOM_UTF8 else 0
+    head = os.pread(descriptor, 3, 0)
+    start = len(head) - len(without_bom(head))
     rest = b""
     for at in range(start, size, _BLOCK_BYTES):
         *whole, rest = (rest + os.pread(descriptor, min(_BLOCK_BYTES, size - at), at)).split(b"\n")

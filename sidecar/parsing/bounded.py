@@ -1,4 +1,4 @@
-"""JSON and gzip, refused before they can fill the memory."""
+"""Decodes JSON and gzip, and refuses input that would fill the memory once decoded."""
 
 import codecs
 import gzip
@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from sidecar.parsing.faults import Fault, TooLarge, Undecodable
-from sidecar.parsing.remains import json_remains
+from sidecar.parsing.partial_json import parse_partial_json
 from sidecar.rules import limits
 
 GZIP = b"\x1f\x8b"
-VALUES = 1_000_000
+MAX_VALUES = 1_000_000
 TOO_DEEP = f"Maps and lists are nested over {limits.NESTING} deep: flatten them."
 
 
@@ -27,19 +27,28 @@ def check_json_size(data: bytes) -> bytes:
     try:
         return check_size(data)
     except TooLarge as fault:
-        raise fault.leaving(lambda: json_remains(data)) from None
+        raise fault.with_partial_content(lambda: parse_partial_json(data)) from None
 
 
-def gunzip(data: bytes) -> bytes:
+def without_bom(data: bytes) -> bytes:
+    """Remove the byte order mark that Windows programs put at the start of UTF-8."""
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def gunzip(data: bytes, limit: int) -> bytes:
+    """Decompress at most `limit` + 1 bytes, so that the caller can tell whether the whole is over the limit."""
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            return check_json_size(stream.read(limits.DECOMPRESSED_BYTES + 1))
+            return stream.read(limit + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise Undecodable(f"Its gzip is damaged: {error}.") from None
 
 
 def values_in(data: bytes) -> int:
-    """Roughly, and without decoding: a small value takes some 30 times its bytes once it is decoded."""
+    """Estimate how many values some JSON holds, without decoding it.
+
+    A limit on bytes is not enough, since a small value takes some 30 times its bytes once it is decoded.
+    """
     return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 
@@ -47,14 +56,19 @@ def load_json(data: bytes) -> Any:
     try:
         return _decode(data)
     except Fault as fault:
-        raise fault.leaving(lambda: json_remains(data)) from None
+        raise fault.with_partial_content(lambda: parse_partial_json(data)) from None
+
+
+def load_json_or_gzip(data: bytes) -> Any:
+    """Decode JSON that may be gzipped."""
+    return load_json(check_json_size(gunzip(data, limits.DECOMPRESSED_BYTES)) if data.startswith(GZIP) else data)
 
 
 def _decode(data: bytes) -> Any:
-    if len(data) > VALUES and values_in(check_size(data)) > VALUES:
-        raise TooLarge(f"It holds over {VALUES} values: send smaller batches.")
+    if len(data) > MAX_VALUES and values_in(check_size(data)) > MAX_VALUES:
+        raise TooLarge(f"It holds over {MAX_VALUES} values: send smaller batches.")
     try:
-        return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8))
+        return msgspec.json.decode(without_bom(data))
     except RecursionError:
         raise TooLarge(TOO_DEEP) from None
     except (msgspec.DecodeError, ValueError) as error:

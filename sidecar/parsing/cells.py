@@ -1,4 +1,4 @@
-"""Gives text that has no type of its own, such as a CSV cell or a header, the type that its field needs."""
+"""Converts *untyped* text, such as a CSV cell or a header, to the type that its field needs."""
 
 import re
 import unicodedata
@@ -9,21 +9,29 @@ from typing import Any
 
 from sidecar.parsing.bounded import load_json
 from sidecar.parsing.faults import Undecodable
-from sidecar.parsing.shapes import EXACT, whole
+from sidecar.parsing.native_types import EXACT_FLOAT_LIMIT, int_if_whole
 from sidecar.parsing.times import in_unit
 from sidecar.rules.records import FREE_FORM
 from sidecar.rules.rulebook import Target
 
 _NUMBERS = frozenset(["score", "threshold", "propensity", "sample_probability", "position"])
 _BOOLEANS = frozenset(["shadow", "consent", "saw_model_output", "deleted"])
-TIMES = frozenset(["event_time", "recorded_time", "since", "day_start"])
-IDS = frozenset(["decision_id", "case_id", "event_id", "corrects"])
+TIME_FIELDS = frozenset(["event_time", "recorded_time", "since", "day_start"])
+ID_FIELDS = frozenset(["decision_id", "case_id", "event_id", "corrects"])
 MISSING = frozenset(["", "NA", "N/A", "n/a", "<NA>", "None", "NULL", "NaN", "nan"])
 """What R, pandas and databases write in a cell that has no value."""
-_MAY_BE_MISSING = IDS | {"policy_id", "policy_version", "sequence", "since", "day_start", "recorded_time", "deleted"}
-_INTEGERS = IDS | {"policy_id", "model", "variant", "actor", "selected", "recommended", "action", "sequence"}
-"""In these, the cell `7.0` is `7`. A version is left out, since `1.0` is a common one."""
-TIDIED = _MAY_BE_MISSING | _INTEGERS
+_MAY_BE_MISSING = ID_FIELDS | {
+    "policy_id",
+    "policy_version",
+    "sequence",
+    "since",
+    "day_start",
+    "recorded_time",
+    "deleted",
+}
+_INTEGERS = ID_FIELDS | {"policy_id", "model", "variant", "actor", "selected", "recommended", "action", "sequence"}
+"""In these fields, the cell `7.0` means `7`. Versions are left out, since `1.0` is a common version."""
+TIDIED_FIELDS = _MAY_BE_MISSING | _INTEGERS
 _TRUTH = {"true": True, "false": False}
 _YES_OR_NO = _TRUTH | dict.fromkeys(["yes", "y", "t", "1"], True) | dict.fromkeys(["no", "n", "f", "0"], False)
 _OTHER_MARK = {".": ",", ",": "."}
@@ -49,39 +57,44 @@ _DATES = ("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y"
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%z", " %H:%M:%S %z")
 
 
-class Ambiguous(ValueError): ...
+class BadValue(ValueError):
+    """Its message quotes the value, so it must not be shown for a field that may identify a person."""
+
+
+class Ambiguous(BadValue):
+    """The text could be read in more than one way, as `1,234` or `01/02/2026` can."""
 
 
 @dataclass(frozen=True)
-class Spelling:
-    """How a source writes numbers and times. Each method raises ValueError with what to fix."""
+class ValueParser:
+    """Reads numbers and times as one input writes them. Each method raises a ValueError that says what to fix."""
 
     decimal: str | None = None
     semicolons: bool = False
-    """A file with semicolons probably comes from where 1.234 is over a thousand."""
+    """The file's separator is a semicolon, so it probably comes from a country where 1.234 means 1234."""
     time_format: str | None = None
     time_unit: str | None = None
 
-    def cell(self, name: str, cell: Any) -> Any:
-        """Undo what a data frame or a spreadsheet did to a table's cell. None if it says that there is nothing."""
-        if name not in TIDIED or not isinstance(cell, str):
+    def tidy_cell(self, name: str, cell: Any) -> Any:
+        """Undo what a data frame or a spreadsheet did to a table's cell. None if the cell means a missing value."""
+        if name not in TIDIED_FIELDS or not isinstance(cell, str):
             return cell
         if cell in MISSING and name in _MAY_BE_MISSING:
             return None
         found = _WHOLE.fullmatch(cell) if name in _INTEGERS else None
-        exact = found and abs(int(found[1])) < EXACT
-        if (name in IDS or name == "sequence") and (_ROUNDED.fullmatch(cell) or (found and not exact)):
+        exact = found and abs(int(found[1])) < EXACT_FLOAT_LIMIT
+        if (name in ID_FIELDS or name == "sequence") and (_ROUNDED.fullmatch(cell) or (found and not exact)):
             raise ValueError("a spreadsheet or a data frame has rounded it: export its column as text")
         return found[1] if found and exact and self._is_decimal_mark(found[2], len(found[3])) else cell
 
     def _is_decimal_mark(self, mark: str, zeros: int) -> bool:
-        """`7.000` may be seven thousand."""
+        """Whether the mark in a number such as `7.0` or `7,00` is the decimal mark. `7.000` may be seven thousand."""
         if zeros == 3:
             return mark == (self.decimal or (None if self.semicolons else "."))
         return mark == "." or (self.decimal == "," if self.decimal else self.semicolons)
 
-    def value(self, value: Any, untyped: bool, target: Target | None) -> Any:
-        """An outcome's value. What stays text is read by the rules, which know only the point as a decimal mark."""
+    def outcome_value(self, value: Any, untyped: bool, target: Target | None) -> Any:
+        """Read an outcome's value. Text that is left is read by the rules, whose only decimal mark is the point."""
         if not isinstance(value, str) or not (untyped or self.decimal) or (target and target.type == "category"):
             return value
         if (number := self._number(_LEADING_ZEROS.sub(r"\1", value.strip()))) is not None:
@@ -93,8 +106,12 @@ class Spelling:
         return _TRUTH.get(value.lower(), value)
 
     def field(self, name: str, value: Any, untyped: bool) -> Any:
-        """Numbers, booleans and maps are read from any text. The fields that may be text need it to be `untyped`."""
-        if name in TIMES:
+        """Convert a value to the type of the field `name`.
+
+        A field that is always a number, a boolean or a map is parsed from any text. In a field that may also hold text,
+        such as `intensity`, only `untyped` text is parsed.
+        """
+        if name in TIME_FIELDS:
             return self.time(value, untyped)
         if name in _NUMBERS:
             number = self.number(value)
@@ -104,24 +121,24 @@ class Spelling:
         if name in _BOOLEANS:
             return boolean(value)
         if name in FREE_FORM:
-            return json(value) if isinstance(value, str) else self.entry(value) if untyped else value
-        if name in ("value", "intensity"):  # A value is read by its target, with the method of that name.
+            return json(value) if isinstance(value, str) else self.free_form(value) if untyped else value
+        if name in ("value", "intensity"):  # `outcome_value` reads a value, since that needs its target.
             return self.guess(value) if name == "intensity" and untyped and isinstance(value, str) else value
         return text(value) if isinstance(value, bool) else value
 
-    def entry(self, value: Any) -> Any:
-        """Something that is only carried along, so it can stay text when in doubt."""
+    def free_form(self, value: Any) -> Any:
+        """Guess the types in a free-form value, such as `features`. What is ambiguous stays text."""
         if isinstance(value, dict):
-            return {key: self.entry(item) for key, item in value.items()}
+            return {key: self.free_form(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.entry(item) for item in value]
+            return [self.free_form(item) for item in value]
         try:
             return self.guess(value) if isinstance(value, str) else value
         except Ambiguous:
             return value
 
     def guess(self, value: str) -> Any:
-        """A number or a boolean if it is plainly one. `007` is not."""
+        """Return a number or a boolean if the text is plainly one, and otherwise the text. `007` stays text."""
         if (number := self._number(value)) is not None:
             return number
         if len(value) <= 60 and _NEARLY_A_NUMBER.search(value):
@@ -132,7 +149,7 @@ class Spelling:
         if not isinstance(value, str):
             return value
         if (number := self._number(value.strip())) is None:
-            raise ValueError(f"{value[:40]!r} is not a number")
+            raise BadValue(f"{value[:40]!r} is not a number")
         return number
 
     def _number(self, value: str) -> int | float | None:
@@ -152,24 +169,24 @@ class Spelling:
         return int(value) if value.lstrip("+-").isdigit() else float(value)
 
     def time(self, value: Any, untyped: bool) -> Any:
-        """In a form that a native record may have. A time with no offset is given its zone later."""
+        """Convert a time to a form that a native record accepts. One with no offset is given its zone later."""
         if isinstance(value, datetime) or not isinstance(value, (str, int, float)):
             return value
         if self.time_unit:
             try:
                 moment: date = in_unit(Decimal(str(value)[:40]), self.time_unit)
             except ArithmeticError:
-                raise ValueError(f"{str(value)[:40]!r} is not a Unix time in {self.time_unit}") from None
+                raise BadValue(f"{str(value)[:40]!r} is not a Unix time in {self.time_unit}") from None
             return moment if isinstance(moment, datetime) else moment.isoformat()
         if self.time_format:
-            if (time := _strptime(str(whole(value)).strip(), self.time_format)) is None:
-                raise ValueError(f"{str(value)[:40]!r} does not match the time_format {self.time_format!r}")
+            if (time := _strptime(str(int_if_whole(value)).strip(), self.time_format)) is None:
+                raise BadValue(f"{str(value)[:40]!r} does not match the time_format {self.time_format!r}")
             return time
         return _any_date(value) if untyped and isinstance(value, str) else value
 
 
 def _any_date(value: str) -> datetime | str:
-    """The spellings of a date that can be read only one way."""
+    """Parse a date in any common layout that can be read only one way, such as `1 Mar 2026`."""
     if len(value) > 60 or (value[4:5] == value[7:8] == "-" and value[13:14] == ":" and not value.endswith("M")):
         return value
     if _DAY_OR_MONTH_FIRST.match(value):
@@ -185,7 +202,7 @@ def _any_date(value: str) -> datetime | str:
 
 
 def _strptime(value: str, layout: str) -> datetime | str | None:
-    """A day alone is given as text, since a `datetime` would pass for its midnight."""
+    """A date with no time of day is returned as text, since a `datetime` would be taken for its midnight."""
     try:
         time = datetime.strptime(value, layout)
     except ValueError:
@@ -195,17 +212,17 @@ def _strptime(value: str, layout: str) -> datetime | str | None:
 
 def boolean(value: Any) -> bool:
     if (truth := _YES_OR_NO.get(text(value).strip().lower())) is None:
-        raise ValueError(f"{text(value)[:40]!r} is neither true nor false")
+        raise BadValue(f"{text(value)[:40]!r} is neither true nor false")
     return truth
 
 
 def text(value: Any) -> str:
-    """As it is looked up in a table of values: `true`, and `1` for 1.0."""
+    """A value as text, as it is looked up in a mapping's `values`: True gives `true`, and 1.0 gives `1`."""
     if isinstance(value, (dict, list)):
         raise ValueError("it is a map or a list, where one value is needed")
     if isinstance(value, bool):
         return "true" if value else "false"
-    return str(whole(value))
+    return str(int_if_whole(value))
 
 
 def json(value: Any) -> Any:

@@ -26,7 +26,10 @@ class Day(NamedTuple):
         return self.first.microsecond == 0 and self.last.microsecond == 999_999 and _SHORTEST <= length <= _LONGEST
 
     def over_by(self) -> datetime:
-        """When a file's line with this date is taken as recorded. The rest of today must not count as read."""
+        """The recorded time of a file's line that has only this date.
+
+        It is the end of the day, or the present if the day is today, so that the clock does not run into the future.
+        """
         now = datetime.now(UTC)
         return now if self.first <= now < self.last else self.last
 
@@ -103,11 +106,11 @@ def _unix(number: int | Decimal, field: str) -> datetime:
     else:
         time_us = int(number * (10**6 if size < 10**11 else 1000 if size < 10**14 else 1))
     if time_us not in _UNIX_US:
-        raise ValueError(f"{field} {number} is no Unix time between 1990 and 2100. {_likely(int(number))}")
+        raise ValueError(f"{field} {number} is no Unix time between 1990 and 2100. {_hint_for(int(number))}")
     return from_micros(time_us)
 
 
-def _likely(number: int) -> str:
+def _hint_for(number: int) -> str:
     if _COMPACT.fullmatch(digits := str(number)):
         layout = _COMPACT_FORMATS.get(len(digits), "%Y%m%d%H%M%S%f")
         return (

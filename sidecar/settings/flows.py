@@ -37,9 +37,9 @@ class ChannelSettings(Section):
     stage: Stage | None = None
     """Whose choice on the path this channel stands for. Default: the audit's `--stage`."""
     ends_on: Literal["negative", "positive", "either", "never"] = "negative"
-    """The choice with which a case leaves here. At the last stage, it leaves with either."""
+    """The choice that ends a case at this channel. At the last stage, either choice ends it."""
     shows_parts: StrictBool = False
-    """Its user can see what each input contributed."""
+    """Whoever uses the channel's output can see what each input contributed to it."""
 
 
 class FeedbackSettings(Section):

@@ -10,6 +10,6 @@ class GateSettings(Section):
     min_group: int = Field(default=30, ge=1)
     min_observed: float = Field(default=0.8, ge=0, le=1)
     min_independent: int = Field(default=30, ge=2)
-    """Cases with an independent reading, below which a gain cannot be told."""
+    """The fewest cases with an independent reading from which a gain can be judged."""
     silence_factor: float = Field(default=8, gt=1)
-    """How many times its usual spacing a feed may pause for."""
+    """A feed may pause for this many times the usual interval between its reports."""

@@ -1,4 +1,4 @@
-"""`[http]`."""
+"""`[http]`: where the server listens, its token, and its limits on requests."""
 
 from ipaddress import ip_address
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, field_validator, model_validator
 
-from sidecar.parsing import shapes
-from sidecar.parsing.cells import TIMES, Spelling
+from sidecar.parsing import native_types
+from sidecar.parsing.cells import TIME_FIELDS, ValueParser
 from sidecar.parsing.faults import Fault
 from sidecar.parsing.times import parse_time
 from sidecar.rules.ledger import STREAMS
@@ -17,20 +17,20 @@ from sidecar.settings.base import File, Section, ZoneName
 from sidecar.settings.paths import PathSettings
 from sidecar.settings.sources import KINDS, Condition, Source
 
-SHAPES = {
-    shape.__name__.lower(): shape
-    for shape in (
-        shapes.Recommendation,
-        shapes.Decision,
-        shapes.Action,
-        shapes.Outcome,
-        shapes.Heartbeat,
-        shapes.Outage,
-        shapes.Policy,
+MAPPABLE_TYPES = {
+    native_type.__name__.lower(): native_type
+    for native_type in (
+        native_types.Recommendation,
+        native_types.Decision,
+        native_types.Action,
+        native_types.Outcome,
+        native_types.Heartbeat,
+        native_types.Outage,
+        native_types.Policy,
     )
 }
 DELETED = "deleted"
-"""A column or a mapping cannot tell null from absent, so it says with this that an outcome's value is null."""
+"""The field by which a CSV row or a mapping deletes an outcome, since neither can tell null from absent."""
 MAPS = ("features", "attributes", "details", "definition")
 Format = Literal["json", "avro", "bare-avro", "csv", "kserve", "opa", "sagemaker-capture", "sagemaker-ground-truth"]
 
@@ -82,11 +82,11 @@ class RecordSettings(Section):
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        shape, fields = SHAPES[self.type], self.fields()
+        native_type, fields = MAPPABLE_TYPES[self.type], self.fields()
         given = {*fields, *self.entries}
-        if foreign := sorted(given - {*shape.__struct_fields__, *([DELETED] if self.type == "outcome" else [])}):
+        if foreign := sorted(given - {*native_type.__struct_fields__, *([DELETED] if self.type == "outcome" else [])}):
             raise ValueError(f"a record of type {self.type} has no {foreign[0]}")
-        if missing := [name for name in shapes.required(shape) if name not in given]:
+        if missing := [name for name in native_types.required(native_type) if name not in given]:
             raise ValueError(f"a record of type {self.type} needs {', '.join(missing)}")
         if self.type == "outcome" and not (
             given & {"decision_id", "case_id"} and given & {"value", "corrects", DELETED}
@@ -134,8 +134,8 @@ class RecordSettings(Section):
 
 def _can_be(field: str, constant: Any) -> bool:
     try:
-        value = Spelling().field(field, constant, untyped=False)
-        if field in TIMES:
+        value = ValueParser().field(field, constant, untyped=False)
+        if field in TIME_FIELDS:
             parse_time(value, UTC)
     except (ValueError, TypeError, ArithmeticError, Fault):
         return False
@@ -147,7 +147,9 @@ def _is_source(table: dict[str, Any]) -> bool:
 
 
 _FIELDS: dict[str, Any] = {
-    name: (Source | None, None) for shape in SHAPES.values() for name in (*shape.__struct_fields__, DELETED)
+    name: (Source | None, None)
+    for native_type in MAPPABLE_TYPES.values()
+    for name in (*native_type.__struct_fields__, DELETED)
 }
 _WithFields = create_model("RecordSettings", __base__=RecordSettings, **_FIELDS)
 
@@ -169,7 +171,7 @@ class InputSettings(Section):
     component: str = "predictor"
     """KServe: the component whose responses are read."""
     records: tuple[_WithFields, ...] = ()  # type: ignore[valid-type]
-    """With none, the messages are native records."""
+    """The mappings. If there are none, the messages are native records."""
 
     @model_validator(mode="before")
     @classmethod
@@ -178,7 +180,7 @@ class InputSettings(Section):
             return given
         ready = _READY_MADE.get(str(given.get("format")), {})
         records = records if isinstance(records, list) else [records]
-        return given | {"records": [_over(ready, one) if isinstance(one, dict) else one for one in records]}
+        return given | {"records": [_with_defaults(ready, one) if isinstance(one, dict) else one for one in records]}
 
     @field_validator("time_format")
     @classmethod
@@ -215,8 +217,8 @@ class InputSettings(Section):
                 raise ValueError(f"there is no meta {name!r}: the format {self.format} has {', '.join(known)}")
         return self
 
-    def misfit(self, paths: dict[str, PathSettings], prefix: str) -> str | None:
-        """What it says that the rest of the settings rule out."""
+    def conflict_with(self, paths: dict[str, PathSettings], prefix: str) -> str | None:
+        """Say how this input contradicts the rest of the settings, as by naming an undeclared path. None if not."""
         if self.topic in [f"{prefix}.{name}" for name in (*NATIVE_TOPICS, *STREAMS, "log", "changelog", "clock")]:
             return f"the topic {self.topic} is one of the sidecar's own"
         if self.route in _OWN_ROUTES:
@@ -247,8 +249,8 @@ class InputSettings(Section):
             yield from source.leaves(needed_only)
 
 
-def _over(ready: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
-    """A record of another type than the format's usual one takes only the ready-made fields that it has."""
-    shape = SHAPES.get(str(record.get("type", ready.get("type"))))
-    names = ("type", "each", *(shape.__struct_fields__ if shape else ()))
+def _with_defaults(ready: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+    """Add a format's ready-made fields to a `[[records]]` table, leaving out those that its type does not have."""
+    native_type = MAPPABLE_TYPES.get(str(record.get("type", ready.get("type"))))
+    names = ("type", "each", *(native_type.__struct_fields__ if native_type else ()))
     return {name: value for name, value in ready.items() if name in names} | record

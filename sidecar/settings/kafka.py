@@ -1,4 +1,4 @@
-"""`[kafka]`."""
+"""`[kafka]`: the brokers, how to sign in to them, and the names and partitions of the sidecar's topics."""
 
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -38,7 +38,7 @@ class KafkaSettings(Section):
 
     @field_validator("oauth_token_url")
     @classmethod
-    def _keeps_the_secret(cls, text: str) -> str:
+    def _safe_for_a_secret(cls, text: str) -> str:
         url = urlsplit(text)
         if "@" in url.netloc:
             raise ValueError("leave credentials out of it, since it is logged: use oauth_client_secret")

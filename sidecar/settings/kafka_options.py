@@ -90,4 +90,4 @@ SaslExtensions = Annotated[
     dict[Annotated[str, Field(pattern=r"^[A-Za-z]+$")], Annotated[str, Field(pattern=r"^[ -~]+$")]],
     BeforeValidator(_table),
 ]
-"""As RFC 7628 allows them."""
+"""The names and values of SASL extensions, in the characters that RFC 7628 allows."""

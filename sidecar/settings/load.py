@@ -15,6 +15,7 @@ from sidecar.settings.model import Settings
 _MAX_BYTES = 1 << 20
 _MAX_LINE = 10_000  # TOML's dotted keys cost quadratic time and memory.
 _PREFIX = "SIDECAR_"
+_PLAINER = {"extra_forbidden": "unknown key", "missing": "this key is required", "tuple_type": "write it as a list"}
 
 
 def load_settings(file: Path | str) -> Settings:
@@ -54,6 +55,8 @@ def _overlay(tables: dict[str, Any], environment: Mapping[str, str]) -> None:
 
 def _describe(fault: ErrorDetails) -> str:
     key = ".".join(str(part) for part in fault["loc"] if part != "[key]")
-    plain = {"extra_forbidden": "unknown key", "missing": "this key is required", "tuple_type": "write it as a list"}
-    message = plain.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "value_error":  # One of our own validators raised it.
+        message = str(fault["ctx"]["error"])
+    else:
+        message = _PLAINER.get(fault["type"], fault["msg"])
     return f"{key}: {message[:1].lower()}{message[1:]}" if key else message

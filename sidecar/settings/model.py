@@ -20,7 +20,7 @@ from sidecar.settings.registry import RegistrySettings
 class Settings(Section):
     timezone: ZoneName | None = None
     revision: int = Field(default=0, ge=0, le=2**31)
-    """Raised to go back to rules that the ledger has already moved on from."""
+    """The user increases this to return to earlier rules, which would otherwise be taken for outdated settings."""
     paths: dict[Name, PathSettings] = Field(min_length=1)
     flows: dict[Name, FlowSettings] = Field(default={})
     inputs: dict[Name, InputSettings] = Field({})
@@ -40,7 +40,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _inputs_fit(self) -> Self:
         for name, one in self.inputs.items():
-            if problem := one.misfit(self.paths, self.kafka.prefix):
+            if problem := one.conflict_with(self.paths, self.kafka.prefix):
                 raise ValueError(f"inputs.{name}: {problem}")
         return self
 

@@ -110,7 +110,7 @@ class PathSettings(Section):
     action_wait: Duration | None = None
     clock_skew: Duration = timedelta(seconds=5)
     keep: Annotated[timedelta | None, BeforeValidator(_keep)] = timedelta(days=30)
-    """None is forever."""
+    """None stands for "forever"."""
     attribution: Literal["all", "last"] = "all"
     defers: tuple[Text, ...] = ()
     attributes: tuple[Name, ...] = ()

@@ -19,7 +19,7 @@ class PrivacySettings(Section):
     redact_quarantine: bool = False
 
     def read_key(self) -> bytes:
-        """Asked for only when a pseudonym is made, so that reading a ledger needs no key."""
+        """The key is read only where pseudonyms are made, so that reading a ledger needs none."""
         key = secret("privacy.key", self.key, self.key_file) or ""
         if len(key) < _SHORTEST_KEY:
             raise SidecarError(

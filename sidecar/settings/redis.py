@@ -1,4 +1,4 @@
-"""`[redis]`."""
+"""`[redis]`: the connection to the state store, directly or through Sentinel."""
 
 from pydantic import SecretStr, field_validator
 
@@ -9,7 +9,7 @@ _SENTINEL_SCHEMES = ("redis+sentinel://", "rediss+sentinel://")
 
 class RedisSettings(Section):
     url: SecretStr | None = None
-    """It may hold a password."""
+    """The URL is treated as a secret, since it may hold a password."""
     password: SecretStr | None = None
     password_file: File | None = None
     ca_file: File | None = None

@@ -49,9 +49,9 @@ class Source(Section):
     separator: str = ":"
     values: dict[str, Scalar] | None = None
     otherwise: Scalar | None = None
-    """For a value that is not in `values`. Without it, such a record is invalid."""
+    """Used in place of a value that is not in `values`. Without it, such a record is invalid."""
     default: JsonValue = None
-    """For a value that is absent."""
+    """Used when the message has no value there."""
     read_as: Literal["text", "number", "boolean", "json"] | None = Field(default=None, alias="as")
 
     @model_validator(mode="before")
@@ -68,7 +68,7 @@ class Source(Section):
         return self
 
     def leaves(self, needed_only: bool = False) -> Iterator["Source"]:
-        """The places it reads. With `needed_only`, not those that it can do without."""
+        """The single sources inside any `join` or `first`. `needed_only` leaves out those that have a fallback."""
         if needed_only and (self.first or self.default is not None):
             return
         if parts := self.join or self.first:

@@ -15,7 +15,7 @@ import pytest
 from sidecar.client import Client, ClientError, Stats
 from sidecar.client.encoding import encode
 from sidecar.kafka import topics
-from sidecar.parsing import shapes
+from sidecar.parsing import native_types
 from sidecar.settings import parse_settings
 from tests.manual import blocks
 from tests.runtime.http.sidecars import Sidecar
@@ -42,7 +42,7 @@ def python(code):
 
 @pytest.mark.parametrize("kind", TYPES)
 def test_each_call_takes_every_field_of_its_record(kind):
-    fields = set(getattr(shapes, kind.title()).__struct_fields__) - {"path", "recorded_time", "day_start"}
+    fields = set(getattr(native_types, kind.title()).__struct_fields__) - {"path", "recorded_time", "day_start"}
     assert set(inspect.signature(getattr(Client, kind)).parameters) - {"self"} == fields
 
 

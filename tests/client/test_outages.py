@@ -226,7 +226,7 @@ class TakesOnlyOutages:
         self.stored, self.done = [], threading.Event()
 
     def send(self, batch):
-        if batch[0][0] != "outage":
+        if batch[0].kind != "outage":
             raise OSError("too slow")
         self.stored += [json.loads(data) for _, data in batch]
         return []

@@ -217,3 +217,9 @@ def test_privacy_applies_to_mapped_records_unless_the_caller_sees_to_it():
     assert hidden.record.case_id.startswith("pn1_") and b"ann" not in hidden.raw
     assert refusal(mapped(settings, {"c": "ann", "id": []})).raw == b""
     assert Reader(settings, ["mine"], private=False).read(b'{"id":1,"c":"ann"}', ORIGIN, NOW)[0].record.case_id == "ann"
+
+
+@pytest.mark.parametrize("conversion", ['as = "number"', 'as = "boolean"', 'as = "json"', "values = { bob = 1 }"])
+def test_a_refusal_never_quotes_a_case_id(conversion):
+    refused = refusal(mapped(outcomes(case_id=f'{{ body = "c", {conversion} }}'), {"c": "annabel"}))
+    assert "Correct case_id" in refused.detail and "annabel" not in refused.detail

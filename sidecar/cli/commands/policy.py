@@ -93,11 +93,11 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _post(url: str, record: dict[str, Any]) -> None:
-    from sidecar.client.transports import HttpTransport, TooLarge
+    from sidecar.client.transports import EncodedRecord, HttpTransport, TooLarge
 
     try:
         transport = HttpTransport(url, os.environ.get("SIDECAR_HTTP__TOKEN"))
-        refusals = transport.send([("policy", msgspec.json.encode(record))])
+        refusals = transport.send([EncodedRecord("policy", msgspec.json.encode(record))])
     except (OSError, ValueError, HTTPException, TooLarge) as error:
         raise SidecarError(f"cannot publish to --url: {error}") from None
     if refusals:

@@ -18,7 +18,7 @@ from sidecar.parsing.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
 
 SINGLE_OBJECT = b"\xc3\x01"
-_FREE_VALUES = 64
+_MAX_EMPTY_VALUES = 64
 
 
 class Schema:
@@ -27,14 +27,16 @@ class Schema:
     def __init__(self, text: str | bytes, references: Iterable[str] = ()) -> None:
         self.named: dict[str, Any] = {}
         self._recursive = self._decimals = False
-        self._free: dict[str, int | None] = {}
+        self._empty_values: dict[str, int | None] = {}
+        """For each record type, how many values it gives without reading a byte. None while it is being inspected."""
         try:
             for part in (*references, text):
                 self.parsed: Any = fastavro.parse_schema(json.loads(part), self.named)
-            self._survey(self.parsed, 0)
+            self._inspect(self.parsed, 0)
         except Exception as error:  # A malformed schema makes fastavro raise nearly anything.
             raise Undecodable(f"The Avro schema cannot be used: {_brief(error)}.") from None
         # The compiled reader has no limit on recursion: deep input would overflow the stack and kill the process.
+        # The one in plain Python raises RecursionError. Its module is private, so pyproject.toml pins fastavro.
         self._read: Callable[..., Any] = (_read_py if self._recursive else fastavro).schemaless_reader
 
     @cached_property
@@ -48,7 +50,7 @@ class Schema:
     def leading_fields(self, data: bytes) -> dict[str, Any]:
         """The fields of a record that come before the first that is damaged, or has too many values."""
         found: dict[str, Any] = {}
-        stream = _Rationed(data)
+        stream = _LimitedReads(data)
         with suppress(Fault):
             for field in self.parsed.get("fields", ()) if isinstance(self.parsed, dict) else ():
                 found |= self._value(stream, self.parsed | {"fields": [field]})
@@ -62,7 +64,7 @@ class Schema:
             raise TooLarge(TOO_DEEP) from None
         except TooLarge:
             raise
-        except Exception as error:  # So do malformed bytes.
+        except Exception as error:  # Malformed bytes make fastavro raise nearly anything.
             raise Undecodable(f"It does not match its Avro schema: {_brief(error)}.") from None
 
     def read_whole(self, data: bytes) -> Any:
@@ -72,39 +74,43 @@ class Schema:
             raise Undecodable("Bytes are left over after the Avro record: it was written with another schema.")
         return value
 
-    def _survey(self, schema: Any, depth: int) -> int:
-        """How many values take no bytes to write. A short message could ask for billions of those."""
+    def _inspect(self, schema: Any, depth: int) -> int:
+        """Note whether the schema is recursive or has decimals, and return how many values it gives for no bytes.
+
+        A value such as null takes no bytes, so a short message could claim an array of billions of them. A schema that
+        allows this raises ValueError.
+        """
         if depth > 4 * limits.NESTING:
             raise ValueError("it is nested too deep")
         if isinstance(schema, list):
             for branch in schema:
-                self._survey(branch, depth + 1)
+                self._inspect(branch, depth + 1)
             return 0
         if isinstance(schema, str):
-            return self._survey(self.named[schema], depth) if schema in self.named else int(schema == "null")
+            return self._inspect(self.named[schema], depth) if schema in self.named else int(schema == "null")
         kind = schema["type"]
         self._decimals |= schema.get("logicalType") == "decimal"
         if kind in ("record", "error"):
-            return self._survey_record(schema, depth)
+            return self._inspect_record(schema, depth)
         if kind == "map":
-            self._survey(schema["values"], depth + 1)
-        if kind == "array" and self._survey(schema["items"], depth + 1):
+            self._inspect(schema["values"], depth + 1)
+        if kind == "array" and self._inspect(schema["items"], depth + 1):
             raise ValueError("it has an array of items that take no bytes")
         return int(kind == "null" or (kind == "fixed" and schema["size"] <= 0))
 
-    def _survey_record(self, schema: Any, depth: int) -> int:
+    def _inspect_record(self, schema: Any, depth: int) -> int:
         name = schema["name"]
-        if name not in self._free:
-            self._free[name] = None
-            fields = [self._survey(field["type"], depth + 1) for field in schema["fields"]]
-            if sum(fields) > _FREE_VALUES:
-                raise ValueError(f"a record has over {_FREE_VALUES} fields that take no bytes")
-            self._free[name] = 1 + sum(fields) if all(fields) else 0
-        self._recursive |= self._free[name] is None
-        return self._free[name] or 0
+        if name not in self._empty_values:
+            self._empty_values[name] = None
+            fields = [self._inspect(field["type"], depth + 1) for field in schema["fields"]]
+            if sum(fields) > _MAX_EMPTY_VALUES:
+                raise ValueError(f"a record has over {_MAX_EMPTY_VALUES} fields that take no bytes")
+            self._empty_values[name] = 1 + sum(fields) if all(fields) else 0
+        self._recursive |= self._empty_values[name] is None
+        return self._empty_values[name] or 0
 
 
-class _Rationed(io.BytesIO):
+class _LimitedReads(io.BytesIO):
     """Each value takes a read, so a limit on reads bounds the memory however long the message is."""
 
     reads_left = 300_000

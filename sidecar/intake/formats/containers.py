@@ -17,12 +17,12 @@ from sidecar.rules import limits
 
 MAGIC = b"Obj\x01"
 _SYNC_BYTES = 16
-_MOST = limits.DECOMPRESSED_BYTES + 1
+_PAST_LIMIT = limits.DECOMPRESSED_BYTES + 1
 _DAMAGED = "the Avro file is damaged or cut short"
 
 
 def records(stream: IO[bytes]) -> Iterator[Any]:
-    """Raises a `Fault` if the file cannot be read to its end, since Avro has no lines to carry on from."""
+    """Yield each record. Damage raises a `Fault` and ends the file, since Avro has no next line to carry on from."""
     _exactly(stream, len(MAGIC))
     header = _header(stream)
     schema, sync = Schema(header.get(b"avro.schema", b"")), _exactly(stream, _SYNC_BYTES)
@@ -31,16 +31,16 @@ def records(stream: IO[bytes]) -> Iterator[Any]:
         count, data = _long(stream, first), check_size(_decompress(codec, _exactly(stream, _long(stream))))
         if _exactly(stream, _SYNC_BYTES) != sync or not 0 <= count <= len(data):
             raise Undecodable(_DAMAGED)
-        block = _Window(data) if len(data) > limits.RECORD_BYTES else io.BytesIO(data)
+        block = _LimitedRecord(data) if len(data) > limits.RECORD_BYTES else io.BytesIO(data)
         for _ in range(count):
-            if isinstance(block, _Window):
+            if isinstance(block, _LimitedRecord):
                 block.end = block.tell() + limits.RECORD_BYTES
             yield schemas.as_json(schema, schema.read(block))
         if block.tell() != len(data):
             raise Undecodable(_DAMAGED)
 
 
-class _Window(io.BytesIO):
+class _LimitedRecord(io.BytesIO):
     """Stops one record from taking up a whole block, which once decoded could fill the memory."""
 
     end = 0
@@ -76,7 +76,7 @@ def _long(stream: IO[bytes], first: bytes = b"") -> int:
 
 
 def _exactly(stream: IO[bytes], size: int) -> bytes:
-    if size >= _MOST:
+    if size >= _PAST_LIMIT:
         raise TooLarge(f"a block of the Avro file is over {limits.DECOMPRESSED_BYTES} bytes")
     if size < 0 or len(data := stream.read(size)) < size:
         raise Undecodable(_DAMAGED)
@@ -84,26 +84,26 @@ def _exactly(stream: IO[bytes], size: int) -> bytes:
 
 
 def _decompress(codec: str, data: bytes) -> bytes:
-    """At most one byte past the limit."""
+    """Decompress a block, stopping one byte past the limit so that the caller can tell that it is too large."""
     try:
         match codec:
             case "null":
                 return data
             case "deflate":
-                return zlib.decompressobj(-15).decompress(data, _MOST)
+                return zlib.decompressobj(-15).decompress(data, _PAST_LIMIT)
             case "bzip2":
-                return bz2.BZ2Decompressor().decompress(data, _MOST)
+                return bz2.BZ2Decompressor().decompress(data, _PAST_LIMIT)
             case "xz":
-                return lzma.LZMADecompressor(memlimit=256 << 20).decompress(data, _MOST)
+                return lzma.LZMADecompressor(memlimit=256 << 20).decompress(data, _PAST_LIMIT)
             case "snappy":
-                if cramjam.snappy.decompress_raw_len(data[:-4]) >= _MOST:
-                    return bytes(_MOST)
+                if cramjam.snappy.decompress_raw_len(data[:-4]) >= _PAST_LIMIT:
+                    return bytes(_PAST_LIMIT)
                 block = bytes(cramjam.snappy.decompress_raw(data[:-4]))
                 if zlib.crc32(block).to_bytes(4) != data[-4:]:
                     raise Undecodable(_DAMAGED)
                 return block
             case "zstandard":
-                room = bytearray(_MOST)
+                room = bytearray(_PAST_LIMIT)
                 return bytes(memoryview(room)[: cramjam.zstd.decompress_into(data, room)])
     except (OSError, EOFError, zlib.error, lzma.LZMAError, cramjam.DecompressionError):
         raise Undecodable(f"{_DAMAGED}, or has a block of over {limits.DECOMPRESSED_BYTES} bytes") from None

@@ -9,7 +9,7 @@ from sidecar.errors import SidecarError
 from sidecar.intake.formats import schemas
 from sidecar.intake.formats.avro import SINGLE_OBJECT, Schema
 from sidecar.intake.formats.registry import FRAMED, PREFIX_BYTES, registry_of
-from sidecar.parsing.bounded import GZIP, gunzip, load_json
+from sidecar.parsing.bounded import load_json, load_json_or_gzip
 from sidecar.parsing.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
 from sidecar.settings.registry import RegistrySettings
@@ -20,7 +20,7 @@ _HEADER_BYTES = 10
 class Decoder:
     """Takes JSON, gzipped or not, Avro in single-object encoding, and either behind a registry's prefix.
 
-    With `bare`, a message is Avro in the first of `files` with no framing at all, so no byte can be read as a sign.
+    With `bare`, every message is Avro with no framing, in the schema of the first of `files`, however it starts.
     """
 
     def __init__(self, registry: RegistrySettings, files: Sequence[Path] = (), bare: bool = False) -> None:
@@ -44,7 +44,7 @@ class Decoder:
             return _read(schema, data[_HEADER_BYTES:])
         if data.startswith(FRAMED) and len(data) > PREFIX_BYTES:
             return self._framed(int.from_bytes(data[1:PREFIX_BYTES]), data[PREFIX_BYTES:])
-        return load_json(gunzip(data) if data.startswith(GZIP) else data)
+        return load_json_or_gzip(data)
 
     def _framed(self, schema_id: int, data: bytes) -> Any:
         if self._registry:
@@ -61,7 +61,7 @@ def _read(schema: Schema, data: bytes) -> Any:
             raise TooLarge(f"The Avro record is over {limits.RECORD_BYTES} bytes: send smaller ones.")
         return schemas.as_json(schema, schema.read_whole(data))
     except Fault as fault:
-        raise fault.leaving(lambda: schema.leading_fields(data)) from None
+        raise fault.with_partial_content(lambda: schema.leading_fields(data)) from None
 
 
 def _load(file: Path) -> Schema:

@@ -35,7 +35,7 @@ class Registry:
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
         schema = Registered(text, "AVRO")
-        with self._asking():
+        with self._errors_as_unavailable():
             try:
                 if self._settings.register_schemas:
                     return self._client.register_schema(subject, schema)
@@ -60,7 +60,7 @@ class Registry:
         unknown = Undecodable(f"The schema registry has no schema {schema_id}: is it the one that the producer uses?")
         if not 0 < schema_id < 2**31:
             raise unknown
-        with self._asking():
+        with self._errors_as_unavailable():
             try:
                 found = self._client.get_schema(schema_id)
             except SchemaRegistryError as error:
@@ -85,7 +85,7 @@ class Registry:
                 yield found.schema_str or ""
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _errors_as_unavailable(self) -> Iterator[None]:
         try:
             yield
         except (SidecarError, Undecodable):
@@ -99,5 +99,5 @@ class Registry:
 
 @functools.lru_cache(8)
 def registry_of(settings: RegistrySettings) -> Registry | None:
-    """One for the process, so that all its readers share the connection and the schemas."""
+    """The process has one `Registry`, so that all its readers share the connection and the schemas."""
     return Registry(settings) if settings.url else None

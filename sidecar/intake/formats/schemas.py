@@ -77,5 +77,5 @@ def _unpacked(value: Any) -> Any:
 
 
 def as_json(schema: Schema, document: Any) -> Any:
-    """What was read with `schema`, which may be a user's own, as the producer would have written it in JSON."""
+    """Unpack the free-form fields of a document if `schema` is one of ours. A user's own schema has none."""
     return unpack(document) if JSON in schema.named else document

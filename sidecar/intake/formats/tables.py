@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from sidecar.parsing.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
@@ -16,17 +16,20 @@ _SEPARATORS = (",", ";", "\t", "|")
 _LINES_ABOVE_HEADER = 30
 _LINES_PER_ROW = 500
 _TAIL_CHARACTERS = 1 << 16
-_COLUMNS_IN_DOUBT = 100
+_MAX_ALIGNMENTS = 100
 NULLS = frozenset(["", "NULL", "null", "\\N", "NaN", "#N/A"])
-_SPACING = dict.fromkeys(map(ord, " _-\t\n\u00a0"))
+_IGNORED_IN_NAMES = dict.fromkeys(map(ord, " _-\t\n\u00a0\ufeff"))
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
-Line = tuple[int, str]
+
+class Line(NamedTuple):
+    number: int
+    text: str
 
 
 def fold(name: str) -> str:
-    """`Decision ID`, `decisionId` and `decision_id` are the same column."""
-    return name.translate(_SPACING).casefold()
+    """Normalise a column's name, so that `Decision ID`, `decisionId` and `decision_id` are the same column."""
+    return name.translate(_IGNORED_IN_NAMES).casefold()
 
 
 def without_nulls(row: dict[str, Any], but: Collection[str] = ()) -> dict[str, Any]:
@@ -48,7 +51,7 @@ class Table:
     def __init__(self, stream: TextIO, needed: Collection[str]) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
         self._lines = _lines(stream)
-        self._ahead = deque(islice((line for line in self._lines if line[1].strip()), 1))
+        self._ahead = deque(islice((line for line in self._lines if line.text.strip()), 1))
         self._ahead += islice(self._lines, _LINES_ABOVE_HEADER)
         self._taken: list[Line] = []
         self.separator, self.header = self._find_header(needed) if self._ahead else (",", [])
@@ -57,7 +60,7 @@ class Table:
     def _find_header(self, needed: Collection[str]) -> tuple[str, list[str]]:
         fewest = list(needed)
         while self._ahead:
-            text = self._ahead.popleft()[1]
+            text = self._ahead.popleft().text
             splits = [(separator, _split(text, separator)) for separator in _SEPARATORS]
             separator, names = max(splits, key=lambda split: (-len(_lacking(needed, split[1])), len(split[1])))
             missing = _lacking(needed, names)
@@ -82,25 +85,28 @@ class Table:
                 if (cells := next(rows, None)) is None:
                     return
                 if row := self._row([cell.strip() for cell in cells]):
-                    yield self._taken[0][0], row
+                    yield self._taken[0].number, row
             except (csv.Error, Fault) as error:
                 # A stray quote takes in the lines after it. They are read again, so that only its own line is lost.
                 (number, text), *rest = self._taken
                 self._ahead.extendleft(reversed(rest))
                 fault = error if isinstance(error, Fault) else Undecodable(f"Correct the row's quotes: {error}.")
-                kept = text[:4096] if isinstance(fault, TooLarge) else text.rstrip("\r\n")
+                kept = text[: limits.EXCERPT_BYTES] if isinstance(fault, TooLarge) else text.rstrip("\r\n")
                 whole = text if isinstance(error, csv.Error) else "".join(line for _, line in self._taken)
-                fault.leaving(partial(self._readings, whole))
+                fault.with_partial_content(partial(self._possible_rows, whole))
                 yield number, BadRow(fault, kept.encode(errors="surrogateescape"))
 
-    def _readings(self, text: str) -> list[dict[str, str]]:
-        """Each way to line up the cells of a bad row with the header, if the fault is in one place."""
+    def _possible_rows(self, text: str) -> list[dict[str, str]]:
+        """Each way to line up the cells of a bad row with the header, if the fault is in one place.
+
+        These only tell which labels get a gap. They never become records, so bad bytes may be replaced.
+        """
         text, width = _NOT_UTF8.sub("\ufffd", text), len(self.header)
         cells = _split(text, self.separator)
         if len(cells) < width:  # A stray quote has taken in the cells after it, or a cell is too long.
             cells = max(cells, [cell.strip().strip('"') for cell in text.split(self.separator)], key=len)
         rows, extra = [cells], len(cells) - width
-        for at in reversed(range(min(width, len(cells) + 1, _COLUMNS_IN_DOUBT) if extra else 0)):
+        for at in reversed(range(min(width, len(cells) + 1, _MAX_ALIGNMENTS) if extra else 0)):
             if extra > 0:  # The cell at this place held separators.
                 rows.append([*cells[:at], "", *cells[at + extra + 1 :]])
             else:
@@ -114,12 +120,12 @@ class Table:
         size = 0
         while line := self._ahead.popleft() if self._ahead else next(self._lines, None):
             self._taken.append(line)
-            size += len(line[1])
+            size += len(line.text)
             if size > limits.RECORD_BYTES or len(self._taken) > _LINES_PER_ROW:
                 if len(self._taken) > 1:
                     raise csv.Error("one is never closed")
                 raise TooLarge(f"The row is over {limits.RECORD_BYTES} characters, so only its start is kept.")
-            yield line[1]
+            yield line.text
 
     def _row(self, cells: list[str]) -> dict[str, str] | None:
         width = len(self.header)
@@ -129,13 +135,13 @@ class Table:
             raise Undecodable(f"The row has {len(cells)} cells and the header {width}: correct its separators.")
         if any(_NOT_UTF8.search(text) for _, text in self._taken):
             raise Undecodable("The row is not in UTF-8: save the file as CSV UTF-8.")
-        if all(fold(cell.lstrip("\ufeff")) == name for cell, name in zip(cells, self._folded, strict=False)):
+        if all(fold(cell) == name for cell, name in zip(cells, self._folded, strict=False)):
             return None  # The header again, where files were put end to end.
         return self._named(cells)
 
 
 def _lines(stream: TextIO) -> Iterator[Line]:
-    """Of a line past the limit, only enough to show that it is, and its last cells."""
+    """Yield each line. Of one that is too long, keep only the start and the end, either of which may hold its ids."""
     number = 0
     while line := stream.readline(limits.RECORD_BYTES + 1):
         number += 1
@@ -143,7 +149,7 @@ def _lines(stream: TextIO) -> Iterator[Line]:
         while len(rest) > limits.RECORD_BYTES and not rest.endswith("\n"):
             rest = stream.readline(limits.RECORD_BYTES + 1)
             tail = (tail + rest)[-_TAIL_CHARACTERS:]
-        yield number, line + tail
+        yield Line(number, line + tail)
 
 
 def _split(line: str, separator: str) -> list[str]:

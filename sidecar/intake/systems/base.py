@@ -4,7 +4,7 @@ import base64
 from typing import Any
 
 from sidecar.intake.formats.messages import Decoder
-from sidecar.intake.message import Message
+from sidecar.intake.message import HeaderValues, Message
 from sidecar.parsing.faults import Invalid, Undecodable
 from sidecar.settings.inputs import InputSettings
 
@@ -13,23 +13,23 @@ class System:
     def __init__(self, settings: InputSettings) -> None:
         self.settings = settings
 
-    def keeps(self, header: str) -> bool:
+    def needs_header(self, header: str) -> bool:
         """Whether it needs this header, besides those that the mapping names."""
         return False
 
-    def skips(self, headers: dict[str, str]) -> bool:
+    def skips(self, headers: HeaderValues) -> bool:
         """Whether the headers alone show that the message gives no record."""
         return False
 
     def decode(self, data: bytes, decoder: Decoder) -> Any:
         return decoder.decode(data)
 
-    def open(self, message: Message) -> bool:
+    def unwrap(self, message: Message) -> bool:
         """Unwrap the message in place. False if it gives no record; a `Fault` if it is not what the system sends."""
         return True
 
 
-def table(value: Any, what: str) -> dict[str, Any]:
+def require_map(value: Any, what: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Invalid(f"It has no {what}: check the input's format.")
     return value

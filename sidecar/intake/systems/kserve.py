@@ -1,14 +1,15 @@
 """KServe's inference logger: CloudEvents around a response in the v1 or v2 protocol."""
 
 import math
+from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from sidecar.intake.formats.messages import Decoder
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY
-from sidecar.intake.message import Message
-from sidecar.intake.systems.base import System, from_base64, table
-from sidecar.parsing.bounded import GZIP, gunzip, load_json
+from sidecar.intake.message import NOT_UTF8, BinaryHeader, HeaderValues, Message, header_value
+from sidecar.intake.systems.base import System, from_base64, require_map
+from sidecar.parsing.bounded import load_json, load_json_or_gzip
 from sidecar.parsing.faults import Invalid, TooLarge
 
 _REQUEST, _RESPONSE = "org.kubeflow.serving.inference.request", "org.kubeflow.serving.inference.response"
@@ -16,69 +17,79 @@ _BLOB_KEYS = {"reqType": "type", "occurrenceTime": "time", "inferenceService": "
 
 
 class KServe(System):
-    def keeps(self, header: str) -> bool:
+    def needs_header(self, header: str) -> bool:
         return header.startswith(("ce-", "ce_"))
 
-    def skips(self, headers: dict[str, str]) -> bool:
+    def skips(self, headers: HeaderValues) -> bool:
         """A request is skipped unread, since it may be an image or a tensor in binary."""
-        return self._is_other(_attributes(headers))
+        with suppress(Invalid):  # `unwrap` raises it again, once the body has been read.
+            return self._is_other(_attributes(headers))
+        return False
 
-    def open(self, message: Message) -> bool:
-        event, body = _attributes(message.headers), table(message.body, "JSON object")
+    def unwrap(self, message: Message) -> bool:
+        event, body = _attributes(message.headers), require_map(message.body, "JSON object")
         wrapped = "type" not in event
         if wrapped:  # In structured mode, or from the logger's blob store, the attributes are in the body.
             event = {_BLOB_KEYS.get(name, name): value for name, value in body.items()}
         if self._is_other(event):
             return False
-        if event.get("type") != _RESPONSE:
+        if _attribute(event, "type") != _RESPONSE:
             raise Invalid(
                 "It is not an event of KServe's logger: check that its Ce-Type or ce_type header is passed on."
             )
-        message.body = body = table(_data(event), "response in its data") if wrapped else body
-        message.headers = _metadata(event.get("metadata")) | message.headers
+        message.body = body = require_map(_data(event), "response in its data") if wrapped else body
+        message.headers = _metadata(_attribute(event, "metadata")) | message.headers
         message.meta |= {
-            "id": body.get("id") or event.get("id"),
-            "time": event.get("time"),
-            "model": body.get("model_name") or event.get("inferenceservicename"),
+            "id": body.get("id") or _attribute(event, "id"),
+            "time": _attribute(event, "time"),
+            "model": body.get("model_name") or _attribute(event, "inferenceservicename"),
             "model_version": body.get("model_version") or None,
-            "service": event.get("inferenceservicename"),
+            "service": _attribute(event, "inferenceservicename"),
             "rows": _rows(body),
-        } | {name: event.get(name) or None for name in ("namespace", "component", "endpoint")}
+        } | {name: _attribute(event, name) or None for name in ("namespace", "component", "endpoint")}
         return True
 
     def decode(self, data: bytes, decoder: Decoder) -> Any:
-        return _json(data)
+        """The logger does not pass on Content-Encoding, so gzip is recognised by its first bytes."""
+        return load_json_or_gzip(data)
 
     def _is_other(self, event: dict[str, Any]) -> bool:
-        """A transformer logs under the same id as its predictor, and the two would conflict."""
+        """Whether the event is a request, or comes from a component other than the configured one.
+
+        A transformer logs under the same id as its predictor, so reading both would give conflicts.
+        """
         wanted = self.settings.component
-        return event.get("type") == _REQUEST or (event.get("component") or wanted) != wanted
+        return _attribute(event, "type") == _REQUEST or (_attribute(event, "component") or wanted) != wanted
 
 
-def _attributes(headers: dict[str, str]) -> dict[str, Any]:
-    """An HTTP header should be percent-encoded. One that holds a bare quote plainly is not."""
-    http = {
-        name[3:]: value if '"' in value else unquote(value) for name, value in headers.items() if name.startswith("ce-")
-    }
+def _attributes(headers: HeaderValues) -> dict[str, Any]:
+    """The event's attributes, from its HTTP headers (`ce-id`) or its Kafka headers (`ce_id`)."""
+    http = {name[3:]: _percent_decoded(value) for name, value in headers.items() if name.startswith("ce-")}
     return http | {name[3:]: value for name, value in headers.items() if name.startswith("ce_")}
 
 
-def _json(data: bytes) -> Any:
-    """The logger does not pass on Content-Encoding."""
-    return load_json(gunzip(data) if data.startswith(GZIP) else data)
+def _percent_decoded(value: str | BinaryHeader) -> str | BinaryHeader:
+    """CloudEvents percent-encodes HTTP headers. A value with a bare quote was not encoded, and is left as it is."""
+    return header_value(unquote_to_bytes(value)) if isinstance(value, str) and '"' not in value else value
+
+
+def _attribute(event: dict[str, Any], name: str) -> Any:
+    if isinstance(value := event.get(name), BinaryHeader):
+        raise Invalid(f"The header of its CloudEvents attribute {name} {NOT_UTF8}.")
+    return value
 
 
 def _data(event: dict[str, Any]) -> Any:
     if encoded := event.get("data_base64") or event.get("bytes"):
-        return _json(from_base64(encoded, "data"))
+        return load_json_or_gzip(from_base64(encoded, "data"))
     data = event.get("data")
-    return _json(data.encode()) if isinstance(data, str) else data
+    return load_json_or_gzip(data.encode()) if isinstance(data, str) else data
 
 
-def _metadata(metadata: Any) -> dict[str, str]:
+def _metadata(metadata: Any) -> HeaderValues:
     """The caller's headers that the logger was told to pass on."""
     found = load_json(metadata.encode()) if metadata and isinstance(metadata, str) else metadata
-    lists = table(found or {}, "map of metadata")
+    lists = require_map(found or {}, "map of metadata")
     return {name.lower(): str(values[0]) for name, values in lists.items() if isinstance(values, list) and values}
 
 
@@ -88,7 +99,7 @@ def _rows(body: dict[str, Any]) -> list[Any]:
     outputs = body.get("outputs")
     if not isinstance(outputs, list) or not outputs:
         raise Invalid("The response has neither predictions (v1) nor outputs (v2).")
-    columns = {str(table(tensor, "tensor").get("name")): _split(tensor) for tensor in outputs}
+    columns = {str(require_map(tensor, "tensor").get("name")): _split(tensor) for tensor in outputs}
     if len({len(column) for column in columns.values()}) > 1:
         raise Invalid("The output tensors differ in their first dimension, so they cannot be split into rows.")
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

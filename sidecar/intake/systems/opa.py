@@ -3,12 +3,12 @@
 from typing import Any
 
 from sidecar.intake.message import Message
-from sidecar.intake.systems.base import System, table
+from sidecar.intake.systems.base import System, require_map
 
 
 class Opa(System):
-    def open(self, message: Message) -> bool:
-        event = table(message.body, "decision log event")
+    def unwrap(self, message: Message) -> bool:
+        event = require_map(message.body, "decision log event")
         if "decision_id" not in event and "level" in event and "msg" in event:  # Another line of its console log.
             return False
         path = event.get("path")
@@ -16,22 +16,22 @@ class Opa(System):
         message.meta["bundle"], message.meta["revision"] = self._bundle(event, message)
         for pointers in (event.get("erased"), event.get("masked")):
             if isinstance(pointers, list):
-                message.hidden += map(_dotted, pointers)
+                message.masked_paths += map(_dotted, pointers)
         return True
 
     def _bundle(self, event: dict[str, Any], message: Message) -> tuple[str | None, Any]:
-        """With no revision the decision gets a gap. A version is never guessed."""
-        bundles = table(event.get("bundles") or {}, "map of bundles")
+        """The bundle's name and revision. A missing revision is never guessed, so the decision then gets a gap."""
+        bundles = require_map(event.get("bundles") or {}, "map of bundles")
         name = self.settings.bundle
         if not bundles:
             return name, event.get("revision") or None
         if name is None and len(bundles) > 1:
             names = ", ".join(sorted(bundles))[:200]
             why = f"OPA has several bundles loaded ({names}), so set bundle to the one that holds this policy"
-            message.unknown = {"bundle": why, "revision": why}
+            message.unknown_meta = {"bundle": why, "revision": why}
             return None, None
         name = name or next(iter(bundles))
-        return name, table(bundles.get(name) or {}, "bundle").get("revision") or None
+        return name, require_map(bundles.get(name) or {}, "bundle").get("revision") or None
 
 
 def _dotted(pointer: Any) -> str:

@@ -8,18 +8,21 @@ from typing import Any
 
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE
 from sidecar.intake.message import Message
-from sidecar.intake.systems.base import System, from_base64, table
-from sidecar.parsing.bounded import VALUES, load_json
-from sidecar.parsing.cells import Spelling
+from sidecar.intake.systems.base import System, from_base64, require_map
+from sidecar.parsing.bounded import MAX_VALUES, load_json
+from sidecar.parsing.cells import ValueParser
 from sidecar.parsing.faults import Fault, Invalid, TooLarge, Undecodable
 
 _FOLDERS = re.compile(r"(?:([^/]+)/([^/]+)/)?([0-9]{4})/([0-9]{2})/([0-9]{2})/([0-9]{2})/[^/]+\Z")
 
 
 class Capture(System):
-    def open(self, message: Message) -> bool:
-        line = table(message.body, "captureData")
-        sides, event = table(line.get("captureData"), "captureData"), table(line.get("eventMetadata"), "eventMetadata")
+    def unwrap(self, message: Message) -> bool:
+        line = require_map(message.body, "captureData")
+        sides, event = (
+            require_map(line.get("captureData"), "captureData"),
+            require_map(line.get("eventMetadata"), "eventMetadata"),
+        )
         if "endpointOutput" not in sides:
             raise Invalid("Only the request was captured: add Output to the endpoint's capture options.")
         output, message.untyped_rows = _payload(sides["endpointOutput"])
@@ -37,13 +40,14 @@ class Capture(System):
 
 
 class GroundTruth(System):
-    def open(self, message: Message) -> bool:
-        line = table(message.body, "groundTruthData")
-        event, folders = table(line.get("eventMetadata"), "eventMetadata"), _folders(message)
-        # A label has no time of its own. The end of its hour is never before the decision that it is about.
+    def unwrap(self, message: Message) -> bool:
+        line = require_map(message.body, "groundTruthData")
+        event, folders = require_map(line.get("eventMetadata"), "eventMetadata"), _folders(message)
+        # Ground truth has no time of its own, so it takes the end of its folder's hour, which is never before the
+        # decision that it is about.
         time = "{}-{}-{}T{}:59:59.999999Z".format(*folders.groups()[2:]) if folders else None
         message.meta |= {"id": event.get("eventId") or event.get("inferenceId"), "time": time}
-        truth, message.untyped_rows = _payload(table(line.get("groundTruthData"), "groundTruthData"))
+        truth, message.untyped_rows = _payload(require_map(line.get("groundTruthData"), "groundTruthData"))
         message.meta["rows"] = _rows(truth)
         return True
 
@@ -54,15 +58,15 @@ def _folders(message: Message) -> re.Match[str] | None:
 
 def _payload(side: Any) -> tuple[Any, bool]:
     """The data, and whether it is CSV. The content type is not trusted: JSON is often captured under another."""
-    side = table(side, "captured data")
+    side = require_map(side, "captured data")
     data, encoding = side.get("data"), str(side.get("encoding")).upper()
     if not isinstance(data, str):
         return data, False
     payload = from_base64(data, "data") if encoding == "BASE64" else data.encode()
     if encoding == "JSON" or payload.lstrip().startswith((b"{", b"[")):
         return load_json(payload), False
-    if payload.count(b",") > VALUES:
-        raise TooLarge(f"Its data holds over {VALUES} values.")
+    if payload.count(b",") > MAX_VALUES:
+        raise TooLarge(f"Its data holds over {MAX_VALUES} values.")
     try:
         rows = islice(filter(None, csv.reader(io.StringIO(payload.decode(), newline=""))), RECORDS_PER_MESSAGE + 1)
         return [row[0].strip() if len(row) == 1 else [cell.strip() for cell in row] for row in rows], True
@@ -71,12 +75,12 @@ def _payload(side: Any) -> tuple[Any, bool]:
 
 
 def _request(side: Any) -> Any:
-    """None if it is absent or cannot be read, as an image cannot: the output is of use without it."""
+    """The captured request, or None if it is absent or unreadable, as an image is. The output is still of use."""
     try:
         data, is_csv = _payload(side)
     except Fault:
         return None
-    return Spelling().entry(data) if is_csv else data
+    return ValueParser().free_form(data) if is_csv else data
 
 
 def _rows(data: Any) -> list[Any]:

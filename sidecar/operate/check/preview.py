@@ -7,11 +7,10 @@ from typing import Any
 import msgspec
 
 from sidecar.intake.forwarded import native_json
-from sidecar.intake.inputs import Item
 from sidecar.intake.reader import Reader
 from sidecar.rules import admission
 from sidecar.rules.ledger import to_json
-from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.messages import Arrival, Item, Refusal
 from sidecar.rules.records import TYPE_NAMES, Decision, Origin, Outcome
 from sidecar.settings import Settings
 from sidecar.terminal import escaped

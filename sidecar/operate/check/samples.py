@@ -11,13 +11,12 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from sidecar.errors import SidecarError
 from sidecar.intake.files import read_messages
-from sidecar.intake.inputs import Item
 from sidecar.intake.reader import Headers, Reader
 from sidecar.kafka.connection import client_config
 from sidecar.kafka.topics import connect
 from sidecar.parsing.faults import Unavailable
 from sidecar.rules import limits
-from sidecar.rules.messages import Arrival
+from sidecar.rules.messages import Arrival, Item
 from sidecar.rules.records import Origin
 from sidecar.settings import Settings
 

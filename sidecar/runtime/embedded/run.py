@@ -7,10 +7,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from sidecar.errors import SidecarError
+from sidecar.rules.messages import Item
 from sidecar.runtime.embedded.processor import Processor
 from sidecar.runtime.embedded.storage import Storage
 from sidecar.runtime.http.server import serving, stop_signal
-from sidecar.runtime.http.sink import Item, NotStored
+from sidecar.runtime.http.sink import NotStored
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)

@@ -1,15 +1,13 @@
-"""From the body of a request to the messages in it, within the limits."""
+"""Splits the body of a request into its messages, and rejects a body that is past the limits."""
 
-import codecs
-import gzip
-import io
 import re
-import zlib
 from functools import cache
 from itertools import islice
 
 import msgspec
 
+from sidecar.parsing.bounded import GZIP, gunzip, without_bom
+from sidecar.parsing.faults import Undecodable
 from sidecar.rules import limits
 
 _LINE = re.compile(rb"\S[^\r\n]*")
@@ -17,7 +15,7 @@ _OBJECT_ON_A_LINE = re.compile(rb"^\{[^\n]*\}[ \t\r]*$", re.MULTILINE)
 
 
 class Rejected(Exception):
-    """The request as a whole is turned away."""
+    """The whole request is answered with the error `status`, and none of its records is stored."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -35,11 +33,10 @@ def is_gzip(encoding: str) -> bool:
     return encoding.endswith("gzip")
 
 
-def gunzip(body: bytes, limit: int) -> bytes:
+def decompress(body: bytes, limit: int) -> bytes:
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
-            plain = stream.read(limit + 1)
-    except (OSError, EOFError, zlib.error):
+        plain = gunzip(body, limit)
+    except Undecodable:
         raise Rejected(400, "Content-Encoding says gzip, but the body is not gzip, or is cut short") from None
     if len(plain) > limit:
         raise too_large(limit)
@@ -59,7 +56,10 @@ def is_longer(array: bytes, most: int) -> bool:
 
 @cache
 def _array_of_at_most(length: int) -> type[msgspec.Struct]:
-    """msgspec checks a list's `max_length` only once it has built the list, but stops at a struct's last field."""
+    """A type that fails to decode as soon as an array has more than `length` elements.
+
+    msgspec checks a list's `max_length` only after building the whole list. With a struct, it stops at the last field.
+    """
     fields = [(f"element_{n}", msgspec.Raw, None) for n in range(length)]
     return msgspec.defstruct("Array", fields, array_like=True, forbid_unknown_fields=True)
 
@@ -69,10 +69,10 @@ def _too_many(most: int) -> Rejected:
 
 
 def split(body: bytes, most: int) -> list[bytes]:
-    """The records of a JSON object, a JSON array or JSON Lines. A broken object is one bad record."""
-    if body.startswith(b"\x1f\x8b"):
+    """The records of a JSON object, a JSON array or JSON Lines. A malformed object is passed on as one record."""
+    if body.startswith(GZIP):
         raise Rejected(400, "the body is gzip: say so, with the header Content-Encoding: gzip")
-    body = body.removeprefix(codecs.BOM_UTF8).strip()
+    body = without_bom(body).strip()
     if not body:
         raise Rejected(400, "the body is empty: send a JSON object, an array of them, or one to a line")
     parts: list[msgspec.Raw] | list[bytes]
@@ -86,7 +86,7 @@ def split(body: bytes, most: int) -> list[bytes]:
             raise Rejected(400, f"the array is not valid JSON (NaN is not), so none of it is stored: {error}") from None
         if _OBJECT_ON_A_LINE.search(body):
             parts = [line[0].rstrip() for line in islice(_LINE.finditer(body), most + 1)]
-        elif len(body) > limits.RECORD_BYTES:  # Quarantine would keep only its start.
+        elif len(body) > limits.RECORD_BYTES:  # Quarantine would keep only an excerpt, so the sender must keep it.
             raise Rejected(400, f"the body is neither JSON nor JSON Lines: {error}") from None
         else:
             parts = [body]

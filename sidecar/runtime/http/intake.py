@@ -93,7 +93,7 @@ class Intake:
             async with self._slots:
                 async with lock:
                     if zipped:
-                        body = await asyncio.to_thread(bodies.gunzip, body, route.max_bytes)
+                        body = await asyncio.to_thread(bodies.decompress, body, route.max_bytes)
                         hold(len(body))
                     items = await asyncio.to_thread(route.read, body, headers)
                     hold(len(items) * _BYTES_PER_RECORD)

@@ -17,9 +17,9 @@ from sidecar.intake.forwarded import wrap
 from sidecar.kafka.producing import FALLBACK_TOPIC, is_too_large, new_producer
 from sidecar.kafka.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
 from sidecar.rules import admission
-from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.messages import Arrival, Item, Refusal
 from sidecar.rules.records import TYPE_NAMES, Heartbeat
-from sidecar.runtime.http.sink import Item, NotStored
+from sidecar.runtime.http.sink import NotStored
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)

@@ -9,10 +9,9 @@ from msgspec.structs import replace
 
 from sidecar.intake.reader import Headers, Reader
 from sidecar.rules import admission, limits, ticks
-from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.messages import Arrival, Item, Refusal
 from sidecar.rules.records import Erasure, Origin, Resolution
 from sidecar.runtime.http import bodies
-from sidecar.runtime.http.sink import Item
 from sidecar.settings import Settings
 
 CONTROL_ROUTE = "/v1/control"

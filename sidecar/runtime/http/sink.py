@@ -2,9 +2,7 @@
 
 from typing import Protocol
 
-from sidecar.rules.messages import Arrival, Refusal
-
-Item = Arrival | Refusal
+from sidecar.rules.messages import Item
 
 
 class NotStored(Exception):

@@ -13,11 +13,10 @@ from msgspec.structs import replace
 
 from sidecar.intake.native import UNTIMED
 from sidecar.rules import admission
-from sidecar.rules.messages import Arrival, Refusal
+from sidecar.rules.messages import Item, Refusal
 from sidecar.rules.rulebook import Rulebook
 from sidecar.rules.ticks import EPOCH
 
-Item = Arrival | Refusal
 _recorded = attrgetter("recorded")
 _decode = msgspec.msgpack.Decoder(list[Item]).decode
 _LENGTH = struct.Struct(">I")

@@ -23,11 +23,11 @@ from sidecar.ledger.lines import lines_of
 from sidecar.rules import ticks
 from sidecar.rules.entities import case_key
 from sidecar.rules.ledger import FORMAT, STREAMS, Output
-from sidecar.rules.messages import Arrival
+from sidecar.rules.messages import Arrival, Item
 from sidecar.rules.records import Decision, Recommendation
 from sidecar.runtime.metrics import Metrics, PartitionView
 from sidecar.runtime.replay.erasing import purge
-from sidecar.runtime.replay.ordering import Item, Sorter, timed, with_notices
+from sidecar.runtime.replay.ordering import Sorter, timed, with_notices
 from sidecar.runtime.replay.summary import Summary
 from sidecar.settings import Settings
 

@@ -11,7 +11,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from sidecar.errors import SidecarError
 from sidecar.intake.formats.avro import Schema
 from sidecar.intake.reader import Reader, Unavailable
-from sidecar.parsing.faults import Undecodable
+from sidecar.parsing.faults import TooLarge, Undecodable
 from tests.intake.reading import (
     DECISION,
     NOW,
@@ -162,6 +162,13 @@ def test_logical_types_become_what_json_would_hold():
 def test_a_recursive_schema_is_read():
     schema, chain = record_schema("Node", next=["null", "Node"]), {"next": {"next": None}}
     assert Schema(json.dumps(schema)).read_whole(avro(schema, chain)) == chain
+
+
+def test_fastavros_private_reader_survives_input_that_would_overflow_the_stack():
+    """Its public, compiled reader would kill the process. Run this before moving the pin on fastavro."""
+    schema = Schema(json.dumps(record_schema("Node", next=["null", "Node"])))
+    with pytest.raises(TooLarge, match="nested"):
+        schema.read_whole(b"\2" * 900_000 + b"\0")
 
 
 @pytest.mark.parametrize("items", ["null", record_schema("Empty"), {"type": "fixed", "name": "Nothing", "size": 0}])

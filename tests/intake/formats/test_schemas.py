@@ -11,7 +11,7 @@ from msgspec import inspect
 
 from sidecar.intake.formats import schemas
 from sidecar.intake.formats.avro import Schema
-from sidecar.parsing import shapes
+from sidecar.parsing import native_types
 from sidecar.rules.ledger import JournalEntry, Label, QuarantineEntry
 from sidecar.rules.records import FREE_FORM
 from tests.intake.reading import (
@@ -28,7 +28,7 @@ from tests.intake.reading import (
     single_object,
 )
 
-IN = {shape.__name__.lower(): shape for shape in shapes.Native.__args__}
+IN = {shape.__name__.lower(): shape for shape in native_types.Native.__args__}
 OUT = {"label": Label, "quarantine": QuarantineEntry, "journal": JournalEntry}
 AVRO = {
     inspect.NoneType: {"null"},
@@ -43,7 +43,7 @@ AVRO = {
 }
 # These are checked as probabilities on the way in, which makes them floats.
 ALWAYS_FLOAT = ("propensity", "sample_probability")
-TIMES = ("event_time", "recorded_time", "since", "day_start")
+TIME_FIELDS = ("event_time", "recorded_time", "since", "day_start")
 V1 = {
     "recommendation": "97cc238d2684dc12",
     "decision": "7b36c71f66b41204",
@@ -105,9 +105,9 @@ def test_an_input_schema_has_the_fields_of_its_shape(name):
     fields = {field["name"]: field for field in shipped(name)["fields"]}
     assert fields.pop("type")["type"]["symbols"] == [name]
     assert set(fields) == set(IN[name].__struct_fields__)
-    assert {key for key, field in fields.items() if "default" not in field} == set(shapes.required(IN[name]))
+    assert {key for key, field in fields.items() if "default" not in field} == set(native_types.required(IN[name]))
     for ours in inspect.type_info(IN[name]).fields:
-        if ours.name not in TIMES:
+        if ours.name not in TIME_FIELDS:
             allowed = set().union(*(AVRO[type(one)] for one in options_of(ours.type)))
             assert set(branches(fields[ours.name]["type"], {})) <= allowed, ours.name
 
@@ -177,7 +177,7 @@ def test_either_version_reads_the_others_journal(writer, reader):
 def test_a_record_in_avro_is_the_same_as_in_json(record):
     record = record | {"event_time": TIME.replace("Z", ".000001Z")}
     document = {key: schemas.pack(value) if key in FREE_FORM else value for key, value in record.items()}
-    document |= {name: datetime.fromisoformat(record[name]) for name in TIMES if name in record}
+    document |= {name: datetime.fromisoformat(record[name]) for name in TIME_FIELDS if name in record}
     message = single_object(shipped(record["type"]), document)
     [from_avro], [from_json] = read(settings_with(), message), read(settings_with(), json.dumps(record).encode())
     assert msgspec.json.encode(records([from_avro])) == msgspec.json.encode(records([from_json]))

@@ -1,4 +1,4 @@
-"""What can still be read of JSON that is refused: it is too large or deep, is cut short, or holds such as NaN.
+"""Reads what it can of JSON that was refused, because it is too large, too deep, cut short or malformed.
 
 The result serves only to tell which decision a refused record was about. It never becomes a record.
 """
@@ -14,10 +14,10 @@ _TEXT = rb'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = re.compile(rb'[\s,:]*+(?:(%b)(\s*+:)?|([\[{])|([\]}])|([^\s,:"\[\]{}]++(?!\Z)))' % _TEXT, re.DOTALL)
 _BRACKETS = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{]++)|([\]}]++))' % _TEXT, re.DOTALL)
 _TOKENS = 300_000
-"""After this many, only the fields of the outermost map are read. After as many again, nothing more is."""
+"""After this many tokens, only the fields of the outermost map are read. After twice as many, reading stops."""
 
 
-def json_remains(data: bytes, depth: int = limits.NESTING) -> Any:
+def parse_partial_json(data: bytes, depth: int = limits.NESTING) -> Any:
     """The map or list in `data` down to `depth`, or a list of them if several stand back to back.
 
     A value that cannot be read, or lies deeper, is None.
@@ -51,7 +51,7 @@ def json_remains(data: bytes, depth: int = limits.NESTING) -> Any:
 
 
 def _past_the_end(data: bytes, at: int, steps: int, depth: int = 1) -> tuple[int, int]:
-    """Skip what is left of `depth` open maps or lists."""
+    """Skip the rest of `depth` open maps or lists. Return the offset after them, and the steps taken so far."""
     while steps < 2 * _TOKENS and (run := _BRACKETS.match(data, at)):
         at, steps = run.end(), steps + 1
         depth += len(run[1]) if run[1] else -len(run[2])

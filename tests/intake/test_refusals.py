@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.intake.forwarded import wrap
-from sidecar.parsing.remains import json_remains
+from sidecar.parsing.partial_json import parse_partial_json
 from sidecar.rules import limits
 from sidecar.runtime.replay.run import replay
 from sidecar.settings import parse_settings
@@ -209,5 +209,5 @@ def test_silence_is_not_read_in_place_of_a_refused_outcome(tmp_path, line):
 
 
 @given(st.lists(JSON) | st.dictionaries(st.text(), JSON), st.sampled_from([None, 1]))
-def test_the_remains_of_sound_json_are_all_of_it(document, indent):
-    assert json_remains(json.dumps(document, indent=indent).encode()) == document
+def test_partial_parsing_reads_all_of_valid_json(document, indent):
+    assert parse_partial_json(json.dumps(document, indent=indent).encode()) == document

@@ -14,9 +14,9 @@ from sidecar.rules import limits, records
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.quarantine import REASONS
 
-EXACT = 2**53
-"""A float below this is one integer. At or above it, it stands for several."""
-Whole = Annotated[float, Meta(multiple_of=1, gt=-EXACT, lt=EXACT)]
+EXACT_FLOAT_LIMIT = 2**53
+"""Below this, a float holds every integer exactly. From here on, different integers round to the same float."""
+Whole = Annotated[float, Meta(multiple_of=1, gt=-EXACT_FLOAT_LIMIT, lt=EXACT_FLOAT_LIMIT)]
 Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARACTERS)] | int | Whole
 Number = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[float, Meta(ge=-1e300, le=1e300)]
 Probability = Annotated[float, Meta(gt=0, le=1)]
@@ -29,14 +29,14 @@ Map = dict[str, Any]
 class TooDeep(ValueError): ...
 
 
-def whole(value: Any) -> Any:
-    """7.0 is 7. A data frame turns a column of integers into floats as soon as one is missing."""
-    return int(value) if value.__class__ is float and value.is_integer() and abs(value) < EXACT else value
+def int_if_whole(value: Any) -> Any:
+    """Turn 7.0 into 7. A data frame turns a column of integers into floats as soon as one is missing."""
+    return int(value) if value.__class__ is float and value.is_integer() and abs(value) < EXACT_FLOAT_LIMIT else value
 
 
-def name_in(value: object) -> str | None:
-    """An id that has not been checked, as text. None if it is no id."""
-    value = whole(value)
+def id_as_text(value: object) -> str | None:
+    """The text of an id in a record that failed its checks. None if the value cannot be an id."""
+    value = int_if_whole(value)
     return (str(value)[: limits.ID_CHARACTERS] or None) if type(value) in (str, int) else None
 
 
@@ -49,11 +49,11 @@ def _text(value: str | int | float | None) -> str | None:
 
 
 def _attributes(given: Map | None) -> Map | None:
-    return _checked(given) and {name: whole(value) for name, value in given.items()}  # type: ignore[union-attr]
+    return _checked(given) and {name: int_if_whole(value) for name, value in given.items()}  # type: ignore[union-attr]
 
 
 def _checked(value: Any, depth: int = 2) -> Any:
-    """A map or list that is carried along, once it is known that it can be stored."""
+    """Return a free-form map or list unchanged, or raise if it is too deep or holds an integer too large to store."""
     if value:
         if depth > limits.NESTING:
             raise TooDeep
@@ -72,13 +72,13 @@ def _since(value: Time, until: datetime, zone: tzinfo | None) -> datetime:
     return since
 
 
-class Shape(Struct, kw_only=True, tag_field="type", tag=str.lower, gc=False):
+class NativeRecord(Struct, kw_only=True, tag_field="type", tag=str.lower, gc=False):
     event_time: Time
     event_id: Id | None = None
     recorded_time: Any = None
 
 
-class Recommendation(Shape, kw_only=True):
+class Recommendation(NativeRecord, kw_only=True):
     path: Id
     decision_id: Id
     case_id: Id | None = None
@@ -113,7 +113,7 @@ class Recommendation(Shape, kw_only=True):
         )
 
 
-class Decision(Shape, kw_only=True):
+class Decision(NativeRecord, kw_only=True):
     path: Id
     decision_id: Id
     case_id: Id | None = None
@@ -131,7 +131,7 @@ class Decision(Shape, kw_only=True):
 
     def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         candidates = self.candidates and [
-            str(one) if one.__class__ is int else one for one in map(whole, self.candidates)
+            str(one) if one.__class__ is int else one for one in map(int_if_whole, self.candidates)
         ]
         return records.Decision(
             time,
@@ -151,7 +151,7 @@ class Decision(Shape, kw_only=True):
         )
 
 
-class Action(Shape, kw_only=True):
+class Action(NativeRecord, kw_only=True):
     path: Id
     decision_id: Id
     action: Id
@@ -174,11 +174,11 @@ class Action(Shape, kw_only=True):
             self.saw_model_output,
             _checked(self.details),
             self.consent,
-            whole(self.sequence),
+            int_if_whole(self.sequence),
         )
 
 
-class Outcome(Shape, kw_only=True):
+class Outcome(NativeRecord, kw_only=True):
     path: Id
     decision_id: Id | None = None
     case_id: Id | None = None
@@ -207,17 +207,21 @@ class Outcome(Shape, kw_only=True):
             _text(self.case_id),
             _id(self.target),
             _id(self.source),
-            int(value) if value.__class__ is bool else whole(value),
+            int(value) if value.__class__ is bool else int_if_whole(value),
             _text(self.corrects),
             self.saw_model_output or False,
             self.sample_probability,
             self.consent,
-            whole(self.sequence),
+            int_if_whole(self.sequence),
             day.first if day else None,
         )
 
     def _day(self, time: datetime, zone: tzinfo | None) -> Day | None:
-        """A record that has been checked once gives its day as two moments, so that it no longer needs a zone."""
+        """The day that dates this outcome, if it has no time of day.
+
+        A record that was checked before, and is read again, gives its day as `day_start` and `event_time`, so that it
+        no longer needs a time zone.
+        """
         day = parse_day(self.event_time, zone)
         if self.day_start is None:
             return day
@@ -227,19 +231,19 @@ class Outcome(Shape, kw_only=True):
         return given
 
 
-class Heartbeat(Shape, kw_only=True):
+class Heartbeat(NativeRecord, kw_only=True):
     path: Id
     source: Id
     since: Time | None = None
     reason: str | int | Whole | None = None
 
     def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
-        """Dated by a day alone, it was sent at some time of that day, so it speaks only for the day's start."""
+        """A heartbeat with only a date may have been sent early that day, so it is dated at the day's start."""
         since = None if self.since is None else _since(self.since, time, zone)
         return records.Heartbeat(time, _text(self.event_id), _id(self.source), since, _text(self.reason))
 
 
-class Outage(Shape, kw_only=True):
+class Outage(NativeRecord, kw_only=True):
     path: Id
     source: Id
     since: Time
@@ -252,7 +256,7 @@ class Outage(Shape, kw_only=True):
         return records.Outage(time, _text(self.event_id), _id(self.source), since, _text(self.reason))
 
 
-class Policy(Shape, kw_only=True):
+class Policy(NativeRecord, kw_only=True):
     policy_id: Id
     policy_version: Id
     definition: Map
@@ -262,7 +266,7 @@ class Policy(Shape, kw_only=True):
         return records.Policy(time, _text(self.event_id), _id(self.policy_id), _id(self.policy_version), definition)
 
 
-class Erasure(Shape, kw_only=True):
+class Erasure(NativeRecord, kw_only=True):
     path: Id
     decision_id: Id | None = None
     case_id: Id | None = None
@@ -273,7 +277,7 @@ class Erasure(Shape, kw_only=True):
         return records.Erasure(time, _text(self.event_id), _text(self.case_id))
 
 
-class Resolution(Shape, kw_only=True):
+class Resolution(NativeRecord, kw_only=True):
     entry: Map
     reason: Annotated[str, Meta(min_length=1)] | None = None
 
@@ -286,5 +290,5 @@ class Resolution(Shape, kw_only=True):
 Native = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | Erasure | Resolution
 
 
-def required(shape: type[Shape]) -> list[str]:
-    return [field.name for field in msgspec.structs.fields(shape) if field.required]
+def required(native_type: type[NativeRecord]) -> list[str]:
+    return [field.name for field in msgspec.structs.fields(native_type) if field.required]
