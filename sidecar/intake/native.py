@@ -105,7 +105,7 @@ def parse_document(document: Any, origin: Origin, recorded: datetime | None, zon
 
 def refusal_of(
     document: Any,
-    reason: str,
+    reason: Reason,
     detail: str,
     raw: bytes,
     origin: Origin,

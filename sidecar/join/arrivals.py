@@ -17,11 +17,12 @@ from sidecar.rules.records import TYPE_NAMES, Erasure, Heartbeat, Outage, Outcom
 
 class Arrivals:
     def __init__(self, state: State, facts: SharedFacts, entities: Entities, *, reports_policies: bool) -> None:
-        """Every partition is sent each policy, and only one `speaks` about it."""
+        """Every partition receives each policy. Only the one that `reports_policies` quarantines a bad one."""
         self._state, self._facts, self._entities, self._reports_policies = state, facts, entities, reports_policies
         self._context = facts.context
 
     def apply(self, key: bytes, arrival: Arrival, tick: int) -> None:
+        """Apply a well-formed record at `tick`."""
         context, record = self._context, arrival.record
         if refusal := admission.objection(context.rules, arrival):
             if (self._reports_policies or type(record) is not Policy) and self.refuse(key, refusal, tick):
@@ -41,12 +42,13 @@ class Arrivals:
                 context.counts["records", TYPE_NAMES[type(record)], "erased"] += 1
             if type(record) is Outcome and result is not Result.REFUSED:
                 path, up_to = context.rules.paths[arrival.path], min(record.event_time, arrival.recorded)
-                # A copy says nothing new, unless it was recorded first. One that is dated ahead would say too much.
+                # A duplicate still counts as a report, since it may be the copy that was recorded first. The exception
+                # is one dated after its recorded time, where each later copy would extend the source's coverage.
                 if result is not Result.DUPLICATE or record.event_time <= arrival.recorded:
                     self._facts.feeds.note_report(path, record.source, up_to, tick)
 
     def refuse(self, key: bytes, refusal: Refusal, tick: int) -> bool:
-        """Quarantine a record, and leave its labels in doubt. Say False if it is dropped as erased."""
+        """Quarantine a record, and note it on its decision or case. Return False if it is dropped as erased."""
         context, has_holder = self._context, self._has_holder(key)
         if has_holder and self._is_erased(key, refusal.case_id):
             context.counts["records", refusal.record_type or "unknown", "erased"] += not refusal.is_notice
@@ -62,7 +64,7 @@ class Arrivals:
         return True
 
     def _store(self, key: bytes, arrival: Arrival, tick: int) -> Result | None:
-        """None if its decision or case has been erased."""
+        """Store a record in its decision or case. Return None if that has been erased."""
         context, record = self._context, arrival.record
         if arrival.decision_id is not None:
             state, path = self._entities.decision(key, tick), context.rules.paths[arrival.path]
@@ -83,7 +85,8 @@ class Arrivals:
     def _resolve(self, key: bytes, resolution: Resolution, tick: int) -> None:
         entry, is_open = msgspec.convert(resolution.entry, QuarantineEntry), True
         if self._has_holder(key) and key[0] == DECISION:
-            self._entities.finish()  # Its entries are then as the operator may have seen them.
+            # Derive the open decision first, so that its entries are up to date when the resolution is applied.
+            self._entities.finish()
             is_open = resolutions.settle_at_decision(self._entities.decision(key, tick), entry)
         elif self._has_holder(key):
             is_open = self._entities.case(key, tick).resolve(entry)
@@ -93,7 +96,7 @@ class Arrivals:
         count(self._context, resolution, Result.ACCEPTED if is_open else Result.DUPLICATE)
 
     def _withdraw_if_late(self, key: bytes, arrival: Arrival, refusal: Refusal, tick: int) -> None:
-        """A decision that is sent again without consent is too late to change, but not to withdraw."""
+        """Honour `consent: false` on a record that is `too_late`, although the record changes nothing else."""
         if refusal.reason == Reason.TOO_LATE and arrival.decision_id and consent.withholds(record := arrival.record):
             context = self._context
             consent.note_withdrawal(context, arrival.path, arrival.decision_id, record, ticks.time_of(tick))
@@ -107,7 +110,7 @@ class Arrivals:
         return bool(key) and key[0] in (DECISION, CASE) and names_in(key)[0] in self._context.rules.paths
 
     def _is_erased(self, key: bytes, case_id: str | None) -> bool:
-        """A record that names an erased case and a decision of another case is still that decision's concern."""
+        """Whether the record's decision or case is erased. A decision that exists overrides the case id given."""
         state = self._state.read(key)
         if state and (state.erased or (key[0] == DECISION and defining_record(state))):
             return bool(state.erased)

@@ -1,4 +1,4 @@
-"""Messages within a partition that did not fit their batch. They wait in the state, in order, for the next."""
+"""A queue of the messages for this same partition that did not fit in their batch. It is kept in the state."""
 
 from sidecar.join.state import State
 from sidecar.rules.entities import BacklogPage
@@ -26,7 +26,7 @@ class Backlog:
         return self._state.change(_key(self.first_page), BacklogPage).messages
 
     def drop(self, count: int) -> None:
-        """The first `count` letters of `front` have been delivered."""
+        """Remove the first `count` messages of `front`, which have been delivered."""
         page = self.front()
         del page[:count]
         if not page:

@@ -29,14 +29,14 @@ class BacklogRange(NamedTuple):
 
 
 class Progress(Struct):
-    """The part of an engine's state that is in no entity. Store it together with the changes."""
+    """The part of an engine's state that belongs to no entity. Store it together with the changes."""
 
     tick: int = ticks.BEGINNING
     entries: int = 0
     levels: list[tuple[tuple[str, ...], float]] = []
     decided: dict[str, Span] = {}
     sweep: bytes | None = None
-    """While a change of rules is being applied: the index entry up to which it has been."""
+    """While a change of rules is being applied: the last index entry that the sweep has passed."""
     backlog: BacklogRange = BacklogRange()
     largest_bytes: int = 0
 
@@ -47,7 +47,7 @@ class Progress(Struct):
 
 
 class Batch(Struct):
-    """Everything that followed from the work since the last batch. It is to take effect whole or not at all."""
+    """Everything that followed from the work since the last batch. It must take effect whole or not at all."""
 
     outputs: list[Output]
     outbox: dict[int, list[EncodedMessage]]

@@ -50,7 +50,10 @@ class Dispatcher:
         return outbox
 
     def flush(self, *, urgent_only: bool = True) -> None:
-        """Pass on what decisions, cases and feeds have to tell one another."""
+        """Deliver or queue every waiting message, and as much of the backlog as the batch has room for.
+
+        With `urgent_only`, a source's reports are left to gather unless a label may be waiting for them.
+        """
         while self._context.messages or (self._backlog.pages and not self._size.is_full()):
             if self._context.messages:
                 self._route()
@@ -60,6 +63,7 @@ class Dispatcher:
             self._broadcast(message)
 
     def deliver(self, key: bytes, message: _Internal) -> None:
+        """Apply a message to its entity on this partition."""
         path = self._context.rules.paths[message.path]
         if type(message) is JoinCase:
             self._entities.case(key, message.tick).join(message)
@@ -69,9 +73,8 @@ class Dispatcher:
             self._entities.close_case(key)
         elif type(message) is AssignOutcomes:
             found: DecisionState | None = self._state.read(key)
-            if (
-                found and found.membership and found.membership.case_id == message.case_id
-            ):  # Else its Leave is on the way.
+            # If the decision has left that case, its `LeaveCase` is on the way, and the assignment is out of date.
+            if found and found.membership and found.membership.case_id == message.case_id:
                 if message.erase:
                     return self._entities.erase_decision(key, message.tick)
                 state = self._entities.decision(key, message.tick)
@@ -83,7 +86,9 @@ class Dispatcher:
             self._facts.feeds.enqueue(path, message)
 
     def finish(self, key: bytes) -> None:
-        awaits = self._entities.finish()  # If so, its next part is likely to follow soon.
+        """Derive the open decision's labels, and release the entity under `key` unless it will soon be needed."""
+        # A decision that awaits a part stays decoded, since that part is likely to follow soon.
+        awaits = self._entities.finish()
         if key and key[0] in (DECISION, CASE) and not awaits:
             self._state.release(key)
 
@@ -100,7 +105,8 @@ class Dispatcher:
             else:
                 self._outbox[partition].append(self._encode(key, message))
         deferred: list[EncodedMessage] = []
-        must_wait = self._backlog.pages > 0  # Nothing may overtake what is there.
+        # A new message must not overtake those in the backlog.
+        must_wait = self._backlog.pages > 0
         if len(local) > 1 and not must_wait:
             self._state.prefetch(local)
         for key, for_key in local.items():
@@ -135,6 +141,7 @@ class Dispatcher:
         return EncodedMessage(key, encoded)
 
     def _broadcast(self, message: SourceProgress | CoverageDeclaration | CaseErased) -> None:
+        """Send a message to every partition, this one included."""
         if self._partitions > 1:
             encoded = EncodedMessage(key_of(message), encode_message(message))
             for partition in range(self._partitions):

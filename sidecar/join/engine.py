@@ -31,8 +31,8 @@ _UNSEEN_VALUE_BYTES = 1 << 20
 class Engine:
     """Call `receive`, `advance` and `sweep` in any order, then `drain`, and store the batch before going on.
 
-    Each stops when the batch is full, even amid the messages that one record has caused. The rest go to the backlog,
-    and until that is empty no input is taken and the clock stands still.
+    Each of the three stops when the batch is full, even among the messages that one record has caused. The remaining
+    messages go to the backlog. Until that is empty, the engine takes no input and its clock stands still.
     """
 
     def __init__(
@@ -109,7 +109,7 @@ class Engine:
 
     @property
     def has_backlog(self) -> bool:
-        """If so, decisions and cases have yet to tell one another of what has been received."""
+        """Whether internal messages are still waiting. If so, only the input watermark may advance."""
         return self._backlog.pages > 0
 
     def adopt(self, rules: Rulebook) -> None:
@@ -126,9 +126,9 @@ class Engine:
         self.facts.feeds.adopt(changed)
 
     def receive(self, keys: Sequence[bytes], messages: Sequence[Raw | bytes]) -> int:
-        """Apply encoded messages until it is time to `drain`, and return how many.
+        """Apply encoded messages until the batch is full, and return how many were applied.
 
-        Each entity is finished with when the next key comes, so sort them by key, as `routing.encoded` does.
+        An entity is derived and encoded when the next key comes, so sort them by key, as `routing.encoded` does.
         """
         if self._backlog.pages:
             self._dispatcher.flush()
@@ -143,7 +143,8 @@ class Engine:
             if self._size.is_full(for_input=True):
                 break
             self._size.message_bytes += len(encoded)
-            message, earliest = decode_message(encoded), context.tick + 1  # The ledger up to the clock is closed.
+            # The ledger is complete up to the clock, so whatever follows is dated after it.
+            message, earliest = decode_message(encoded), context.tick + 1
             if type(message) is Arrival:
                 self._arrivals.apply(key, message, max(ticks.reached(message.recorded), earliest))
             elif type(message) is Refusal:
@@ -156,9 +157,9 @@ class Engine:
         return done
 
     def advance(self, tick: int, budget: int | None = None) -> bool:
-        """Move the clock toward `tick`, and say whether it got there.
+        """Move the clock toward `tick`, firing deadlines on the way, and return whether it got there.
 
-        Stop once it is time to `drain` or, with a `budget`, after about that many deadlines.
+        It stops early when the batch is full or, with a `budget`, after about that many deadlines.
         """
         self._dispatcher.flush()
         if self._backlog.pages:
@@ -183,10 +184,10 @@ class Engine:
         return False
 
     def sweep(self, budget: int) -> None:
-        """Apply changed rules to the next `budget` entities of the index of deadlines. Call it once `advance` is done.
+        """Apply changed rules to the next `budget` entities in the index of deadlines. Call it after `advance` is done.
 
-        The index has every decision, in an order that outlasts a restore. An entity moves in it only by being
-        derived again, so none can slip behind the cursor under the old rules.
+        That index has every decision, in an order that a restore keeps. An entity moves in it only when it is derived
+        again, so none can get behind the cursor while it is still under the old rules.
         """
         if self._sweep is None or self._backlog.pages:
             return
@@ -219,6 +220,7 @@ class Engine:
         return outputs
 
     def drain(self) -> Batch:
+        """End the batch, and return everything that it produced."""
         self._dispatcher.flush(urgent_only=False)
         while keys := self.state.oversized():
             for key in keys:
@@ -244,7 +246,8 @@ class Engine:
         if key[0] == DECISION:
             self._wake_decision(key)
         elif key[0] == CASE:
-            self._dispatcher.flush()  # Its members may just have been forgotten.
+            # Deliver any `LeaveCase` first, since the case's members may have just been forgotten.
+            self._dispatcher.flush()
             self._entities.case(key, self.context.tick).wake()
             self._entities.close_case(key)
         elif key[0] == DECLARATION:

@@ -9,7 +9,7 @@ from sidecar.rules.rulebook import PathRules
 
 
 class Entities:
-    """One decision at a time is open. Its labels are derived when another is opened, or at `finish`."""
+    """One decision at a time is open. Its labels are derived when another is opened, or when `finish` is called."""
 
     def __init__(self, state: State, context: Context) -> None:
         self._state, self._context = state, context
@@ -35,10 +35,10 @@ class Entities:
         return state
 
     def finish(self, not_before: int = ticks.BEGINNING) -> bool:
-        """Derive the open decision's labels, and say whether it still awaits a part.
+        """Derive the open decision's labels, and return whether it still awaits a part.
 
-        It does not wait for its case to answer. That is safe because whatever has just come is ahead of the clock,
-        so its labels cannot yet be final.
+        This does not wait for the case to assign its outcomes. That is safe because a record that has just come is
+        ahead of the clock, so no revision that is mature or has a gap is written yet.
         """
         if self._open is None:
             return False
@@ -54,14 +54,14 @@ class Entities:
         return bool(state.awaited_parts)
 
     def erase_decision(self, key: bytes, tick: int) -> None:
-        """What has come for it and is not yet on a label never will be."""
+        """Erase a decision without deriving it first, so that records which have just come never reach a label."""
         state = self.decision(key, tick)
         name, decision_id = names_in(key)
         self._open = None
         forgetting.erase(self._context, self._context.rules.paths[name], decision_id, state, tick)
 
     def cut_down(self, key: bytes) -> None:
-        """Make a decision or case small enough to be written. What else is stored is bounded by the limits on input."""
+        """Make a decision or case small enough to be written. The limits on input bound every other entity."""
         context = self._context
         if key[0] == DECISION:
             state = self.decision(key, context.tick)
@@ -76,7 +76,7 @@ class Entities:
             self.close_case(key)
 
     def case(self, key: bytes, tick: int) -> cases.Case:
-        """Follow with `close_case`."""
+        """Open a case for a change at `tick`. Call `close_case` afterwards."""
         name, case_id = names_in(key)
         state = self._state.change(key, CaseState)
         return cases.Case(self._context, self._context.rules.paths[name], case_id, state, tick)

@@ -7,9 +7,9 @@ from sidecar.rules.context import Counts
 from sidecar.rules.entities import ErasedCases, case_key
 
 _KEYS = [b"e%02x" % bucket for bucket in range(256)]
-"""By the first byte of a case's digest, so that an erasure rewrites a small part of the list."""
+"""The list is split into buckets by the first byte of a case's digest, so an erasure rewrites only a small part."""
 _PAGE_BYTES = 64 << 10
-"""A bucket goes on under a further key once it has this much, so that no value grows with the list."""
+"""A bucket continues under a further key once it has this size, so that no value grows with the list."""
 _COUNT = ("erased_cases",)
 
 
@@ -24,7 +24,8 @@ class Erased:
         digest = xxh3_64_digest(case_key(path, case_id))
         bucket = self._loaded()[digest[0]]
         at = bucket.find(digest)
-        while at > 0 and at % len(digest):  # It straddles two others.
+        # A match that is not aligned is made of the ends of two other digests.
+        while at > 0 and at % len(digest):
             at = bucket.find(digest, at + 1)
         return at >= 0
 

@@ -20,7 +20,7 @@ _WAITERS_BYTES = 4 << 20
 
 class SharedFacts:
     def __init__(self, state: State, rules: Rulebook, topic_prefix: str, *, reports_policies: bool) -> None:
-        """Every partition holds the policies, and only one `speaks` about them in the ledger and the metrics."""
+        """Every partition stores the policies. Only the one that `reports_policies` writes and counts them."""
         self._state, self._reports_policies = state, reports_policies
         self.context = Context(rules, self, topic_prefix)
         self.feeds = Feeds(state, self.context)
@@ -51,7 +51,7 @@ class SharedFacts:
         self._state.changed(key, state)
 
     def wake(self, key: bytes, wake_decision: Callable[[bytes], None]) -> int:
-        """The clock has reached a policy or a report. Wake some who wait for it, and return how many."""
+        """Apply a policy or feed that the clock has reached. Wake a bounded number of decisions, and return it."""
         limit = min(_WAITERS_AT_ONCE, self._state.count_within(_WAITERS_BYTES))
         if key.startswith(b"f"):
             return self.feeds.wake(key, wake_decision, limit)
@@ -66,4 +66,5 @@ class SharedFacts:
         return woken
 
     def _policy_context(self) -> Context:
+        """The real context on the partition that reports policies, and a throwaway one on the others."""
         return self.context if self._reports_policies else Context(self.context.rules, self, self.context.topic_prefix)

@@ -1,4 +1,4 @@
-"""A partition's copy of what each source has reported, and the waking of the decisions that rest on it."""
+"""A partition's copy of each source's feed. It wakes the decisions that depend on a feed when that changes."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -19,9 +19,11 @@ _REMEMBERED_HEARTBEATS = 64
 
 
 class _Covered(NamedTuple):
+    """A cached result of `Coverage.covered`."""
+
     spans: list[Span]
     up_to: int
-    """They are right up to here. Later reports have only added to what follows."""
+    """The spans are valid up to this time. Reports since then have only added coverage after it."""
 
 
 class Feeds:
@@ -30,10 +32,10 @@ class Feeds:
         self._noted: dict[tuple[str, str, int], SourceProgress] = {}
         self._declared: list[CoverageDeclaration] = []
         self._urgent = False
-        """Whether any of that is of a silent source."""
+        """Whether a label may wait for what has been noted: a declaration, or a report of a silent source."""
         self._pauses: dict[tuple[str, str], int] = {}
         self._covered: dict[bytes, dict[int, _Covered]] = {}
-        """By feed, then by `max_pause`."""
+        """The cached coverage, by the feed's key and then by `max_pause`."""
 
     def heard(self, path: str, source: str) -> datetime | None:
         feed = self._current(feed_key(path, source))
@@ -74,7 +76,8 @@ class Feeds:
             heard = ticks.micros(feed.heard) if feed.heard else -ticks.NEVER
             mature_until = min(heard, clock - path.targets[name].grace // ticks.MICROSECOND)
             if decided and mature_until < decided.end + window:
-                end = min(max(heard, clock - pause), decided.end + window)  # Its next report covers the last max_pause.
+                # The last max_pause is no hole yet, since the source's next report will cover it.
+                end = min(max(heard, clock - pause), decided.end + window)
                 holes = difference(
                     [Span(max(decided.start, mature_until - window), end)], self._spans(key, feed, pause, heard)
                 )
@@ -110,14 +113,15 @@ class Feeds:
         seen: int,
         tick: int,
     ) -> bool:
-        """Say whether it is new. Of copies, the one recorded first counts, whichever is read first."""
+        """Note a vouch or outage, and return whether it is new. Of several copies, the first recorded counts."""
         known = self._state.change(key := declaration_key(path.name, seen), DeclarationState)
         is_new, is_outage = known.tick == ticks.NEVER, type(record) is Outage
         if tick < known.tick:
             known.tick = tick
             known.wake = 0 if path.late_after is None else tick + ticks.span(path.late_after)
             self._state.changed(key, known)
-            # Kafka cuts its times to the millisecond. Vouches that follow on must not leave such slivers between them.
+            # Kafka truncates its timestamps to the millisecond, so a vouch may end just after its recorded time.
+            # Allowing for clock_skew keeps tiny holes from opening between consecutive vouches.
             is_timely = record.event_time <= arrival.recorded + path.clock_skew
             until = record.event_time if is_outage or is_timely else arrival.recorded
             if since <= until:
@@ -132,7 +136,7 @@ class Feeds:
         return is_new
 
     def note_report(self, path: PathRules, source: str, up_to: datetime, tick: int) -> None:
-        """An outcome or heartbeat shows that its source was alive at `up_to`."""
+        """Note that an outcome or heartbeat shows its source to have been alive at `up_to`."""
         if (source := path.source_name(source)) in path.sources:
             second, time_us = (path.name, source, tick // ticks.PER_SECOND), ticks.micros(up_to)
             progress = self._noted.get(second) or self._noted.setdefault(
@@ -144,7 +148,10 @@ class Feeds:
             add_run(progress.runs, Run(time_us, time_us), self._pause(path, source))
 
     def take_updates(self, urgent_only: bool) -> list[SourceProgress | CoverageDeclaration]:
-        """What has been noted since the last call. Every partition needs it, but no label waits for most of it."""
+        """Remove and return the reports and declarations noted so far, to be sent to every partition.
+
+        With `urgent_only`, return nothing unless a label may be waiting for one of them.
+        """
         if urgent_only and not self._urgent:
             return []
         updates: list[SourceProgress | CoverageDeclaration] = [*self._noted.values(), *self._declared]
@@ -152,6 +159,7 @@ class Feeds:
         return updates
 
     def enqueue(self, path: PathRules, message: SourceProgress | CoverageDeclaration) -> None:
+        """Add a report or declaration to its feed, where it is pending until the clock reaches it."""
         source = path.source_name(message.source)
         feed = self._state.change(key := feed_key(path.name, source), FeedState)
         if type(message) is SourceProgress:
@@ -163,7 +171,7 @@ class Feeds:
             self._state.changed(key, feed)
 
     def adopt(self, paths: list[PathRules]) -> None:
-        """The rules of these paths have changed."""
+        """Apply the changed rules of these paths to their feeds, merging those of renamed sources."""
         self._pauses, self._covered = {}, {}
         for path in paths:
             for source in path.sources:
@@ -201,13 +209,14 @@ class Feeds:
                 del feed.revisits[0]
             else:
                 revisit.cursor = entries[-1]
-        wake = self._context.tick if woken == limit else feeds.next_tick(feed)  # The clock waits for the rest.
+        # If decisions are left to wake, the feed stays due at this tick, which keeps the clock from moving on.
+        wake = self._context.tick if woken == limit else feeds.next_tick(feed)
         feed.wake = 0 if wake == ticks.NEVER else wake
         self._state.changed(key, feed)
         return woken
 
     def _current(self, key: bytes) -> FeedState | None:
-        """The feed as of the clock. A decision may ask at the very tick at which the feed is yet to be woken."""
+        """The feed with everything applied that the clock has reached, even if its own deadline is yet to fire."""
         feed: FeedState | None = self._state.read(key)
         if feed and feeds.next_tick(feed) <= self._context.tick:
             name, source = names_in(key)

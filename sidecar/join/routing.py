@@ -26,7 +26,7 @@ decode_message = msgspec.msgpack.Decoder(Message).decode
 
 
 def key_of(message: Message) -> bytes:
-    """Empty for a message that needs no state."""
+    """The key of the entity that a message is for, or empty for a message that needs no state."""
     if type(message) is Arrival:
         if message.decision_id is not None:
             return decision_key(message.path, message.decision_id)
@@ -52,7 +52,8 @@ def key_of(message: Message) -> bytes:
 
 
 def _holder_key(path: str | None, decision_id: str | None, case_id: str | None) -> bytes:
-    if not path or "\0" in path:  # No declared path has that, and it would pass for the end of one.
+    # A NUL ends the path within a key, and no declared path contains one.
+    if not path or "\0" in path:
         return b""
     return decision_key(path, decision_id) if decision_id else case_key(path, case_id) if case_id else b""
 
@@ -64,5 +65,5 @@ def encoded(messages: Iterable[Message]) -> tuple[list[bytes], list[bytes]]:
 
 
 def partition_of(key: bytes, partitions: int) -> int:
-    """The kind of entity plays no part, so a decision that is its own case never leaves its partition."""
+    """The key's first byte, its kind, is left out, so a decision and a case with the same id share a partition."""
     return xxh3_64_intdigest(key[1:]) % partitions

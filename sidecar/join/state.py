@@ -1,4 +1,4 @@
-"""Entities in memory over a store: read in batches, changed in place, and written back as one set of changes."""
+"""A write-back cache of entities over a store. They are read in bulk, changed in place, and saved together."""
 
 from collections.abc import Iterable
 from heapq import heappop, heappush
@@ -13,21 +13,21 @@ E = TypeVar("E", bound=Entity)
 _PAGE = 1000
 _SOON = 2 * PER_SECOND
 _ENTRY_BYTES = 160
-"""What a key and its place in the cache take."""
+"""An estimate of the memory that a key and its slot in the cache take."""
 _LARGE_BYTES = 8 << 10
 _PREFETCH_BYTES = 8 << 20
-"""What one batch may read ahead of its need, once expanded."""
+"""How much one batch may prefetch, measured after decompression."""
 _FETCH_BYTES = 32 << 20
-"""What one call of the store may return."""
+"""How much one call of the store may return."""
 _SURPLUS_BYTES = 3 << 20
-"""A batch that overfills the cache by more than this leaves it empty."""
+"""If a batch overfills the cache by more than this, the whole cache is emptied."""
 _Positions = tuple[int, tuple[Wait, ...]]
 """An entity's `place()` and `waits`. This is a plain tuple because one is made twice for every change."""
 _NOT_CLOSED = (None, None)
 
 
 class _Queue:
-    """The front of one index: entries read from the store, and those made since it was last written."""
+    """The front of one queue of the index: entries read from the store, and those added since the last batch."""
 
     __slots__ = ("cursor", "heap", "unread")
 
@@ -35,24 +35,24 @@ class _Queue:
         self.heap: list[tuple[int, bytes]] = []
         self.cursor = name
         self.unread = -NEVER
-        """No stored entry that is not in the heap comes before this place."""
+        """Every stored entry before this position is in the heap. Later ones may still have to be read."""
 
 
 class State:
-    """An entity is an object only while it is being worked on. Encoded, it takes far less memory."""
+    """An entity is *open*, as an object, only while it is being worked on, since encoded it takes far less memory."""
 
     def __init__(self, store: Store, cache_bytes: int) -> None:
         self._store, self._cache_bytes = store, cache_bytes
         self._open: dict[bytes, Any] = {}
         self._recent: dict[bytes, bytes | None] = {}
-        """Values that were used lately. An open entity may have moved on from its value here."""
+        """Encoded values that were used lately. An open entity may have changed since its value was put here."""
         self._older: dict[bytes, bytes | None] = {}
-        """What `_recent` was before it last filled half of the cache."""
+        """The previous generation of `_recent`, which is replaced each time that it fills half of the cache."""
         self._recent_bytes = 0
         self._stored: dict[bytes, _Positions | None] = {}
-        """For each entity being changed: its deadline and waits as they are in the store, or None if it is not."""
+        """For each entity being changed: its deadline and waits in the store, or None if it is not in the store."""
         self._closed: dict[bytes, tuple[bytes | None, _Positions | None]] = {}
-        """For each that has been changed: its value, deadline and waits as it was last encoded."""
+        """For each changed entity: its value, and its deadline and waits, as of when it was last encoded."""
         self._deadlines = _Queue(DEADLINES)
         self._queues = {DEADLINES: self._deadlines}
         self._prefetched_bytes = 0
@@ -63,18 +63,18 @@ class State:
         self.largest_bytes = 0
         """The size of the largest value so far. A store cannot say how large a value is without sending it."""
         self.assumed_bytes = 0
-        """What to reckon with while there may be values that `largest_bytes` has not seen."""
+        """The size to assume for a value while the store may have some that `largest_bytes` has not seen."""
 
     @property
     def unsaved(self) -> int:
         return len(self._stored)
 
     def count_within(self, size: int) -> int:
-        """How many values, one at least, can be counted on to fit in `size` bytes."""
+        """How many values are sure to fit in `size` bytes, but at least one."""
         return max(1, size // max(self.largest_bytes, self.assumed_bytes, 1))
 
     def prefetch(self, keys: Iterable[bytes]) -> None:
-        """Read ahead from the first of `keys`, as far as the batch's allowance goes."""
+        """Load these keys into the cache, in order, until the batch has used its allowance for prefetching."""
         recent, older = self._recent, self._older
         missing = {key: None for key in keys if key not in recent and key not in older}
         if not missing or self._prefetched_bytes > _PREFETCH_BYTES:
@@ -111,7 +111,7 @@ class State:
         return entity
 
     def change(self, key: bytes, kind: type[E]) -> E:
-        """Return the entity, new if need be. Follow with `changed` or `delete`."""
+        """Open the entity for a change, creating it if need be. Call `changed` or `delete` afterwards."""
         entity: E | None = self._open.get(key) or self.read(key)
         if key not in self._stored:
             self._stored[key] = None if entity is None else (entity.deadline_position(), entity.waits)
@@ -120,7 +120,7 @@ class State:
         return entity
 
     def changed(self, key: bytes, entity: Entity) -> None:
-        """Queue the entity under its deadline and waits. Stale places are skipped when they come up."""
+        """Queue the entity under its deadline and waits. Its earlier positions are skipped when `pop` meets them."""
         if entity.wake:
             heappush(self._deadlines.heap, (entity.wake, key))
         for name, position in entity.waits:
@@ -130,10 +130,10 @@ class State:
         self._open[key] = None
 
     def release(self, key: bytes) -> None:
-        """The entity is done with for now, so drop any reference to it.
+        """Encode a changed entity and close it. The caller must not use the object again.
 
-        Encoding and freeing it are cheapest while the processor's cache still has it. A large one stays open
-        if it comes up again, or a busy id would be encoded for each of its records.
+        Encoding is cheapest while the entity is still in the CPU's cache. A large entity that comes up again in the
+        same batch stays open, or a busy id would be encoded once for each of its records.
         """
         if key in self._stored and key in self._open:
             value, _ = self._closed.get(key, _NOT_CLOSED)
@@ -167,7 +167,7 @@ class State:
         return queue.unread <= tick or bool(queue.heap and queue.heap[0][0] <= tick)
 
     def pop(self, name: bytes, up_to: int) -> tuple[int, bytes] | None:
-        """The place and key of the first entity in a queue, if it is at or before `up_to`."""
+        """Remove the first entity from a queue if its position is at most `up_to`, and return its position and key."""
         queue = self._queue(name)
         heap = queue.heap
         while True:
@@ -184,7 +184,7 @@ class State:
                 return None
 
     def scan(self, after: bytes, before: bytes, limit: int) -> list[bytes]:
-        """The first index entries strictly between two, unsaved ones included. Some may be out of date."""
+        """The first index entries strictly between `after` and `before`, unsaved ones included. Some may be stale."""
         entries = set(self._store.scan(after, before, limit))
         for key, stored in self._stored.items():
             entity = self._open.get(key)
@@ -206,12 +206,14 @@ class State:
         if len(page) < _PAGE:
             queue.unread = NEVER + 1
         else:
-            queue.cursor, queue.unread = entries[-1], page[-1][0]  # The next page may begin at the same place.
-        if page and page[0][0] <= up_to:  # Those that follow closely will be wanted next.
+            # The next page may begin at the same position at which this one ends.
+            queue.cursor, queue.unread = entries[-1], page[-1][0]
+        # Also prefetch the entities that are due soon after `up_to`, since they will be wanted next.
+        if page and page[0][0] <= up_to:
             self.prefetch(key for position, key in page if position <= up_to + _SOON)
 
     def drain(self) -> Changes:
-        """Hand over what has changed. It must be in the store before the state is used again."""
+        """Return what has changed. It must be saved to the store before this state is used again."""
         for key in self._open.keys() & self._stored.keys():
             self._close(key)
         changes, values, closed = Changes(), {}, self._closed
@@ -233,7 +235,8 @@ class State:
 
     def _trim(self) -> None:
         for name, queue in list(self._queues.items()):
-            if name.startswith(b"p"):  # There is no bound on the policies that records may name.
+            # Records may name any number of policies, so their queues are not kept between batches.
+            if name.startswith(b"p"):
                 del self._queues[name]
             elif queue.heap:
                 queue.unread, queue.cursor, queue.heap = min(queue.unread, queue.heap[0][0]), name, []

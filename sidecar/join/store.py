@@ -16,11 +16,13 @@ A value of format 1 is read as it is. Its index lacks the entities that have no 
 """
 
 DEADLINES = b"t"
+"""The name of the queue that orders entities by their next deadline."""
 _ZERO = 1 << 62
+"""Added to a position, which may be negative, so that its bytes sort in numeric order."""
 
 
 class Changes(Struct):
-    """To be stored all together or not at all. A value of None deletes."""
+    """Changes that must be stored all together or not at all. A value of None deletes its key."""
 
     values: dict[bytes, bytes | None] = {}
     unindex: list[bytes] = []
@@ -72,13 +74,14 @@ def index_entries(key: bytes, wake: int, waits: tuple[Wait, ...]) -> list[bytes]
 
 encode = msgspec.msgpack.Encoder().encode
 DECODERS = {first_byte: msgspec.msgpack.Decoder(kind).decode for first_byte, kind in KINDS.items()}
-"""By the first byte of a key."""
+"""The decoder of each kind of entity, by the first byte of its key."""
 
 
 def compress(encoded: Iterable[bytes | None]) -> list[bytes | None]:
-    """A stored value is MessagePack in an LZ4 block. The records of one decision have much in common.
+    """Compress encoded values for the store, each as one LZ4 block.
 
-    Each call of LZ4 offers the interpreter to other threads, which is costly when spread through other work.
+    Each call of LZ4 releases the GIL, which is costly in the midst of other work, so a batch's values are done
+    together.
     """
     return [one and bytes(lz4.compress_block(one)) for one in encoded]
 

@@ -1,4 +1,4 @@
-"""The checks on a well-formed record that need the settings, and no state."""
+"""Checks a well-formed record against the settings. These checks need no state."""
 
 from datetime import timedelta
 
@@ -12,7 +12,11 @@ _FUTURE = timedelta(days=1)
 
 
 def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
-    """Say why the record cannot be used, if so. Otherwise read its value by type, and drop unlisted attributes."""
+    """Return the refusal of a record that cannot be used, or None if it can.
+
+    A usable record is normalised in place: its value is read by the target's type, and attributes that the path does
+    not list are dropped.
+    """
     record = arrival.record
     if type(record) is not Policy and type(record) is not Resolution:
         path = rules.paths.get(arrival.path)
@@ -29,7 +33,8 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
             if (given := record.attributes) is not None:
                 kept = {name: given[name] for name in path.attributes if given.get(name) is not None}
                 record.attributes = kept or None
-        elif type(record) is Outage and record.topic:  # It is recorded as of the start of the loss.
+        elif type(record) is Outage and record.topic:
+            # An accepted loss of input is recorded at the start of the loss, so its event_time may be far later.
             return None
     if ((type(record) is Outcome and record.day_start) or record.event_time) - arrival.recorded > _FUTURE:
         detail = "Its event_time is over a day after it reached us: check the producer's clock and time unit."
@@ -53,7 +58,7 @@ def _outcome_objection(path: PathRules, arrival: Arrival, outcome: Outcome) -> R
     return None
 
 
-def refusal(arrival: Arrival, reason: str, detail: str) -> Refusal:
+def refusal(arrival: Arrival, reason: Reason, detail: str) -> Refusal:
     record = arrival.record
     return Refusal(
         arrival.recorded,

@@ -1,4 +1,4 @@
-"""What settles a gap: the sentence of its quarantine entry, with the exact setting or command."""
+"""The `detail` of a gap's quarantine entry: sentences that name the exact setting or command that closes the gap."""
 
 import json
 import re
@@ -116,6 +116,7 @@ def invalid(path: str, target: str, rules: Target, source: str) -> Advice:
 
 
 def _table(path: str, target: str, source: str | None = None) -> str:
+    """The header of the TOML table for a target or source, such as `[paths.support.targets.needed]`."""
     names = ["paths", path, "targets", target, *(["sources", source] if source else [])]
     return "[" + ".".join(name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _text(name) for name in names) + "]"
 

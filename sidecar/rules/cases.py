@@ -1,9 +1,10 @@
-"""A case hands the outcomes that name only the case to the decisions they belong to.
+"""A case stores the outcomes that name only the case, and assigns them to the decisions that they belong to.
 
-Members and outcomes are both kept in order of time, so a change touches only the stretch that it affects.
+The decisions of a case are its *members*. `attribution` works out which members own an outcome, and this module sends
+them the `AssignOutcomes` messages that follow from each change.
 
-A case that passes a limit overflows: it takes back all that it has handed out, and its outcomes go to quarantine. So
-the labels are the same whichever record took it past the limit, and later records cost one message at most.
+A case that passes a limit *overflows*: it revokes every assignment, and its outcomes go to quarantine. The labels are
+therefore the same whichever record took it past the limit, and each later record costs at most one message.
 """
 
 from bisect import bisect_right
@@ -35,7 +36,7 @@ from sidecar.rules.rulebook import PathRules
 
 
 class Case:
-    """One step in the life of a case, at `tick`."""
+    """Applies one change to a case's state at `tick`. The messages and entries that follow go to the context."""
 
     __slots__ = ("_context", "_id", "_path", "_state", "_tick")
 
@@ -46,6 +47,7 @@ class Case:
             self._adopt()
 
     def receive(self, arrival: Arrival, outcome: Outcome) -> Result:
+        """Store an outcome that names only this case, and assign it to its owners."""
         context, state = self._context, self._state
         stored = StoredRecord(outcome, arrival.recorded, arrival.origin, arrival.raw, uncounted=True)
         state.assigned_under = AttributionRule(self._path.attribution, self._path.clock_skew)
@@ -64,13 +66,14 @@ class Case:
                 self._assign([original])
             else:
                 self._review([stored])
-        if outcome.consent is False and result is Result.ACCEPTED:  # The case may have decisions that are forgotten.
+        # The case may have forgotten decisions, whose labels only the journal can still withdraw.
+        if outcome.consent is False and result is Result.ACCEPTED:
             consent.note_withdrawal(context, self._path.name, None, outcome, ticks.time_of(self._tick))
         count(context, outcome, result)
         return result
 
     def note_unusable(self, unusable: Unusable) -> None:
-        """A refused outcome may have belonged to any decision that had been made by then."""
+        """Pass a refused outcome on to every member decided by then, since it may have belonged to any of them."""
         state = self._state
         if any(one.quarantine_id == unusable.quarantine_id for one in state.unusable):
             return
@@ -78,18 +81,18 @@ class Case:
             return self.overflow()
         state.unusable.append(unusable)
         if self._check_limits():
-            for member in state.members[
-                : bisect_right(state.members, unusable.recorded, key=attribution.DECISION_TIME)
-            ]:
+            earlier = bisect_right(state.members, unusable.recorded, key=attribution.DECISION_TIME)
+            for member in state.members[:earlier]:
                 self._send(member, unusable=[unusable])
         self.wake()
 
     def resolve(self, entry: QuarantineEntry) -> bool:
-        """Say whether the entry is still to be closed."""
+        """Apply an operator's resolution of a quarantine entry. Return whether the entry still has to be closed."""
         state = self._state
         contested = [stored for stored in state.outcomes if any(one.conflicts for one in (stored, *stored.corrections))]
         is_open = resolutions.settle_record(state, entry)
-        if entry.reason in quarantine.UNUSABLE and not state.overflow:  # Members may hold what the case has let go.
+        # Every member is sent this, since it may remember a refusal that has already expired from the case.
+        if entry.reason in quarantine.UNUSABLE and not state.overflow:
             for member in state.members:
                 self._send(member, resolved=entry.quarantine_id)
         elif entry.reason == Reason.CONFLICT:
@@ -99,6 +102,7 @@ class Case:
         return is_open
 
     def join(self, message: JoinCase) -> None:
+        """Add a member, or move one whose decision time has changed."""
         state, member = self._state, message.member
         if state.erased:
             self._send(member, erase=True)
@@ -113,12 +117,12 @@ class Case:
             return
         if known is None or attribution.has_member(state, known):
             self._replace(known, member)
-            if not state.overflow and (
-                unusable := [one for one in state.unusable if member.decision_time <= one.recorded]
-            ):
+            unusable = [one for one in state.unusable if member.decision_time <= one.recorded]
+            if unusable and not state.overflow:
                 self._send(member, unusable=unusable)
 
     def leave(self, message: LeaveCase) -> None:
+        """Remove a member that has been forgotten or has moved to another case."""
         state, member = self._state, message.member
         if not attribution.has_member(state, member):
             return
@@ -133,6 +137,7 @@ class Case:
             state.overflow = state.overflow and bool(state.outcomes or state.unusable)
 
     def wake(self) -> None:
+        """Quarantine or drop the unassigned outcomes whose deadline has passed, and set the case's next deadline."""
         state, tick = self._state, self._context.tick
         self._review(
             [stored for stored in (*state.outcomes, *state.unmatched_corrections) if stored.due and stored.due <= tick]
@@ -145,6 +150,7 @@ class Case:
         state.wake = 0 if wake == ticks.NEVER else wake
 
     def overflow(self) -> None:
+        """Revoke every assignment, because the case is past a limit."""
         state = self._state
         if not state.overflow:
             state.overflow = True
@@ -153,6 +159,7 @@ class Case:
             self._review(list(state.outcomes))
 
     def erase(self) -> None:
+        """Erase the case and its members, and leave a marker so that later records of the case are dropped."""
         state = self._state
         for member in state.members:
             self._send(member, erase=True)
@@ -163,12 +170,14 @@ class Case:
         forgetting.note_erasure(self._context, self._path, None, self._id, self._tick)
 
     def _adopt(self) -> None:
-        """Bring what is held in line with rules that have changed since the case was last looked at."""
+        """Bring the stored outcomes in line with rules that have changed since the case was last opened."""
         state, path = self._state, self._path
         state.version = path.version
-        if state.erased:  # Format 1 did not tell the other partitions.
+        # State format 1 did not send the erasure to the other partitions.
+        if state.erased:
             self._context.messages.append(CaseErased(self._tick, path.name, self._id))
-        if state.overflow:  # In format 1 it went on sharing.
+        # In state format 1 a case kept its assignments after it overflowed, so revoke them now.
+        if state.overflow:
             state.overflow = False
             self.overflow()
         if state.outcomes or state.unmatched_corrections or state.unusable:
@@ -185,7 +194,7 @@ class Case:
             self.wake()
 
     def _update(self, existing: StoredRecord[Outcome], stored: StoredRecord[Outcome]) -> Result:
-        """An outcome has come whose identity is taken. Pass on whatever that changes."""
+        """Merge an outcome into the stored one of the same identity, and send the owners whatever that changes."""
         state, previous, recorded = self._state, existing.record, existing.recorded
         owners, size = [] if previous.corrects else self._owners(existing), fan_out.record_bytes([existing])
         result = identity.update(self._context, self._path.name, None, existing, stored, state.rejected)
@@ -202,17 +211,21 @@ class Case:
                     self._send(member, take=[digest(previous)])
                 self._assign([existing])
         elif result is Result.CONFLICT:
-            self._assign(h for h in state.outcomes if h is existing or any(c is existing for c in h.corrections))
+            self._assign(
+                one
+                for one in state.outcomes
+                if one is existing or any(correction is existing for correction in one.corrections)
+            )
         return result
 
     def _check_limits(self, joining: int = 0) -> bool:
-        """Overflow if the case is past a limit. Say whether it still shares what it holds."""
+        """Overflow if the case is past a limit. Return whether it still assigns its outcomes."""
         if not self._state.overflow and fan_out.is_excessive(self._path, self._state, joining):
             self.overflow()
         return not self._state.overflow
 
     def _replace(self, old: Member | None, new: Member | None, forgotten: bool = False) -> None:
-        """Add, move or remove a member, and pass on the outcomes that change hands."""
+        """Add, move or remove a member, and reassign the outcomes whose owners change as a result."""
         state, members = self._state, self._state.members
         if not state.outcomes or state.overflow:
             return attribution.replace_member(state, old, new, forgotten)
@@ -223,13 +236,13 @@ class Case:
             if one
             for stored in attribution.outcomes_for(self._path, state, one)
         }
-        # With "all", the other members are not affected, however many they are.
+        # Under "all", the other members keep their outcomes, so only the old and the new member are compared.
         is_all = self._path.attribution == "all"
         leaving, joining = ([old] if old else [], [new] if new else []) if is_all else (None, None)
         before = [self._owners(stored, leaving) for stored in touched.values()]
         attribution.replace_member(state, old, new, forgotten)
         assignments: dict[str, AssignOutcomes] = {}
-        shrunk: set[Member] = set()
+        previous_owners: set[Member] = set()
         for stored, owners in zip(touched.values(), before, strict=True):
             had = {member.decision_id for member in owners}
             has = {member.decision_id for member in self._owners(stored, joining)}
@@ -243,26 +256,30 @@ class Case:
                 elif is_all:
                     assignment.take.append(digest(stored.record))
                 else:
-                    shrunk.update(owners)
-        for one_shrunk in shrunk:  # Until its successor was known, its share may have been too large to hold.
-            if member := new if one_shrunk == old else one_shrunk:
+                    previous_owners.update(owners)
+        # Under "last", a member that loses outcomes is sent the rest again in full. Before its successor joined, it may
+        # have been assigned more than it could store, and refused them all.
+        for previous_owner in previous_owners:
+            if member := new if previous_owner == old else previous_owner:
                 share = [
                     _copy(stored)
                     for stored in attribution.outcomes_for(self._path, state, member)
                     if member in self._owners(stored)
                 ]
                 assignments[member.decision_id].give, assignments[member.decision_id].reset = share, True
-        if old and not new:  # It has been forgotten, or has let go of everything on leaving.
+        # A member that leaves needs no message: it has been forgotten, or has dropped the case's outcomes itself.
+        if old and not new:
             assignments.pop(old[1], None)
         for assignment in assignments.values():
             fan_out.send(self._context, assignment)
-        # With the first or last member, the reason changes for every outcome that has no owner.
+        # When the first member joins or the last leaves, the reason changes for every outcome that has no owner.
         self._review(list(state.outcomes if was_empty or not members else touched.values()))
 
     def _owners(self, stored: StoredRecord[Outcome], among: list[Member] | None = None) -> list[Member]:
         return attribution.owners(self._path, self._state, stored, among)
 
     def _review(self, stored_records: list[StoredRecord[Outcome]]) -> None:
+        """Open or resolve the quarantine entry of each of these outcomes, and drop those that have expired."""
         state, dropped = self._state, set()
         for stored in stored_records:
             why = attribution.why_unassigned(self._path, state, stored)
@@ -282,14 +299,16 @@ class Case:
             state.size = max(share, fan_out.record_bytes(outcomes.everything(state)))
 
     def _assign(self, originals: Iterable[StoredRecord[Outcome]]) -> None:
-        """Give new or changed outcomes to their owners."""
+        """Send new or changed outcomes to their owners."""
         for stored in list(originals):
-            stored.consumed = False  # What has just been added to it is on no label yet.
+            # The update or correction that has just come is on no label yet.
+            stored.consumed = False
             self._review([stored])
             for member in self._owners(stored):
                 self._send(member, give=[_copy(stored)])
 
     def _reassign_all(self) -> None:
+        """Send every member its whole set of outcomes, to replace what it has."""
         state = self._state
         state.assigned_under = AttributionRule(self._path.attribution, self._path.clock_skew)
         self._review([*state.outcomes, *state.unmatched_corrections])
@@ -309,7 +328,7 @@ def is_empty(state: CaseState) -> bool:
 
 
 def _copy(stored: StoredRecord[Outcome]) -> StoredRecord[Outcome]:
-    """What a decision needs of an outcome, sharing nothing that the case may yet change."""
+    """The fields of an outcome that a decision needs, in a new object, since the case may still change its own."""
     copy = StoredRecord(
         stored.record, stored.recorded, stored.origin, corrections=tuple(map(_copy, stored.corrections))
     )

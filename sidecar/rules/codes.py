@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 
 class ObservationState(StrEnum):
-    """A label has the first of these that applies. The state stores one by its position, so the order is fixed too."""
+    """A label has the first of these that applies. The store keeps a state as its position, so the order is fixed."""
 
     IMMATURE = auto()
     UNKNOWN = auto()
@@ -60,7 +60,7 @@ class Reason(StrEnum):
 
 
 class EntryStatus(StrEnum):
-    """Of a quarantine entry."""
+    """Whether a quarantine entry still needs attention."""
 
     OPEN = auto()
     RESOLVED = auto()

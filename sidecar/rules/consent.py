@@ -1,4 +1,4 @@
-"""A record that withholds consent takes effect even if it reaches no label, as when its decision is forgotten."""
+"""Withdrawals of consent that reach no label, for example because their decision is forgotten, still take effect."""
 
 from datetime import datetime
 from typing import Any
@@ -14,7 +14,7 @@ def withholds(record: Any) -> bool:
 
 
 def note_withdrawal(context: Context, path: str, decision_id: str | None, record: Any, time: datetime) -> None:
-    """Tell readers of the ledger to leave the labels out of exports, as of any time."""
+    """Write a journal entry that makes readers of the ledger leave the labels out of exports, as of any time."""
     entry = JournalEntry(
         type="withdrawal",
         event_time=record.event_time,
@@ -28,6 +28,6 @@ def note_withdrawal(context: Context, path: str, decision_id: str | None, record
 
 
 def retract(context: Context, path: PathRules, decision_id: str, record: Any) -> None:
-    """The decision is not in the state. If it once was, its labels are still in the training set."""
+    """Retract the labels of a decision that is not in the state. If it was forgotten, they are still in training."""
     for target in [record.target] if type(record) is Outcome else path.targets:
         context.outputs.append(Output(TRAINING, to_json((path.name, decision_id, target)), None))

@@ -1,4 +1,4 @@
-"""What the rules can see of the world, and where they put what they have decided."""
+"""The inputs that the rules share, such as the clock, and the buffers that collect their results."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -17,20 +17,26 @@ DELAY_BUCKETS_S = (1, 10, 60, 600, 3600, 6 * 3600, 86400, 3 * 86400, 7 * 86400, 
 
 
 class Facts(Protocol):
-    """What the clock has reached of the records that every decision shares."""
+    """The policies, feeds and erased cases that every partition has a copy of, as of the clock."""
 
-    def policy_digest(self, key: bytes) -> str | None: ...
+    def policy_digest(self, key: bytes) -> str | None:
+        """The digest of a policy version's definition, or None if it has not been published."""
 
-    def heard(self, path: str, source: str) -> datetime | None: ...
+    def heard(self, path: str, source: str) -> datetime | None:
+        """The time up to which the source has reported."""
 
     def hole(self, path: str, source: str, pause: int, window: Span) -> Span | None:
-        """What the source would have to vouch for, unless it covers the window."""
+        """The span that the source would have to vouch for, or None if its reports cover the window."""
 
     def loss(self, path: str, source: str, window: Span) -> Span | None:
-        """What an operator would have to vouch for, if input that bears on the window was lost."""
+        """The span that an operator would have to vouch for, if input that affects the window was lost."""
 
     def overdue(self, path: str, source: str) -> int:
-        """The tick from which reports will count that the clock has already passed, or 0 if there are none."""
+        """The tick at which the source's overdue reports will be applied, or 0 if it has none.
+
+        Reports are applied in groups, once the clock reaches the last of the group. Until then, those that the clock
+        has already passed are overdue, and a hole in the coverage may not be real.
+        """
 
     def is_erased(self, path: str, case_id: str) -> bool: ...
 
@@ -48,9 +54,9 @@ class Context:
         self.assigned_bytes = 0
         """The size of the outcomes and refusals that cases have put in messages during this batch."""
         self.counts: Counts = defaultdict(int)
-        """What counters gain."""
+        """How much each counter has grown during this batch."""
         self.levels: Counts = defaultdict(int)
-        """Gauges, which are part of the state."""
+        """The current value of each gauge. These are stored with the state."""
         self.decided: dict[str, Span] = {}
         """For each path, the earliest and latest decision time so far."""
 

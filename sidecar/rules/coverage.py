@@ -1,7 +1,8 @@
-"""When a source is known to have been reporting, so that its silence is evidence. Times are Unix microseconds.
+"""The times at which a source is known to have been reporting, so that its silence is evidence.
 
-A report at 10:00 with a `max_pause` of 2 h covers 08:00 to 10:00. A source can send millions of reports, so close
-ones are kept as one run, which remembers its longest pause. A shorter `max_pause` trusts a run only if that fits.
+A report at 10:00 with a `max_pause` of 2 h covers 08:00 to 10:00. A source can send millions of reports, so close ones
+are stored as one *run*, which remembers the longest pause within it. If `max_pause` is later shortened, a run counts
+only if its longest pause still fits. All times here are Unix microseconds.
 """
 
 from bisect import bisect_left
@@ -14,21 +15,21 @@ from msgspec import Struct
 from sidecar.rules import limits
 
 _EXACT_PAUSES = 32
-"""How many of the longest pauses within `max_pause` are kept apart, in case it is shortened."""
+"""Runs are not merged across this many of the longest allowed pauses, in case `max_pause` is shortened later."""
 _CLOSE = 8
-"""Reports within this fraction of `max_pause` always share a run."""
+"""Reports that are within `max_pause / _CLOSE` of each other always share a run."""
 _END = attrgetter("end")
 
 
 class Span(NamedTuple):
-    """Both ends are in it."""
+    """A span of time that includes both of its ends."""
 
     start: int
     end: int
 
 
 class Run(NamedTuple):
-    """Reports from `start` to `end`, of which no two neighbours are over `longest_pause` apart."""
+    """Reports from `start` to `end`, with at most `longest_pause` between one and the next."""
 
     start: int
     end: int
@@ -38,33 +39,37 @@ class Run(NamedTuple):
 class Coverage(Struct, array_like=True, gc=False):
     runs: list[Run] = []
     coarse_runs: list[Run] = []
-    """Made under a longer `max_pause`. They still serve a target that allows that."""
+    """Runs that were merged under a longer `max_pause`. They still count for a target that allows such pauses."""
     vouched: list[Span] = []
     outages: list[Span] = []
     compacted: int = 0
     """How many runs there were after they were last merged."""
     losses: list[Span] = []
-    """Outages that are on our side: the source may have reported, and its records were lost before we read them."""
+    """Outages on our side: the source may have reported, but its records were deleted before we read them."""
 
     def covered(self, pause: int) -> list[Span]:
+        """The spans that are covered when `max_pause` is `pause`, in order."""
         runs = (run for run in (*self.runs, *self.coarse_runs) if run.longest_pause <= pause)
         reported = union([*(Span(run.start - pause, run.end) for run in runs), *self.vouched])
         return difference(reported, union(self.outages + self.losses)) if self.outages or self.losses else reported
 
     def vouch(self, span: Span, *, by_operator: bool = False) -> None:
-        """It mends the outages that it spans whole. A source cannot know of a loss, so only an operator mends one."""
+        """Cover the span, and cancel each outage that lies wholly within it.
+
+        A source cannot know that we lost its records, so only an operator's vouch cancels a loss.
+        """
         self.vouched = union([*self.vouched, span])
         self.outages = [one for one in self.outages if one.start < span.start or one.end > span.end]
         if by_operator:
             self.losses = [one for one in self.losses if one.start < span.start or one.end > span.end]
 
     def lost_within(self, window: Span) -> Span | None:
-        """The span that one vouch would need to mend every loss that touches the window."""
+        """The span that one vouch would need in order to cancel every loss that overlaps the window."""
         inside = [one for one in self.losses if one.start <= window.end and one.end >= window.start]
         return Span(min(inside).start, max(map(_END, inside))) if inside else None
 
     def shorten_pause(self, pause: int) -> None:
-        """Set aside the runs that no longer show enough, so that new reports are not merged into them."""
+        """Move the runs with a pause longer than `pause` to `coarse_runs`, where no new report is merged into them."""
         runs, self.runs = self.runs, []
         for run in runs:
             if run.longest_pause <= pause:
@@ -77,7 +82,7 @@ class Coverage(Struct, array_like=True, gc=False):
         return len(self.runs) + more_runs > limits.HOLES_PER_SOURCE
 
     def compact(self, pause: int) -> None:
-        """Keep it small. Past the limit on holes this gives up coverage, and it never adds any."""
+        """Bound the size of the coverage. Past the limit on holes this gives up some coverage, but never adds any."""
         most, kept = limits.HOLES_PER_SOURCE, limits.HOLES_PER_SOURCE * 3 // 4
         if len(self.runs) > min(self.compacted + _EXACT_PAUSES, most):
             self._merge_short_pauses(pause)
@@ -104,7 +109,7 @@ def add_run(runs: list[Run], run: Run, pause: int) -> None:
 
 
 def _insert(runs: list[Run], run: Run, reach: int) -> None:
-    """Put a run in its place, as one with those that are within `reach` of it."""
+    """Insert a run in order, merging it with the runs that are within `reach` of it."""
     start, end, longest = run
     first = last = bisect_left(runs, start - reach, key=_END)
     while last < len(runs) and (other := runs[last]).start <= end + reach:
@@ -116,7 +121,7 @@ def _insert(runs: list[Run], run: Run, reach: int) -> None:
 
 
 def contains(spans: list[Span] | list[Run], start: int, end: int) -> bool:
-    """Whether one of these, which are in order and apart, holds all of `start` to `end`."""
+    """Whether a single one of `spans`, which are sorted and do not overlap, holds all of `start` to `end`."""
     at = bisect_left(spans, end, key=_END)
     return at < len(spans) and spans[at].start <= start
 
@@ -159,7 +164,7 @@ def to_vouch_for(covered: list[Span], outages: list[Span], window: Span) -> Span
         start = covered[first - 1].end if first else window.start
     end = covered[last].start if last < len(covered) else window.end
     inside = [outage for outage in outages if outage.start <= window.end and outage.end >= window.start]
-    # Cover stops a microsecond short of an outage, and the outage's own ends are the better ones to name.
+    # Coverage stops one microsecond short of an outage. Name the outage's own ends, which the user knows.
     start += any(outage.start == start + 1 for outage in inside)
     end -= any(outage.end == end - 1 for outage in inside)
     return Span(min([start, *(outage.start for outage in inside)]), max([end, *map(_END, inside)]))

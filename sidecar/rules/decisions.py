@@ -1,4 +1,7 @@
-"""A decision takes in records and what its case hands it, and keeps the case told of its time."""
+"""A decision stores the records that name it and the outcomes that its case assigns to it.
+
+Only the decision knows its case and its decision time, so it sends its case a message whenever they change.
+"""
 
 from bisect import bisect_left
 from datetime import datetime
@@ -28,7 +31,7 @@ from sidecar.rules.rulebook import PathRules
 
 
 def receive(context: Context, path: PathRules, decision_id: str, state: DecisionState, arrival: Arrival) -> Result:
-    """Hold a recommendation, decision, action or outcome that names this decision."""
+    """Store a recommendation, decision, action or outcome that names this decision."""
     record = arrival.record
     stored: StoredRecord[Any] = StoredRecord(record, arrival.recorded, arrival.origin, arrival.raw)
     state.own_case = state.own_case or arrival.own_case
@@ -79,11 +82,15 @@ def _find_same_identity(state: DecisionState, record: object) -> StoredRecord[An
 
 
 def _has_room(state: DecisionState, size: int) -> bool:
-    """Count a record against the limits. Past one, the labels get a gap, for they may lack what was refused."""
+    """Count a record against the decision's limits, and return whether it fits.
+
+    If it does not, the labels get the gap `too_large`, since they will lack the record.
+    """
     if _fits(state, 1, size):
         state.size += size
         return True
-    if state.case_outcomes:  # The case can hand its outcomes out again, so they give way.
+    # The case's outcomes make room first, since the case can assign them again.
+    if state.case_outcomes:
         _refuse_case_outcomes(state)
         return _has_room(state, size)
     state.overflow = True
@@ -103,12 +110,13 @@ def _fits(state: DecisionState, records: int, size: int) -> bool:
 
 
 def _refuse_case_outcomes(state: DecisionState) -> None:
-    """Holding none of it makes the label the same, whichever part came first."""
+    """Drop all of the case's outcomes, so that the label does not depend on which of them came first."""
     _drop_case_outcomes(state, None)
     state.case_outcomes_overflow = True
 
 
 def note_unusable(state: DecisionState, unusable: Unusable) -> None:
+    """Remember a refused record, which gives mature labels the gap `unusable_record` until its entry is resolved."""
     if any(one.quarantine_id == unusable.quarantine_id for one in state.unusable):
         return
     if len(state.unusable) >= limits.RECORDS_PER_DECISION:
@@ -118,7 +126,7 @@ def note_unusable(state: DecisionState, unusable: Unusable) -> None:
 
 
 def adopt(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
-    """Bring what is held in line with rules that have changed since the decision was last derived."""
+    """Bring the stored records in line with rules that have changed since the decision was last derived."""
     state.version = path.version
     if state.membership:
         context.levels["unrevised", path.name] -= 1
@@ -128,13 +136,14 @@ def adopt(context: Context, path: PathRules, decision_id: str, state: DecisionSt
     if outcomes.has_earlier_names(path, state):
         outcomes.merge_renamed(context, path, decision_id, state)
     if outcomes.has_earlier_names(path, assigned := CaseState(outcomes=state.case_outcomes)):
-        # Its case will do the same, and write what follows. Until then, no outcome may count twice.
+        # The case will merge its own copies and write the entries, so this uses a throwaway context. It is done here
+        # too so that no outcome counts twice in the meantime.
         outcomes.merge_renamed(Context(context.rules, context.facts, context.topic_prefix), path, None, assigned)
         state.case_outcomes = assigned.outcomes
 
 
 def apply_assignment(context: Context, path: PathRules, state: DecisionState, assignment: AssignOutcomes) -> None:
-    """Apply what the decision's case has given or taken back."""
+    """Add and remove outcomes as the decision's case says."""
     if assignment.overflow or state.case_overflow:
         _drop_all_from_case(state)
         state.case_overflow = True
@@ -147,7 +156,7 @@ def apply_assignment(context: Context, path: PathRules, state: DecisionState, as
         return
     known, state.case_outcomes_overflow = set(), False
     if state.case_outcomes and (
-        assignment.reset or assignment.take or any(h.corrections or h.contested for h in assignment.give)
+        assignment.reset or assignment.take or any(one.corrections or one.contested for one in assignment.give)
     ):
         known = {digest(stored.record) for stored in state.case_outcomes}
         gone = known if assignment.reset else {*assignment.take, *(digest(stored.record) for stored in assignment.give)}
@@ -169,6 +178,7 @@ def _drop_all_from_case(state: DecisionState) -> None:
 
 
 def _drop_case_outcomes(state: DecisionState, digests: set[int] | None) -> None:
+    """Drop the case's outcomes that have these digests, or all of them if `digests` is None."""
     kept = []
     for stored in state.case_outcomes:
         if digests is None or digest(stored.record) in digests:
@@ -191,9 +201,9 @@ _BUCKETS = (*map(str, DELAY_BUCKETS_S), "+Inf")
 
 
 def link(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> bool:
-    """Bring the decision into existence, and tell its case when its time or case has changed.
+    """Open the decision once a record defines it, and send its case any change of case or decision time.
 
-    Say whether it has just joined a case that is erased.
+    Return whether it has just joined a case that is erased.
     """
     first = defining_record(state)
     if first is None:

@@ -1,4 +1,7 @@
-"""What the state is made of. Stored as arrays: add new fields last, with a default."""
+"""The entities that the state is made of, and their keys.
+
+They are stored as arrays, so the order of fields is part of the stored format: add new ones last, with a default.
+"""
 
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -43,15 +46,18 @@ class AttributionRule(NamedTuple):
 
 
 class Entity(Struct, array_like=True, gc=False):
-    """Says when it must be looked at again, so that the indexes can be rebuilt from the values alone."""
+    """Each entity carries its own deadline and waits, so that the index can be rebuilt from the values alone."""
 
     wake: int = 0
     """The tick of its next deadline, or 0."""
     waits: tuple[Wait, ...] = ()
-    """The policy it lacks, the sources it waits to hear from, and its mature labels that need a source's coverage."""
+    """The queues that it is in: for a policy that it lacks, for a source to report, or as a mature label."""
 
     def deadline_position(self) -> int:
-        """Its place in the index of deadlines, or 0 for none. A sweep finds only what is in that index."""
+        """Its position in the index of deadlines, or 0 if it is not in that index.
+
+        A sweep finds only what is in the index, so a decision or case with no deadline may be put there at `NEVER`.
+        """
         return self.wake
 
 
@@ -59,10 +65,11 @@ class RecordHolder(Entity):
     """A decision or a case."""
 
     changed: int | None = None
-    """The latest tick at which anything happened to it. What it writes is stamped with this."""
+    """The tick of its latest change. The revisions and entries that it writes are dated with this."""
     size: int = 0
+    """The bytes of its records, as counted against the limits."""
     outcomes: list[StoredRecord[Outcome]] = []
-    """In order, each with its corrections."""
+    """The outcomes that name it, sorted by `records.order`, each with its corrections."""
 
 
 class LastRevision(Struct, array_like=True, gc=False):
@@ -99,36 +106,39 @@ class DecisionState(RecordHolder):
     decision: StoredRecord[Decision] | None = None
     actions: list[StoredRecord[Action]] = []
     window_version: int = -1
-    """Its place in `PathRules.window_versions`, or -1 while no decision record or live recommendation has named it."""
+    """Its index in `PathRules.window_versions`, or -1 until a decision record or live recommendation names it."""
     membership: Membership | None = None
-    """The case it has joined, and the decision time it gave."""
+    """None until a decision record or live recommendation names it, which is when the decision starts to exist."""
     labels: list[LastRevision] = []
+    """One for each target of its window version, in that order."""
     counted_flags: int = 0
     """What the metrics have counted: the flag of each such part, and `override_counted` and `action_counted`."""
     awaited_parts: PartFlags = 0
     """The required parts that are absent and whose deadline has not passed. `parts.names` lists them."""
     case_outcomes: list[StoredRecord[Outcome]] = []
-    """The outcomes that its case has handed to it."""
+    """The outcomes that its case has assigned to it."""
     gaps: list[Reason] = []
-    """The gaps with an open quarantine entry."""
+    """The gaps that its labels have. Each has a quarantine entry."""
     unmatched_corrections: list[StoredRecord[Outcome]] = []
     """Corrections of outcomes that we do not have."""
     rejected: list[int] = []
-    """Digests of conflicting records, so that a copy of one is a duplicate."""
+    """Digests of the records that lost a conflict, so that a copy of one counts as a duplicate."""
     overflow: bool = False
+    """It has refused a record because it is past a limit."""
     erased: bool = False
     own_case: str | None = None
+    """When case ids are pseudonyms: the case id to use if none of its records names one."""
     version: int = 0
-    """That of its path's rules when it was last derived."""
+    """The `PathRules.version` under which it was last derived."""
     unusable: list[Unusable] = []
     dismissed_gaps: list[Reason] = []
     """Those of `gaps` whose entry an operator has closed."""
     advice: dict[Reason, int] = {}
-    """For a gap, the digest of what its entry says to do."""
+    """For each gap, a digest of its entry's `detail`, so that the entry is written again when that changes."""
     case_overflow: bool = False
-    """Its case is past a limit, and shares nothing with it."""
+    """Its case is past a limit, and assigns it nothing."""
     case_outcomes_overflow: bool = False
-    """It has no room for its share of the case's outcomes, and holds none until the case hands it a share afresh."""
+    """It had no room for the case's outcomes, and stores none until the case sends it the whole set again."""
 
     @property
     def override_counted(self) -> bool:
@@ -150,13 +160,16 @@ class DecisionState(RecordHolder):
 
 class CaseState(RecordHolder):
     members: list[Member] = []
-    """In order of decision time, then id."""
+    """Its decisions, sorted by decision time and then by id."""
     assigned_under: AttributionRule | None = None
-    """The attribution and clock skew under which its outcomes were handed out."""
+    """The settings under which its outcomes were assigned. If they change, every outcome is assigned again."""
     unmatched_corrections: list[StoredRecord[Outcome]] = []
     rejected: list[int] = []
     forgotten: tuple[Member, ...] | None = None
-    """In order, from the last before the first member. What would be theirs by "last" must not pass to another."""
+    """Forgotten members, in order, starting with the last one before the first current member.
+
+    Under "last", an outcome that would have belonged to one of them must not pass to an earlier decision.
+    """
     overflow: bool = False
     erased: bool = False
     version: int = 0
@@ -171,7 +184,7 @@ class CaseState(RecordHolder):
 class PolicyState(Entity):
     stored: StoredRecord[Policy] | None = None
     digest: str | None = None
-    """Set once the clock has reached the publication, when no earlier one can still turn up."""
+    """Set once the clock has reached the publication, since no earlier publication can turn up after that."""
     rejected: list[int] = []
 
 
@@ -185,24 +198,24 @@ class PendingReports(Struct, array_like=True, gc=False):
 
 
 class Revisit(Struct, array_like=True, gc=False):
-    """A stretch of a queue whose decisions must be derived again."""
+    """A range of positions in a queue, whose decisions must be derived again because coverage has changed."""
 
     queue: bytes
     start: int
     end: int
     cursor: bytes | None = None
-    """The index entry of the last that has been."""
+    """The index entry of the last decision that has been derived again."""
 
 
 class FeedState(Entity):
     latest: datetime | None = None
-    """How far the source has reported in records read so far."""
+    """The time up to which the source has reported, in all the records read so far."""
     heard: datetime | None = None
-    """How far it has reported in records that the clock has reached. Only this makes labels mature."""
+    """The same, but only in records that the clock has reached. Only this one makes labels mature."""
     pending_reports: list[PendingReports] = []
     """Reports that the clock has yet to reach."""
     heartbeats: list[int] = []
-    """Digests of the latest heartbeats."""
+    """Digests of the latest heartbeats, by which a duplicate is recognised."""
     coverage: Coverage = field(default_factory=Coverage)
     pending_declarations: list[CoverageDeclaration] = []
     """Vouches and outages that the clock has yet to reach."""
@@ -210,19 +223,20 @@ class FeedState(Entity):
 
 
 class DeclarationState(Entity):
-    """A vouch or an outage is remembered, since a later copy of one would undo the other."""
+    """Remembers a vouch or an outage. Otherwise a late copy of a vouch could cancel a newer outage, or the reverse."""
 
     tick: int = NEVER
+    """When its earliest copy was recorded."""
 
 
 class ErasedCases(Entity):
     digests: bytes = b""
-    """Eight bytes for each."""
+    """The 8-byte digests of the cases' keys, end to end."""
 
 
 class BacklogPage(Entity):
     messages: list[EncodedMessage] = []
-    """Encoded messages within the partition, each with its key, that a full batch has left for a later one."""
+    """Messages for this same partition that did not fit in their batch."""
 
 
 def decision_key(path: str, decision_id: str) -> bytes:
@@ -239,16 +253,20 @@ def feed_key(path: str, source: str) -> bytes:
 
 @lru_cache(maxsize=256)
 def policy_key(policy_id: str, version: str) -> bytes:
-    """Also the name of the queue of decisions that wait for it. The lengths keep one name from starting another."""
+    """A policy's key, and the name of the queue of decisions that wait for it.
+
+    The two lengths ensure that no queue's name is a prefix of another's.
+    """
     return f"p{len(policy_id)}:{len(version)}:{policy_id}{version}".encode()
 
 
 def source_queue(path: str, target: str, source: str) -> bytes:
+    """The queue of labels that wait for a source to report up to the end of their windows."""
     return f"s{path}\0{target}\0{source}\0".encode()
 
 
 def mature_queue(path: str, target: str) -> bytes:
-    """The mature labels of a target that has a silent source, by the end of their windows."""
+    """The queue of mature labels that a change of coverage can affect, sorted by the end of their windows."""
     return f"m{path}\0{target}\0".encode()
 
 

@@ -1,4 +1,4 @@
-"""The limits on what a case holds and hands out, which bound the work that one record can cause."""
+"""The limits on what a case stores and assigns, which bound the work that one record can cause."""
 
 from collections.abc import Iterable
 
@@ -14,19 +14,19 @@ _UNUSABLE_BYTES = 200
 
 
 def is_full(state: CaseState, size: int) -> bool:
-    """Whether it has no room for another outcome of `size` bytes."""
+    """Whether the case has no room for another outcome of `size` bytes."""
     if state.size + size > limits.BYTES_PER_CASE:
         return True
-    # No outcome is under 64 bytes, so a small case need not be counted.
+    # No outcome is under 64 bytes, so the outcomes of a small case need not be counted.
     may_be = state.size >= 64 * limits.OUTCOMES_PER_CASE
     return may_be and outcomes.count(state.outcomes) + len(state.unmatched_corrections) >= limits.OUTCOMES_PER_CASE
 
 
 def is_excessive(path: PathRules, state: CaseState, joining: int) -> bool:
-    """Whether its decisions, with those `joining`, times the records that they all share are past a limit.
+    """Whether the case's decisions, including `joining` new ones, would need too many copies of its records.
 
-    Times play no part, so the product only grows as records come, in whatever order. Under "last" an outcome has one
-    owner, and only refused outcomes are shared.
+    The count is decisions times shared records. It ignores their times, so it only grows as records come, in whatever
+    order. Under "last" an outcome has one owner, so only refused outcomes are shared.
     """
     if state.size > limits.BYTES_PER_CASE:  # Updates have made its outcomes larger.
         return True
@@ -37,7 +37,8 @@ def is_excessive(path: PathRules, state: CaseState, joining: int) -> bool:
         stored_records = list(outcomes.everything(state))
         shared += len(stored_records) + sum([len(stored.conflicts) for stored in stored_records])
         most = limits.COPIED_BYTES_PER_CASE // decisions
-        if state.size > most and record_bytes(stored_records) > most:  # Its size also counts fields that are not kept.
+        # `state.size` also counts fields that are not stored, so it is only a quick upper bound.
+        if state.size > most and record_bytes(stored_records) > most:
             return True
     return decisions * shared > limits.COPIES_PER_CASE
 
@@ -47,7 +48,7 @@ def record_bytes(stored_records: Iterable[StoredRecord[Outcome]]) -> int:
 
 
 def send(context: Context, assignment: AssignOutcomes) -> None:
-    """Outcomes that no decision could hold are left out, which also bounds the size of the message."""
+    """Queue an assignment. If no decision could store that many outcomes, send `too_many` in their place."""
     if assignment.give:
         too_many = outcomes.count(assignment.give) > limits.RECORDS_PER_DECISION
         if too_many or (size := sum(map(outcomes.size_of, assignment.give))) > limits.BYTES_PER_DECISION:

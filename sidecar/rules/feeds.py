@@ -1,6 +1,7 @@
-"""A source's reports, vouches and outages. Each waits until the clock reaches it, and only then counts.
+"""A feed is what we know of one source: its reports, vouches and outages.
 
-Otherwise a heartbeat could overtake the outcome that was sent before it, and a label would read silence.
+Each of these stays pending until the clock reaches it. Otherwise a heartbeat could overtake an outcome that was sent
+before it, and a label would wrongly read silence.
 """
 
 from bisect import bisect_left, insort
@@ -20,11 +21,11 @@ from sidecar.rules.rulebook import PathRules
 _TICK = attrgetter("tick")
 _MAX_PENDING_REPORTS = 600
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
-"""Where a loss starts when nothing shows that it started later."""
+"""The start of a loss of input when nothing shows that it started later."""
 
 
 def shortest_pause(path: PathRules, source: str) -> int:
-    """In microseconds, over every window that an open decision may have."""
+    """The source's shortest `max_pause` over every window that an open decision may have, in microseconds."""
     pauses = (
         path.targets[name].sources[source].pause(window)
         for windows in path.window_versions
@@ -35,7 +36,10 @@ def shortest_pause(path: PathRules, source: str) -> int:
 
 
 def silent_windows(path: PathRules, source: str) -> Iterator[tuple[str, int, int]]:
-    """Each target that reads this source's silence, with a window that it has had and the `max_pause` for that."""
+    """Yield the name, window and `max_pause` of each target that reads this source's silence, in microseconds.
+
+    A target comes once for each window that it has had.
+    """
     for name, window in {item for windows in path.window_versions for item in windows.items()}:
         if source in (target := path.targets[name]).silent:
             yield name, window // ticks.MICROSECOND, target.sources[source].pause(window) // ticks.MICROSECOND
@@ -58,7 +62,7 @@ def note_in_journal(context: Context, arrival: Arrival, record: Heartbeat | Outa
 
 
 def enqueue_reports(feed: FeedState, progress: SourceProgress, pause: int) -> None:
-    """The reports of one second count together, from the last of them. `first_tick` shows that some are overdue."""
+    """Add reports to the pending group for their second. A group is applied when the clock reaches its last one."""
     pending, second = feed.pending_reports, progress.tick // ticks.PER_SECOND
     at = bisect_left(pending, second * ticks.PER_SECOND, key=_TICK)
     first_tick = progress.first_tick or progress.tick
@@ -78,7 +82,7 @@ def _merge(reports: PendingReports, more: SourceProgress | PendingReports, pause
 
 
 def _coarsen(feed: FeedState, pause: int) -> None:
-    """While the clock is held, reports gather without end. Let more of them count together, which only delays them."""
+    """Merge neighbouring groups, which would pile up while the clock is stalled. This only delays their reports."""
     pending, feed.pending_reports = feed.pending_reports, []
     step = (pending[-1].tick - pending[0].tick) // (_MAX_PENDING_REPORTS // 2) + 1
     for reports in pending:
@@ -89,9 +93,10 @@ def _coarsen(feed: FeedState, pause: int) -> None:
 
 
 def start_of_loss(path: PathRules, source: str, feed: FeedState, unread_since: datetime) -> datetime:
-    """The earliest that an outcome can have happened which reached Kafka after `unread_since`.
+    """The earliest event time of an outcome that reached Kafka after `unread_since`.
 
-    Any outcome may be `grace` late, and a source that reports in batches still owed all since its last report.
+    Any outcome may be up to `grace` late. A source that reports in batches may also have sent everything that happened
+    since its last report.
     """
     targets = [target for target in path.targets.values() if source in target.sources]
     if any(source in target.silent for target in targets):
@@ -100,13 +105,16 @@ def start_of_loss(path: PathRules, source: str, feed: FeedState, unread_since: d
 
 
 def enqueue_declaration(feed: FeedState, declared: CoverageDeclaration) -> None:
-    """It may be an earlier copy of one that is queued. In a tie a vouch goes first, for it was not recorded later."""
+    """Add a pending vouch or outage, replacing a copy of it that was recorded later.
+
+    At the same tick a vouch is applied first, because only a vouch that is recorded later cancels an outage.
+    """
     feed.pending_declarations = [one for one in feed.pending_declarations if one.digest != declared.digest]
     insort(feed.pending_declarations, declared, key=lambda one: (one.tick, one.is_outage))
 
 
 def next_tick(feed: FeedState) -> int:
-    """When something next comes to count."""
+    """The tick at which the next pending report or declaration is to be applied."""
     return min(
         feed.pending_reports[0].tick if feed.pending_reports else ticks.NEVER,
         feed.pending_declarations[0].tick if feed.pending_declarations else ticks.NEVER,
@@ -114,14 +122,17 @@ def next_tick(feed: FeedState) -> int:
 
 
 def apply_pending(path: PathRules, source: str, feed: FeedState, tick: int, pause: int) -> bool:
-    """Count what the clock has reached, and queue the mature labels that it bears on. Say if the past has changed."""
+    """Apply the reports and declarations that the clock has reached, and queue the mature labels that they affect.
+
+    Return whether the coverage of earlier times may have changed.
+    """
     coverage, heard = feed.coverage, ticks.micros(feed.heard) if feed.heard else None
     reports = feed.pending_reports[: bisect_left(feed.pending_reports, tick + 1, key=_TICK)]
     declared = feed.pending_declarations[: bisect_left(feed.pending_declarations, tick + 1, key=_TICK)]
     del feed.pending_reports[: len(reports)], feed.pending_declarations[: len(declared)]
     runs = [run for one in reports for run in one.runs or [_point(one.up_to)]]
     runs = [run for run in runs if not contains(coverage.runs, run.start, run.end)]
-    # Most reports only carry the coverage forward, which no mature label notices.
+    # Most reports only extend the coverage forward, which changes no mature label.
     routine = (
         not declared and not coverage.is_crowded(len(runs)) and all(heard is None or r.start >= heard for r in runs)
     )
@@ -149,7 +160,7 @@ def apply_pending(path: PathRules, source: str, feed: FeedState, tick: int, paus
 
 
 def _revisits_for_loss(path: PathRules, source: str, loss: Span) -> Iterator[Revisit]:
-    """A loss bears on every source, whether or not its silence is read."""
+    """A loss of input affects every target of the source, whether or not it reads the source's silence."""
     for name, window in sorted({item for windows in path.window_versions for item in windows.items()}):
         if source in path.targets[name].sources:
             yield Revisit(mature_queue(path.name, name), loss.start, loss.end + window // ticks.MICROSECOND)
@@ -158,12 +169,13 @@ def _revisits_for_loss(path: PathRules, source: str, loss: Span) -> Iterator[Rev
 def _window_ends_touched(
     was: list[Span], now: list[Span], declared: list[CoverageDeclaration], window: int
 ) -> Iterator[Span]:
-    """Where the windows end whose gap may have opened or closed, or may need another vouch than its entry names."""
+    """Yield the ranges of `window_end` in which `feed_outage` may have opened or closed, or needs another vouch."""
     gained = difference(now, was)
     changed = difference(was, now) + [one.span for one in declared if one.is_outage]
     for span in changed + gained if declared else changed:
         yield Span(span.start, span.end + window)
-    for span in [] if declared else gained:  # A backfill grows bit by bit, so look only at windows now covered whole.
+    # A backfill adds coverage bit by bit, so look only at the windows that are now wholly covered.
+    for span in [] if declared else gained:
         whole = now[bisect_left(now, span.end, key=attrgetter("end"))]
         start, end = max(span.start, whole.start + window), min(span.end + window, whole.end)
         if start <= end:
@@ -171,7 +183,7 @@ def _window_ends_touched(
 
 
 def merge_renamed(feed: FeedState, former: FeedState, pause: int) -> None:
-    """Take over what is known of a source under its earlier name."""
+    """Add to a feed what was known of its source under an earlier name."""
     former.coverage.shorten_pause(pause)
     for run in former.coverage.runs:
         add_run(feed.coverage.runs, run, pause)
@@ -188,7 +200,7 @@ def merge_renamed(feed: FeedState, former: FeedState, pause: int) -> None:
 
 
 def adopt(feed: FeedState, pause: int) -> None:
-    """The rules have changed. A feed of format 1 has no coverage but that of its last report."""
+    """Apply a changed `max_pause`. A feed of state format 1 has no coverage, so its last report is added as a run."""
     feed.coverage.shorten_pause(pause)
     if feed.heard:
         add_run(feed.coverage.runs, _point(feed.heard), pause)

@@ -28,7 +28,7 @@ def due(path: PathRules, state: DecisionState) -> int:
 
 
 def forget(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
-    """Drop all that is on its labels. Outcomes that never belonged to it go on waiting."""
+    """Drop the decision and every record on its labels. Outcomes that never belonged to it go on waiting."""
     waiting = [stored for stored in state.outcomes if stored.due]
     _close(context, path, decision_id, state)
     _overwrite(
@@ -56,7 +56,8 @@ def erase(context: Context, path: PathRules, decision_id: str, state: DecisionSt
             quarantine.write(context, entry)
     _close(context, path, decision_id, state)
     _overwrite(state, DecisionState(erased=True))
-    for target in path.targets:  # Its labels stay in the training set after it is forgotten.
+    # Retract every target, even if the state has no labels: those of a forgotten decision are still in training.
+    for target in path.targets:
         context.outputs.append(Output(TRAINING, to_json((path.name, decision_id, target)), None))
     note_erasure(context, path, decision_id, case_id, tick)
 
@@ -79,7 +80,7 @@ def resolve_entries(
 
 
 def note_erasure(context: Context, path: PathRules, decision_id: str | None, case_id: str | None, tick: int) -> None:
-    """Tell readers of the ledger what to leave out. With a `decision_id`, the rest of its case stays."""
+    """Write the journal entry that hides the data from readers. With a `decision_id`, the rest of the case stays."""
     time = ticks.time_of(tick)
     entry = JournalEntry(
         type="erasure", event_time=time, recorded_time=time, path=path.name, decision_id=decision_id, case_id=case_id
@@ -93,6 +94,7 @@ def is_empty(state: DecisionState) -> bool:
 
 
 def _close(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
+    """Leave the case, and take the decision out of the gauges."""
     if state.membership:
         case_id, time = state.membership
         consumed = [digest(stored.record) for stored in state.case_outcomes]

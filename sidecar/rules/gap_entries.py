@@ -33,6 +33,7 @@ def update(
 
 
 def _combined(for_targets: list[Advice]) -> Advice | None:
+    """Merge the advice of several targets that have the same gap, since a decision has one entry for each gap."""
     if len(distinct := list(dict.fromkeys(for_targets))) <= 1:
         return distinct[0] if distinct else None
     first, detail = distinct[0], " ".join(advice.detail for advice in distinct)

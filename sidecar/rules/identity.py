@@ -19,10 +19,10 @@ class Result(Enum):
     ACCEPTED = "accepted"
     DUPLICATE = "duplicate"
     OUTDATED = "outdated"
-    """An outcome of which a version with a higher sequence is held."""
+    """An outcome for which a version with a higher sequence is already stored."""
     CONFLICT = "conflict"
     REFUSED = "refused"
-    """Past a limit. It has been quarantined and counted."""
+    """The record is past a limit. It has already been quarantined and counted."""
 
 
 _COUNTED_AS = {"accepted": "accepted", "duplicate": "duplicate", "outdated": "duplicate", "conflict": "quarantined"}
@@ -36,7 +36,10 @@ def reconcile(
     new: StoredRecord[R],
     rejected: list[int],
 ) -> Result:
-    """Update `old` to the record that stands. The outcome is the same whichever of the two was read first."""
+    """Merge `new` into `old`, which has the same identity, so that `old` holds the record that was recorded first.
+
+    If they differ, the other one is quarantined as a conflict. The result is the same whichever was read first.
+    """
     content = content_of(new.record)
     if is_copy(context, path, old.record, new.record):
         if _sent_order(new) < _sent_order(old):
@@ -49,7 +52,8 @@ def reconcile(
     loser = new
     if new.recorded < old.recorded:
         loser = replace(old)
-        if digest(content) in rejected:  # A later copy of it was read first, and lost.
+        # A later copy of the new record was read first and lost the conflict, so that entry is resolved.
+        if digest(content) in rejected:
             rejected.remove(digest(content))
             old.conflicts = tuple(conflict for conflict in old.conflicts if conflict.digest != digest(content))
             quarantine.record_entry(
@@ -76,7 +80,7 @@ def reconcile(
 
 
 def is_copy(context: Context, path: str, one: Event, other: Event) -> bool:
-    """Whether they say the same. A source may be under its earlier name in one of them."""
+    """Whether two records have the same content, even if one of them has an earlier name of the source."""
     if type(one) is Outcome and type(other) is Outcome and one.source != other.source:
         name = context.rules.paths[path].source_name
         return name(one.source) == name(other.source) and content_of(replace(one, source=other.source)) == content_of(
@@ -93,15 +97,17 @@ def update(
     new: StoredRecord[Outcome],
     rejected: list[int],
 ) -> Result:
-    """As `reconcile`, for outcomes. The version with the highest sequence replaces the others.
+    """Like `reconcile`, for outcomes: the version with the highest sequence replaces the others.
 
-    That closes the gap of a conflict among them. The loser's entry stays open, since its producer is still at fault.
+    That closes the gap of any conflict among the replaced versions. The conflicting record's own entry stays open,
+    since its producer is still at fault.
     """
     was, now = old.record, new.record
     if was.sequence == now.sequence:
         return reconcile(context, path, decision_id, old, new, rejected)
     is_newer = now.sequence is not None and (was.sequence is None or now.sequence > was.sequence)
-    if now.event_id is None:  # They are the same in all else.
+    # Outcomes with no event_id share an identity only if they differ in nothing but sequence.
+    if now.event_id is None:
         old.record = now if is_newer else was
         return reconcile(context, path, decision_id, old, new, rejected)
     if not is_newer:
@@ -117,7 +123,10 @@ def update(
 
 
 def migrate_conflicts(stored_records: Iterable[StoredRecord[Any]], rejected: list[int]) -> None:
-    """Format 1 kept the losers of all conflicts in one list. They can be told apart if one record is contested."""
+    """Fill in `conflicts` for state of format 1, which had only the entity's one list of `rejected` digests.
+
+    The digests can be matched to their record only when exactly one record is contested.
+    """
     contested = [stored for stored in stored_records if stored.contested]
     if len(contested) == 1 and not contested[0].conflicts:
         contested[0].conflicts = tuple(ConflictingRecord(loser, contested[0].origin) for loser in rejected)

@@ -1,4 +1,4 @@
-"""What a decision's records add up to, and the label that follows for each target."""
+"""Derives the label of each target from a decision's records."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -18,13 +18,13 @@ from sidecar.rules.rulebook import PathRules
 from sidecar.rules.view import View, in_force, view_of
 
 Gaps = dict[Reason, Advice | None]
-"""Each with what would settle it, unless that is the same for every decision."""
+"""Each gap with the advice that would close it. None stands for the general text in `quarantine.GAPS`."""
 _LATEST = datetime.max.replace(tzinfo=UTC)
 _NO_EVIDENCE = Evidence()
 
 
 def defining_record(state: DecisionState) -> StoredRecord[Any] | None:
-    """The record that gives the decision its time, if the decision exists."""
+    """The record that gives the decision its time: the decision record, or else the first live recommendation."""
     return state.decision or _first_live(state)
 
 
@@ -43,7 +43,7 @@ def _first_live(state: DecisionState) -> StoredRecord[Recommendation] | None:
 
 
 class LabelBuilder:
-    """The part of a label that all of a decision's targets share, as of the clock."""
+    """Builds a decision's labels as of the clock. What all of its targets share is worked out once, at the start."""
 
     __slots__ = (
         "_consent",
@@ -75,10 +75,10 @@ class LabelBuilder:
             {Reason.TOO_LARGE: None} if state.overflow or state.case_overflow or state.case_outcomes_overflow else {}
         )
         self.overdue = 0
-        """A tick to wait for before believing a hole, since reports that the clock has passed are yet to count."""
+        """If not 0, `feed_outage` is not written before this tick, since overdue reports may still fill the hole."""
         self.awaited = self.missing = 0
         self.deadline: datetime | None = None
-        """The next one that can change a label."""
+        """The next deadline that can change a label."""
         self.waits: list[Wait] = []
         self._policy: PolicyRef | None = None
         self._contested: list[StoredRecord[Any]]
@@ -142,6 +142,7 @@ class LabelBuilder:
             self.gaps |= {reason: None for part, reason in reasons.items() if self.missing & part}
 
     def _passed(self, deadline: datetime) -> bool:
+        """Whether the deadline has passed. If it has not, it becomes a candidate for `self.deadline`."""
         if self._context.clock > deadline:
             return True
         if self.deadline is None or deadline < self.deadline:
@@ -149,7 +150,7 @@ class LabelBuilder:
         return False
 
     def is_mature(self, name: str, window_end: datetime) -> bool:
-        """If not, note what would have to happen next."""
+        """Whether the target's label is mature. The deadline or queue that can next change it is noted on the way."""
         target = self._path.targets[name]
         if not self._passed(max(window_end, self._first_seen) + target.grace) or self.awaited:
             return False
@@ -172,9 +173,12 @@ class LabelBuilder:
             if stored.record.target == name and not stored.due:
                 found.append((stored, self.decision_id))
         if state.case_outcomes:
-            earliest = self.decision_time - self._path.clock_skew  # The case may not yet know that this has moved.
+            # The decision time may have moved since the case assigned these outcomes, so check them again.
+            earliest = self.decision_time - self._path.clock_skew
             found += [
-                (h, None) for h in state.case_outcomes if h.record.target == name and h.record.event_time >= earliest
+                (one, None)
+                for one in state.case_outcomes
+                if one.record.target == name and one.record.event_time >= earliest
             ]
             if state.outcomes:
                 found.sort(key=_outcome_order)
@@ -183,7 +187,7 @@ class LabelBuilder:
         return evidence
 
     def gaps_of(self, name: str, evidence: Evidence) -> Gaps:
-        """Those that a label has whether it is mature or not."""
+        """The gaps that a label has whether or not it is mature."""
         path, gaps = self._path, dict(self.gaps)
         if evidence.undeclared_source:
             gaps[Reason.UNKNOWN_SOURCE] = advice.unknown_source(path.name, name, evidence.undeclared_source)
@@ -208,23 +212,23 @@ class LabelBuilder:
         would_be, reading = observe(target, readings, blocked=view is not View.OPEN)
         if outage := mature_gaps.feed_outage(context, path, name, would_be, self.decision_time, window_end):
             gaps[Reason.FEED_OUTAGE] = outage
-            if not target.silent:  # Such a label is in no queue otherwise, and a vouch must find it.
+            # `is_mature` queues only labels with a silent source, and a vouch must find this one too.
+            if not target.silent:
                 self.waits.append(Wait(mature_queue(path.name, name), ticks.micros(window_end)))
             self.overdue = max(self.overdue, context.facts.overdue(path.name, outage.source or ""))
         if (state.unusable or state.outcomes or state.unmatched_corrections) and (
             unusable := mature_gaps.unusable_record(path, name, self.decision_id, state)
         ):
             gaps[Reason.UNUSABLE_RECORD] = unusable
-        if (
-            view is View.UNCLEAR and would_be == ObservationState.CENSORED and unlisted
-        ):  # With no action, missing_decision says it.
+        # With no action at all there is nothing to list, and the gap missing_decision already covers it.
+        if view is View.UNCLEAR and would_be == ObservationState.CENSORED and unlisted:
             gaps[Reason.UNKNOWN_ACTION] = advice.unknown_action(path.name, name, unlisted)
         if evidence.counted:
             gaps |= mature_gaps.of_readings(path, name, would_be, readings, evidence)
         return (ObservationState.UNKNOWN, None, readings) if gaps else (would_be, reading, readings)
 
     def _has_consent(self, name: str, evidence: Evidence) -> bool:
-        """Dismissing a record that could not be placed does not dismiss its withdrawal of consent."""
+        """Whether no record withholds consent. One that is on no label still counts after its entry is dismissed."""
         state = self._state
         unplaced = mature_gaps.unplaced_outcomes(name, state) if state.outcomes or state.unmatched_corrections else []
         withdrawn = unplaced and any(
@@ -233,7 +237,7 @@ class LabelBuilder:
         return self._consent and evidence.consent and not withdrawn
 
     def label(self, name: str, window_end: datetime, mature: bool, evidence: Evidence, gaps: Gaps) -> LabelContent:
-        """A mature label adds to `gaps`."""
+        """Build the label of one target. If it is mature, its further gaps are added to `gaps` in place."""
         path, state, target = self._path, self._state, self._path.targets[name]
         decision = state.decision.record if state.decision else None
         recommendation = self._recommendation.record if self._recommendation else None

@@ -1,4 +1,8 @@
-"""The records that the ledger is made of. `schemas/` describes the same ones in Avro."""
+"""The records that the ledger is made of. `schemas/` describes the same ones in Avro.
+
+A release may add a reason without a new `FORMAT`, so fields that hold reasons are typed as text, and a reader takes one
+that it does not know. Compare such a field with the enums of `codes` by `==`, never by `is`.
+"""
 
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -12,6 +16,7 @@ from sidecar.rules.records import ActionFields, DecisionFields, OutcomeFields, R
 FORMAT = 1
 LABELS, TRAINING, QUARANTINE, JOURNAL = STREAMS = ("labels", "training", "quarantine", "journal")
 STATES = tuple(state.value for state in ObservationState)
+"""Every observation state as plain text, for SQL parameters, JSON keys and metric labels."""
 PARTS = ("decision", "recommendation", "policy", "action")
 
 to_json = msgspec.json.Encoder().encode
@@ -47,7 +52,7 @@ class OutcomeOut(OutcomeFields):
     """Null when the outcome named only its case."""
     recorded_time: datetime
     counted: bool
-    """It went into a reading: it is in the window and not withdrawn, or it is the correction that stands."""
+    """Whether it went into a reading, as a counted outcome that is not withdrawn or as the correction that stands."""
     sequence: int | None = None
     day_start: datetime | None = None
 
@@ -106,7 +111,7 @@ class Label(LabelContent):
 
 
 def label_json(content: bytes, revision: int, recorded_time: datetime, rules: str) -> bytes:
-    """The JSON of a `Label`, from that of its content, which has already been encoded to see if it changed."""
+    """The JSON of a `Label`. It reuses the JSON of the content, which was encoded to see whether it had changed."""
     tail = b',"revision":%d,"recorded_time":%b,"rules":"%b","format":%d}'
     return content[:-1] + tail % (revision, to_json(recorded_time), rules.encode(), FORMAT)
 
@@ -121,9 +126,16 @@ class OriginOut(Struct, omit_defaults=True):
 
 
 class QuarantineEntry(Struct, kw_only=True):
+    """A record that cannot be used, or a decision's gap.
+
+    An entry also comes back as input, inside a `Resolution`, where any text is accepted as its status or subject.
+    """
+
     quarantine_id: str
     status: str
+    """An `EntryStatus`."""
     reason: str
+    """A `Reason`."""
     detail: str
     path: str | None = None
     case_id: str | None = None
@@ -134,7 +146,7 @@ class QuarantineEntry(Struct, kw_only=True):
     """`text`, `base64`, or null when the original is left out."""
     recorded_time: datetime
     subject: str = EntrySubject.RECORD.value
-    """`record` for one that cannot be used, `gap` for a decision that cannot be traced."""
+    """An `EntrySubject`."""
     record_type: str | None = None
     target: str | None = None
     source: str | None = None

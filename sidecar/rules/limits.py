@@ -1,8 +1,8 @@
-"""Stated limits. Past one, a record is quarantined as `too_large`."""
+"""The documented limits. A record that is past one is quarantined as `too_large`."""
 
 RECORD_BYTES = 1 << 20
 EXCERPT_BYTES = 4096
-"""What the quarantine keeps of a record that is too large."""
+"""How much the quarantine keeps of a record that is too large."""
 DECOMPRESSED_BYTES = 16 << 20
 NESTING = 32
 ID_CHARACTERS = 1024
@@ -12,9 +12,9 @@ DECISIONS_PER_CASE = 10_000
 OUTCOMES_PER_CASE = 5_000
 BYTES_PER_CASE = 4 << 20
 COPIES_PER_CASE = 10_000
-"""A case's decisions times the records that it shares among them all."""
+"""The limit on a case's decisions multiplied by the records that it copies to every one of them."""
 COPIED_BYTES_PER_CASE = 16 << 20
 WRITTEN_BYTES = 7_900_000
-"""Of any one value that the join writes. With its key and framing, a Kafka message stays under 8,000,000 bytes."""
+"""The largest value that the join writes. With its key and framing, a Kafka message stays under 8,000,000 bytes."""
 HOLES_PER_SOURCE = 1_000
-"""Past this, the shortest stretches of coverage between holes are forgotten."""
+"""When a source has more holes than this, its shortest covered spans are forgotten."""

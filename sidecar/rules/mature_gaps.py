@@ -17,7 +17,10 @@ from sidecar.rules.rulebook import PathRules
 def feed_outage(
     context: Context, path: PathRules, name: str, state: ObservationState, decision_time: datetime, window_end: datetime
 ) -> Advice | None:
-    """A source that was down could have changed the value. Positives get the gap too, or they would be too many."""
+    """Return advice if a source that could have changed the value was down during the window.
+
+    Positive labels get this gap too. If only the negatives were held back, training would see too many positives.
+    """
     target = path.targets[name]
     window = Span(ticks.micros(decision_time), ticks.micros(window_end))
     for source_name, source in target.sources.items():
@@ -33,6 +36,7 @@ def feed_outage(
 
 
 def unusable_record(path: PathRules, name: str, decision_id: str, state: DecisionState) -> Advice | None:
+    """Return advice if a record that may have been meant for the label was refused, or could not be placed on it."""
     assert state.membership
     refused = [
         one.quarantine_id
@@ -40,13 +44,13 @@ def unusable_record(path: PathRules, name: str, decision_id: str, state: Decisio
         if one.target in (None, name) and (not one.names_case or state.membership.decision_time <= one.recorded)
     ]
     unplaced = [
-        quarantine.record_id(path.name, decision_id, h) for h in unplaced_outcomes(name, state) if not h.dismissed
+        quarantine.record_id(path.name, decision_id, one) for one in unplaced_outcomes(name, state) if not one.dismissed
     ]
     return advice.unusable_record(refused + unplaced) if refused or unplaced else None
 
 
 def unplaced_outcomes(name: str, state: DecisionState) -> list[StoredRecord[Outcome]]:
-    """They were meant for the label and are not on it: they are dated before the decision, or correct nothing."""
+    """The outcomes that name this decision and target, but are dated before it or correct an unknown outcome."""
     return [
         stored
         for stored in (*state.outcomes, *state.unmatched_corrections)
@@ -57,6 +61,7 @@ def unplaced_outcomes(name: str, state: DecisionState) -> list[StoredRecord[Outc
 def of_readings(
     path: PathRules, name: str, state: ObservationState, readings: list[Reading], evidence: Evidence
 ) -> dict[Reason, Advice]:
+    """The gaps `disputed` and `ambiguous`, which arise among the readings of the kind that gives the value."""
     target, found = path.targets[name], {}
     observed = [reading for reading in readings if reading.kind == state and reading.basis == Basis.OBSERVED]
     if target.resolve is None and len(observed) > 1:

@@ -1,10 +1,14 @@
-"""What travels in the log: records from the intake, and what decisions, cases and feeds tell one another."""
+"""The messages of the log: records from the intake, and what decisions, cases and feeds send one another.
+
+They are stored as tagged arrays, so tags and the order of fields are part of the stored format.
+"""
 
 from datetime import datetime
 from typing import NamedTuple, final
 
 from msgspec import Struct
 
+from sidecar.rules.codes import Reason
 from sidecar.rules.coverage import Run, Span
 from sidecar.rules.records import Origin, Outcome, Record, StoredRecord, Unusable
 
@@ -25,9 +29,9 @@ class Arrival(_Message, tag=1):
     size: int
     """The bytes of the record as JSON, which count toward the limits."""
     own_case: str | None = None
-    """When case ids are pseudonyms: the decision's case, should none of its records name one."""
+    """When case ids are pseudonyms: the case id to use if none of the decision's records names one."""
     undated: bool = False
-    """A line of a file that has no usable time, and so borrows `recorded` from another."""
+    """It is a line of a file with no usable time, so `recorded` is taken from another line."""
 
 
 @final
@@ -37,7 +41,7 @@ class Refusal(_Message, tag=2):
     recorded: datetime
     origin: Origin
     raw: bytes
-    reason: str
+    reason: Reason
     detail: str
     record_type: str | None = None
     path: str | None = None
@@ -46,9 +50,9 @@ class Refusal(_Message, tag=2):
     target: str | None = None
     source: str | None = None
     undated: bool = False
-    """As of an `Arrival`."""
+    """The same as `Arrival.undated`."""
     is_notice: bool = False
-    """It only puts labels in doubt, ahead of the undated refusal that it is a copy of."""
+    """It is an early copy of an undated refusal. It gives labels their gap, and writes no quarantine entry."""
 
 
 class Member(NamedTuple):
@@ -62,19 +66,19 @@ class Member(NamedTuple):
 
 @final
 class JoinCase(_Message, tag=3):
-    """A decision tells its case that it belongs to it."""
+    """From a decision to its case: add this member."""
 
     tick: int
     path: str
     case_id: str
     member: Member
     previous_time: datetime | None = None
-    """The decision time under which the case already knows it."""
+    """If it is already a member, the decision time under which the case knows it."""
 
 
 @final
 class LeaveCase(_Message, tag=4):
-    """A decision moved to another case, or was forgotten."""
+    """From a decision to its case: remove this member, which has moved to another case or been forgotten."""
 
     tick: int
     path: str
@@ -86,7 +90,7 @@ class LeaveCase(_Message, tag=4):
 
 @final
 class AssignOutcomes(_Message, tag=5):
-    """A case gives outcomes to a decision, or takes them back."""
+    """From a case to one of its decisions: add or remove outcomes."""
 
     tick: int
     path: str
@@ -94,17 +98,19 @@ class AssignOutcomes(_Message, tag=5):
     case_id: str
     give: list[StoredRecord[Outcome]] = []
     take: list[int] = []
+    """Digests of the outcomes to remove."""
     reset: bool = False
-    """Take back everything first."""
+    """Remove all of the case's outcomes before adding those in `give`."""
     overflow: bool = False
-    """The case is past a limit, so it takes back everything and shares no more."""
+    """The case is past a limit: remove everything that came from it, and expect no more."""
     erase: bool = False
+    """The case has been erased, so erase the decision too."""
     unusable: list[Unusable] = []
-    """Refused outcomes of the case, which may have been this decision's."""
+    """Refused outcomes of the case, which may have belonged to this decision."""
     resolved: str | None = None
-    """The quarantine id of one that no longer stands in the way."""
+    """The quarantine id of a refused outcome whose entry has been resolved."""
     too_many: bool = False
-    """It stands for more outcomes than a decision may hold."""
+    """`give` was left empty because it had more outcomes than a decision may store."""
 
 
 @final
@@ -121,7 +127,7 @@ class SourceProgress(_Message, tag=6):
 
 @final
 class CoverageDeclaration(_Message, tag=7):
-    """A source has vouched for a span, or declared an outage in it. It counts once the clock reaches `tick`."""
+    """A source has vouched for a span, or declared an outage in it. It applies once the clock reaches `tick`."""
 
     tick: int
     path: str
@@ -130,12 +136,12 @@ class CoverageDeclaration(_Message, tag=7):
     is_outage: bool
     digest: int
     by_operator: bool = False
-    """An accepted loss of input, or a vouch that can mend one."""
+    """It is an accepted loss of input, or an operator's vouch, which is the only kind that can cancel a loss."""
 
 
 @final
 class CaseErased(_Message, tag=8):
-    """Every partition is told, so that a decision of the case is erased before it has a label."""
+    """Sent to every partition, so that a new decision of the case is erased before it has a label."""
 
     tick: int
     path: str

@@ -1,4 +1,4 @@
-"""The original of a record as a quarantine entry may show it. Entries are kept for ever, so they keep little."""
+"""Prepares a record's original for its quarantine entry. Entries are kept for ever, so they show little."""
 
 from typing import Any
 
@@ -23,13 +23,14 @@ def written_out(path: str | None, decision_id: str | None, record: Any) -> bytes
 
 
 def minimised(rules: Rulebook, raw: bytes) -> bytes:
-    """A native record with only the names of its unknown fields and unlisted attributes. Anything else as it is."""
+    """Remove the values of a native record's unknown fields and unlisted attributes. Other input is left as it is."""
     try:
         fields: dict[str, Any] = _decode(raw)
         kind, path = (msgspec.json.decode(fields.get(name, b"null")) for name in ("type", "path"))
     except (ValueError, msgspec.DecodeError, RecursionError):
         return raw
-    if kind == "message" and "input" in fields:  # A mapped input's own message, which a mended mapping may need whole.
+    # This is a mapped input's own message. A corrected mapping may need any part of it.
+    if kind == "message" and "input" in fields:
         return raw
     known = _FIELDS.get(kind, _ANY_FIELD) if isinstance(kind, str) else _ANY_FIELD
     kept = {name: value if name in known else REMOVED for name, value in fields.items()}
@@ -40,7 +41,7 @@ def minimised(rules: Rulebook, raw: bytes) -> bytes:
 
 
 def _listed_only(attributes: msgspec.Raw, listed: set[str]) -> Any:
-    """An unlisted one becomes null, which is absent, so that a redrive cannot put a placeholder on a label."""
+    """Set unlisted attributes to null. Null means absent, whereas a redrive would put a placeholder on the label."""
     try:
         given = _decode(attributes)
     except msgspec.DecodeError:

@@ -1,4 +1,8 @@
-"""Records that belong to no decision: they wait for `link_wait`, are quarantined, and heal or go after `keep`."""
+"""Orphans are records that belong to no decision.
+
+An orphan waits for `link_wait` and is then quarantined. Its entry is resolved if its decision comes, and otherwise it
+is dropped from the state after `keep`.
+"""
 
 from datetime import datetime
 from typing import Any
@@ -20,9 +24,10 @@ def review(
     *,
     stays: bool = False,
 ) -> bool:
-    """Note that a record is placed, or `why` it is not. Return False when it has waited long enough to be dropped.
+    """Update a record's quarantine entry and deadline. `why` is the reason that it is an orphan, or None.
 
-    One that `stays` is never dropped: it is the cause of a gap, which must not close by mere waiting.
+    Return False if it has waited long enough to be dropped. A record that `stays` is never dropped, because it is the
+    cause of a gap, and a gap must not close by mere waiting.
     """
     if why is None:
         _release(context, path, decision_id, stored, tick)
@@ -38,7 +43,8 @@ def review(
         stored.due = ticks.NEVER if keep is None else ticks.passed(stored.recorded + path.link_wait + keep)
     else:
         stored.due = ticks.passed(stored.recorded + path.link_wait)
-    for correction in stored.corrections:  # They share the fate of their outcome, and have no entry of their own.
+    # Corrections share the fate of their outcome, and have no entry of their own.
+    for correction in stored.corrections:
         _release(context, path, decision_id, correction, tick)
         if not stored.uncounted:
             _count(context, path, correction, "orphaned" if why else "joined")
@@ -46,7 +52,7 @@ def review(
 
 
 def expire(context: Context, path: PathRules, unusable: list[Unusable]) -> int:
-    """Drop the refused records whose decision would by now be too late. Return the tick at which the next one is."""
+    """Drop the refused records whose decision would by now be `too_late`. Return the tick when the next expires."""
     if path.late_after is None:
         return ticks.NEVER
     unusable[:] = [one for one in unusable if context.clock <= one.recorded + path.late_after]
@@ -54,6 +60,7 @@ def expire(context: Context, path: PathRules, unusable: list[Unusable]) -> int:
 
 
 def _release(context: Context, path: PathRules, decision_id: str | None, stored: StoredRecord[Any], tick: int) -> None:
+    """Mark the record as no orphan, and resolve its entry if it has one."""
     if stored.reason:
         quarantine.record_entry(
             context, path.name, decision_id, stored, stored.reason, EntryStatus.RESOLVED, _time(stored, tick)

@@ -1,4 +1,4 @@
-"""The outcomes that a decision or a case holds, each with its corrections."""
+"""The outcomes that a decision or a case stores, each with its corrections."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,7 @@ def time_of(stored: StoredRecord[Outcome]) -> datetime:
 
 
 def count(originals: Iterable[StoredRecord[Outcome]]) -> int:
-    """With their corrections."""
+    """How many records these outcomes and their corrections are."""
     return sum([1 + len(stored.corrections) for stored in originals])
 
 
@@ -48,11 +48,13 @@ def everything(holder: OutcomeHolder) -> Iterator[StoredRecord[Outcome]]:
 def find_same_identity(
     context: Context, path: PathRules, holder: OutcomeHolder, outcome: Outcome
 ) -> StoredRecord[Outcome] | None:
-    """The held outcome with the same identity. With no event_id, only an equal one has that."""
+    """The stored outcome with the same identity. If it has no event_id, only a copy of it has that identity."""
     if outcome.event_id is not None:
         return _find_by_event_id(path, holder, outcome, outcome.event_id).outcome
     if outcome.corrects is not None:
-        return next((h for h in everything(holder) if identity.is_copy(context, path.name, h.record, outcome)), None)
+        return next(
+            (one for one in everything(holder) if identity.is_copy(context, path.name, one.record, outcome)), None
+        )
     stored_outcomes = holder.outcomes
     for at in range(bisect_left(stored_outcomes, outcome.event_time, key=time_of), len(stored_outcomes)):
         if identity.is_copy(context, path.name, stored_outcomes[at].record, outcome):
@@ -63,7 +65,10 @@ def find_same_identity(
 
 
 def add(path: PathRules, holder: OutcomeHolder, stored: StoredRecord[Outcome]) -> StoredRecord[Outcome] | None:
-    """Hold a new outcome. Return the original that it is or corrects, or None if we do not have that."""
+    """Store a new outcome or correction, and attach the unmatched corrections that were waiting for it.
+
+    Return the outcome at the start of its chain of corrections, or None if that has not arrived.
+    """
     outcome = stored.record
     if outcome.corrects is None:
         original = stored
@@ -78,9 +83,9 @@ def add(path: PathRules, holder: OutcomeHolder, stored: StoredRecord[Outcome]) -
     while parents:
         parent = parents.pop().record
         for correction in [
-            s
-            for s in holder.unmatched_corrections
-            if s.record.corrects == parent.event_id and _same_series(path, s.record, parent)
+            one
+            for one in holder.unmatched_corrections
+            if one.record.corrects == parent.event_id and _same_series(path, one.record, parent)
         ]:
             holder.unmatched_corrections.remove(correction)
             original.corrections = (*original.corrections, correction)
@@ -91,13 +96,13 @@ def add(path: PathRules, holder: OutcomeHolder, stored: StoredRecord[Outcome]) -
 
 
 def regroup(path: PathRules, holder: OutcomeHolder) -> None:
-    """Sort and attach everything afresh, after a conflict or an update has put another record in the place of one."""
+    """Sort the outcomes and attach their corrections again, after a conflict or an update has replaced a record."""
     for stored in _take_all(holder):
         add(path, holder, stored)
 
 
 def merge_renamed(context: Context, path: PathRules, decision_id: str | None, holder: OutcomeHolder) -> None:
-    """Two names have become one source, so outcomes that were apart may be copies, updates or corrections."""
+    """Match the outcomes again after a source is renamed: some may now be copies, updates or corrections of others."""
     time = ticks.time_of(context.tick + 1)
     for stored in sorted(_take_all(holder), key=lambda stored: stored.recorded):
         if (other := find_same_identity(context, path, holder, stored.record)) is None:
@@ -124,7 +129,7 @@ def _take_all(holder: OutcomeHolder) -> list[StoredRecord[Outcome]]:
 
 
 def _find_by_event_id(path: PathRules, holder: OutcomeHolder, like: Outcome, event_id: str) -> _Found:
-    """Find an outcome by event_id. Return its original, if we have that, and itself."""
+    """Find the outcome or correction with this event_id and the same target and source as `like`."""
     for original in holder.outcomes:
         if original.record.event_id == event_id and _same_series(path, original.record, like):
             return _Found(original, original)

@@ -5,6 +5,7 @@ an update can be larger than what it replaces, and originals and conflicts are k
 """
 
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,19 +24,19 @@ S = TypeVar("S", bound=Struct)
 _AVRO_GROWTH = 6
 """The most bytes that an item of a map or list gains in Avro: `1.0` becomes a branch number and a double."""
 _SPARE_BYTES = 500_000
-"""Left free in a value that is cut down, so that the next record does not fill it again."""
+"""The room left in a value that is cut down, so that the next record does not fill it again."""
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def can_be_written(content: bytes) -> bool:
-    """Whether a label's JSON fits, as it is and as Avro, so that the choice of format changes no label."""
+    """Whether a label fits in a message both as JSON and as Avro, so that the choice of format changes no label."""
     if len(content) * (1 + _AVRO_GROWTH) <= limits.WRITTEN_BYTES:
         return True
     return len(content) + _AVRO_GROWTH * content.count(b",") <= limits.WRITTEN_BYTES
 
 
 def without_evidence(label: LabelContent) -> LabelContent:
-    """The label with the gap `too_large`. Its only records are two, without their maps and lists."""
+    """The label with the gap `too_large`. It keeps only the recommendation and decision, without maps and lists."""
     return replace(
         label,
         observation_state=ObservationState.IMMATURE
@@ -62,14 +63,20 @@ def without_evidence(label: LabelContent) -> LabelContent:
 
 
 def drop_originals(state: DecisionState | CaseState) -> bool:
-    """Say whether that is enough. It loses nothing, since an entry can show the record as it was read."""
+    """Drop the records' original bytes, and return whether the entity now fits.
+
+    Nothing is lost, since a quarantine entry can show the parsed record instead.
+    """
     for stored in records_of(state):
         stored.raw = None
     return len(_encode(state)) <= limits.WRITTEN_BYTES - _SPARE_BYTES
 
 
 def cut_decision(context: Context, path: str, decision_id: str, state: DecisionState) -> None:
-    """Quarantine its largest records. Those two stay that give it its time and case, and they always fit."""
+    """Quarantine the decision's largest records until it fits.
+
+    The decision record and the first live recommendation stay, since they give it its time and case. They always fit.
+    """
     state.overflow, state.case_outcomes = True, []
     first_live = next((stored for stored in state.recommendations if not stored.record.shadow), None)
     holders: list[list[Any]] = [state.recommendations, state.actions, state.outcomes, state.unmatched_corrections]
@@ -77,7 +84,10 @@ def cut_decision(context: Context, path: str, decision_id: str, state: DecisionS
 
 
 def cut_case(context: Context, path: str, state: CaseState) -> None:
-    """Call it once the case has overflowed, when its members have their gap and need nothing more from it."""
+    """Quarantine the case's largest outcomes, then drop members, until it fits.
+
+    Call this only after the case has overflowed, when its members have their gap and need nothing more from it.
+    """
     state.forgotten = None
     _cut(context, path, None, state, [state.outcomes, state.unmatched_corrections], None)
     state.size = sum(map(outcomes.size_of, (*state.outcomes, *state.unmatched_corrections)))
@@ -98,7 +108,7 @@ def _cut(
         stored.conflicts = stored.conflicts[-1:]
     excess, dropped = _excess(state), set()
     sizes = [(len(_encode(stored)), stored) for holder in holders for stored in holder if stored is not spared]
-    for size, stored in sorted(sizes, key=lambda sized: -sized[0]):
+    for size, stored in sorted(sizes, key=itemgetter(0), reverse=True):
         if excess <= 0:
             break
         excess -= size

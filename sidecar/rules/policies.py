@@ -1,4 +1,4 @@
-"""Policies: every partition holds them, and may rely on one only once the clock has reached its publication."""
+"""Every partition has a copy of the policies, and uses one only once the clock has reached its publication."""
 
 import hashlib
 
@@ -26,7 +26,7 @@ def publish(context: Context, state: PolicyState, arrival: Arrival, policy: Poli
 
 
 def activate(context: Context, state: PolicyState) -> None:
-    """The clock has reached the publication, so it is the first, and decisions may name it."""
+    """Let decisions use the policy. The clock has reached its publication, so no earlier one can still arrive."""
     if state.digest is None and state.stored:
         policy = state.stored.record
         state.digest = hashlib.sha256(msgspec.json.encode(policy.definition, order="sorted")).hexdigest()[:32]

@@ -46,6 +46,7 @@ GAPS: dict[str, str] = {
     Reason.AMBIGUOUS: "Outcomes with the same time and sequence differ: "
     "correct one, or send it with a higher sequence.",
 }
+"""The general `detail` of each gap's entry. `advice` has more exact ones for some."""
 RECORDS: dict[str, str] = {
     Reason.CONFLICT: "An earlier record has the same identity and different content, and it stands: "
     "give this one its own id, or send a correction.",
@@ -58,10 +59,11 @@ RECORDS: dict[str, str] = {
     Reason.UNKNOWN_TARGET: TARGET_ADDED_LATER,
     Reason.TOO_LARGE: GAPS[Reason.TOO_LARGE],
 }
+"""The `detail` of the entry of a well-formed record, by reason."""
 REASONS = tuple(reason.value for reason in Reason)
 """Every reason as plain text, for checking a reason that comes from outside."""
 UNUSABLE = (Reason.INVALID, Reason.TOO_LARGE, Reason.FUTURE_TIME)
-"""An outcome or action that is refused for one of these leaves its labels in doubt."""
+"""An outcome or action that is refused for one of these gives its labels the gap `unusable_record`."""
 _ANY_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 _ID_HINTS = {
     re.compile(
@@ -81,7 +83,7 @@ def entry_id(*identity: object) -> str:
 
 
 def record_id(path: str, decision_id: str | None, stored: StoredRecord[Any]) -> str:
-    """It comes from the record's content, and outlasts the entry's reason."""
+    """The id of a record's entry. It comes from the record's content, so it stays the same if the reason changes."""
     return entry_id(path, decision_id, digest(content_of(stored.record)), False)
 
 
@@ -112,7 +114,7 @@ def refuse(context: Context, refusal: Refusal) -> None:
 
 
 def unusable(context: Context, refusal: Refusal) -> Unusable | None:
-    """What its decision or case must remember of a refusal, if that leaves labels in doubt."""
+    """What the decision or case must remember of a refusal, or None if the refusal affects no label."""
     names_case = refusal.decision_id is None
     if refusal.reason not in UNUSABLE or refusal.record_type not in (
         ["outcome"] if names_case else ["outcome", "action"]
@@ -120,11 +122,11 @@ def unusable(context: Context, refusal: Refusal) -> Unusable | None:
         return None
     target = refusal.target if refusal.record_type == "outcome" else None
     recorded = _ANY_TIME if refusal.is_notice else refusal.recorded
-    return Unusable(_refusal_id(context, refusal), Reason(refusal.reason), recorded, refusal.origin, target, names_case)
+    return Unusable(_refusal_id(context, refusal), refusal.reason, recorded, refusal.origin, target, names_case)
 
 
 def _refusal_id(context: Context, refusal: Refusal) -> str:
-    """It comes from where the record was read."""
+    """The id of a refusal's entry, which comes from where the record was read and how it starts."""
     return entry_id(_origin(context, refusal.origin), refusal.raw[: limits.EXCERPT_BYTES])
 
 
@@ -178,7 +180,7 @@ def gap_entry(
     status: EntryStatus,
     time: datetime,
 ) -> QuarantineEntry:
-    """The entry of a decision's gap. It shows the record by which the decision exists."""
+    """The entry of a decision's gap. It shows the record that defines the decision."""
     identity, advice = entry_id(path, ids.decision_id, gap), advice or Advice(GAPS[gap])
     entry = _entry_about(context, identity, status, gap, advice.detail, path, ids.decision_id, stored, time)
     entry.subject, entry.case_id = EntrySubject.GAP, ids.case_id
@@ -187,13 +189,15 @@ def gap_entry(
 
 
 def rewrite(context: Context, entry: QuarantineEntry) -> None:
-    """Write an entry whose status is as it was."""
-    if len(value := to_json(entry)) > limits.WRITTEN_BYTES:  # An original takes at most 6 MiB, and a detail any size.
+    """Write an entry without counting it, as when its detail has changed but its status has not."""
+    # An encoded original takes at most 6 MiB, so only the detail can make an entry too large.
+    if len(value := to_json(entry)) > limits.WRITTEN_BYTES:
         value = to_json(replace(entry, detail=entry.detail[: limits.EXCERPT_BYTES]))
     context.write(QUARANTINE, entry.quarantine_id.encode(), value)
 
 
 def write(context: Context, entry: QuarantineEntry) -> None:
+    """Write an entry that has just been opened or resolved, and count it."""
     rewrite(context, entry)
     context.levels["quarantine_open", entry.reason] += 1 if entry.status == EntryStatus.OPEN else -1
     path = entry.path if entry.path in context.rules.paths else "none"
@@ -230,7 +234,8 @@ def _entry_about(
     )
     if isinstance(record, Outcome):
         entry.target, entry.source = record.target, record.source
-    if (raw := stored.raw) is None:  # The original is let go once a record is on a label. This says the same.
+    # The original bytes are dropped once a record is on a label, so write the parsed record out instead.
+    if (raw := stored.raw) is None:
         raw = originals.written_out(path, decision_id, record)
     return _with_original(context, entry, raw)
 

@@ -42,11 +42,11 @@ class Evidence:
         self.outcomes: list[OutcomeOut] = []
         self.counted: dict[str, list[Counted]] = {}
         self.undeclared_source: str | None = None
-        """A source that the target does not declare."""
+        """The first source of an outcome that the target does not declare."""
         self.mistyped_source: str | None = None
-        """A source that holds a value which does not fit the target's type."""
+        """The first source with a value that does not fit the target's type."""
         self.contested: list[tuple[str | None, StoredRecord[Outcome]]] = []
-        """Each with the decision id that it names."""
+        """The outcomes that have a conflict, each with the decision id that it names, if any."""
         self.consent = True
 
     def add(
@@ -57,7 +57,7 @@ class Evidence:
         stored: StoredRecord[Outcome],
         decision_id: str | None,
     ) -> None:
-        """Take in an outcome and its corrections. Outcomes come in order."""
+        """Add an outcome and its corrections. Outcomes must be added in `records.order`."""
         outcome, name = stored.record, path.source_name(stored.record.source)
         standing, settled = _standing(stored) if stored.corrections else (stored, True)
         source, value, counts = target.sources.get(name), standing.record.value, False
@@ -83,7 +83,7 @@ class Evidence:
                 self.consent = False
 
     def readings(self, target: Target, read_silence: bool) -> list[Reading]:
-        """One for each source that has something to say, in the order in which they are declared."""
+        """One reading for each source with a counted outcome or a value for silence, in the order of declaration."""
         readings = []
         for name, source in target.sources.items():
             if counted := self.counted.get(name):
@@ -106,7 +106,10 @@ class Evidence:
 
 
 def _standing(stored: StoredRecord[Outcome]) -> tuple[StoredRecord[Outcome], bool]:
-    """The last correction, and whether those that tie with it agree. One that is itself corrected is no rival."""
+    """The correction that stands, and whether all that tie with it for last have the same value.
+
+    A correction that is itself corrected by one of those does not take part in the tie.
+    """
     tied = [one for one in stored.corrections if moment(one.record) == moment(stored.corrections[-1].record)]
     corrected = {one.record.corrects for one in tied}
     tied = [one for one in tied if one.record.event_id not in corrected]

@@ -101,7 +101,7 @@ class Outcome(OutcomeFields, array_like=True, tag=4):
 
 
 OPERATOR_VOUCH = "vouch-"
-"""How the `event_id` starts of a heartbeat that `sidecar vouch` sends."""
+"""The prefix of the `event_id` of a heartbeat that `sidecar vouch` sends."""
 
 
 def is_operators_vouch(event_id: str | None) -> bool:
@@ -112,7 +112,7 @@ def is_operators_vouch(event_id: str | None) -> bool:
 class Heartbeat(Event, array_like=True, tag=5):
     source: str
     since: datetime | None = None
-    """With this it vouches that everything from then to its `event_time` has been reported."""
+    """If set, the source vouches that it has reported everything from this time to `event_time`."""
     reason: str | None = None
 
 
@@ -182,11 +182,12 @@ class Unusable(Struct, array_like=True, frozen=True, gc=False):
     quarantine_id: str
     reason: Reason
     recorded: datetime
-    """No decision that was made after this can be its own."""
+    """When it was recorded. It cannot belong to a decision that was made later."""
     origin: Origin
     target: str | None
-    """None if it may bear on any."""
+    """None if it may affect any target."""
     names_case: bool
+    """It names only a case, and no decision."""
 
 
 class StoredRecord(Struct, Generic[R], array_like=True, gc=False):
@@ -196,23 +197,23 @@ class StoredRecord(Struct, Generic[R], array_like=True, gc=False):
     recorded: datetime
     origin: Origin
     raw: bytes | None = None
-    """The original, kept while the record may yet be quarantined."""
+    """The original bytes, kept while the record may still be quarantined."""
     uncounted: bool = False
-    """An outcome that has been counted neither as joined nor as orphaned."""
+    """It is an outcome that the metrics have not yet counted as joined or as orphaned."""
     due: int = 0
     """While it belongs to no decision: the tick at which to quarantine or drop it."""
     reason: Reason | None = None
     """The reason of its open quarantine entry."""
     contested: bool = False
-    """Another record claimed its identity."""
+    """A different record has the same identity. `conflicts` lists those records."""
     consumed: bool = False
-    """An outcome that was on a label of a decision now forgotten."""
+    """It is a case's outcome that reached a label of a decision now forgotten, so it never becomes an orphan."""
     corrections: "tuple[StoredRecord[Outcome], ...]" = ()
     conflicts: tuple[ConflictingRecord, ...] = ()
     dismissed: Reason | None = None
     """The reason of its quarantine entry, if an operator has dismissed that."""
     withdrawn: bool = False
-    """Consent has been withdrawn by it, or by a record of its identity, that was on no label."""
+    """Consent was withdrawn, by this record or one of the same identity, while that record was on no label."""
 
 
 _canonical = msgspec.msgpack.Encoder(order="sorted").encode
@@ -233,7 +234,11 @@ def digest(value: Any) -> int:
 
 
 def content_of(record: R) -> R:
-    """What a copy has in common with it. Actions or outcomes at different times are different events, not retries."""
+    """The record without the fields in which a duplicate may differ.
+
+    A retried recommendation, decision or policy may have another `event_time` and `event_id`. Actions or outcomes at
+    different times are different events.
+    """
     if type(record) is Outcome:
         return (
             record if record.event_id or getattr(record, "sequence", None) is None else replace(record, sequence=None)
@@ -242,19 +247,19 @@ def content_of(record: R) -> R:
 
 
 def moment(record: Any) -> tuple[datetime, int]:
-    """When it happened, as far as can be known. Records that tie in this are in no true order."""
+    """The record's event time and sequence. If two records tie in these, nothing says which happened first."""
     sequence = getattr(record, "sequence", None)
     return record.event_time, _NO_SEQUENCE if sequence is None else sequence
 
 
 def order(stored: StoredRecord[Any]) -> tuple[tuple[datetime, int], str, str, int]:
-    """What "first" and "last" mean. Past the moment it is arbitrary, and only the same wherever it is asked."""
+    """The sort key behind "first" and "last". After the `moment` it is arbitrary, but the same on every worker."""
     record = stored.record
     return moment(record), record.event_id or "", getattr(record, "action", ""), digest(record)
 
 
 def insert(stored_records: list[StoredRecord[R]], stored: StoredRecord[R]) -> None:
-    """Insert in `order`, looking from the end, where most records belong."""
+    """Insert a record into a list that is sorted by `order`, searching from the end, where most records belong."""
     time, at = stored.record.event_time, len(stored_records)
     while at:
         other = stored_records[at - 1]

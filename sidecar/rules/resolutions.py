@@ -1,4 +1,4 @@
-"""An operator closes a quarantine entry. What its record had put in doubt is then settled."""
+"""Applies a `Resolution`, by which an operator closes a quarantine entry and the gap that its record had caused."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -30,7 +30,10 @@ def close(context: Context, entry: QuarantineEntry, resolution: Resolution, tick
 
 
 def settle_at_decision(state: DecisionState, entry: QuarantineEntry) -> bool:
-    """Say whether the entry is still to be closed. A gap stays on its labels: dismissing it brings no evidence."""
+    """Apply a resolution to a decision, and return whether the entry still has to be closed.
+
+    Dismissing a gap's entry leaves the gap on the labels, since a dismissal brings no evidence.
+    """
     if entry.subject != EntrySubject.GAP:
         return settle_record(state, entry)
     if state.membership is None:
@@ -42,7 +45,10 @@ def settle_at_decision(state: DecisionState, entry: QuarantineEntry) -> bool:
 
 
 def settle_record(state: DecisionState | CaseState, entry: QuarantineEntry) -> bool:
-    """Say whether the entry is still to be closed. The state knows nothing of most entries, and those always are."""
+    """Apply the resolution of a record's entry, and return whether the entry still has to be closed.
+
+    Most entries are about records that the state does not store, and those are always closed.
+    """
     path, decision_id, wanted = entry.path or "", entry.decision_id, entry.quarantine_id
     state.unusable = [one for one in state.unusable if one.quarantine_id != wanted]
     for stored in records_of(state):
@@ -61,7 +67,7 @@ def settle_record(state: DecisionState | CaseState, entry: QuarantineEntry) -> b
 
 
 def records_of(state: DecisionState | CaseState) -> Iterable[StoredRecord[Any]]:
-    """Every record that came to this decision or case itself."""
+    """Every record that names this decision or case. The outcomes that a case has assigned are not among them."""
     if isinstance(state, CaseState):
         return everything(state)
     return [*state.recommendations, *filter(None, [state.decision]), *state.actions, *everything(state)]

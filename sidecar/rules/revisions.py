@@ -18,7 +18,10 @@ from sidecar.rules.rulebook import PathRules
 
 
 def revise(context: Context, path: PathRules, decision_id: str, state: DecisionState, not_before: int) -> None:
-    """What is written is dated with the decision's last change, or `not_before` if that is later."""
+    """Derive the decision's labels, write those that have changed, and forget the decision if it is due.
+
+    What is written is dated with the decision's last change, or with `not_before` if that is later.
+    """
     changed = state.changed or ticks.BEGINNING
     tick = max(changed, not_before)
     wake = _review_records(context, path, decision_id, state, tick)
@@ -38,12 +41,12 @@ def revise(context: Context, path: PathRules, decision_id: str, state: DecisionS
 
 
 def _review_records(context: Context, path: PathRules, decision_id: str, state: DecisionState, tick: int) -> int:
-    """Review the records that may belong to nothing. Return the tick at which one next needs it."""
+    """Update the entries of the records that may be orphans. Return the tick of the next deadline among them."""
     stored_records: list[Any]
     to_review: list[tuple[list[Any], StoredRecord[Any], Reason | None]] = []
     if state.membership is None:
         for stored_records in (state.recommendations, state.actions, state.outcomes):
-            # One that did not fit a decision now forgotten keeps its reason.
+            # An outcome that was an orphan while its decision existed keeps its reason after that is forgotten.
             to_review += [
                 (stored_records, stored, stored.reason or stored.dismissed or Reason.NO_DECISION)
                 for stored in stored_records
@@ -56,7 +59,7 @@ def _review_records(context: Context, path: PathRules, decision_id: str, state: 
                 else:
                     stored.raw = None
         for outcome in state.outcomes:
-            why = _why_unusable(
+            why = _why_orphaned(
                 outcome, state.membership.decision_time - path.clock_skew, path.window_versions[state.window_version]
             )
             if why or outcome.due or outcome.uncounted or outcome.raw or outcome.corrections:
@@ -78,10 +81,11 @@ def _review_records(context: Context, path: PathRules, decision_id: str, state: 
 def _withdraw(
     context: Context, path: PathRules, decision_id: str, state: DecisionState, stored: StoredRecord[Any], tick: int
 ) -> int:
-    """Honour a record that withholds consent and is on no label. Return the tick to wait for first, if any."""
+    """Withdraw consent for an orphan that withholds it. Return the tick to wait for first, or `NEVER`."""
     for one in (stored, *stored.corrections):
         if consent.withholds(one.record) and not one.withdrawn:
-            if (reached := ticks.reached(one.recorded)) > context.tick:  # Its decision may be on the way.
+            # Its decision may still arrive, until the clock reaches the record.
+            if (reached := ticks.reached(one.recorded)) > context.tick:
                 return reached
             one.withdrawn = True
             consent.note_withdrawal(context, path.name, decision_id, one.record, ticks.time_of(tick))
@@ -90,7 +94,7 @@ def _withdraw(
     return ticks.NEVER
 
 
-def _why_unusable(stored: StoredRecord[Any], earliest: datetime, targets: dict[str, Any]) -> Reason | None:
+def _why_orphaned(stored: StoredRecord[Any], earliest: datetime, targets: dict[str, Any]) -> Reason | None:
     if stored.record.event_time < earliest:
         return Reason.OUTCOME_BEFORE_DECISION
     return None if stored.record.target in targets else Reason.UNKNOWN_TARGET
@@ -99,10 +103,10 @@ def _why_unusable(stored: StoredRecord[Any], earliest: datetime, targets: dict[s
 def _write_labels(
     context: Context, path: PathRules, state: DecisionState, builder: LabelBuilder, tick: int, ahead: bool
 ) -> bool:
-    """Say whether anything was held back until the clock moves on.
+    """Write the labels that have changed, and return whether any was deferred until the clock moves on.
 
-    A record may be read ahead of the clock, before others that were recorded earlier: the policy it names, the
-    outcomes of its case. A revision that is mature or has a gap must not be derived from such a part of the truth.
+    A record may be read `ahead` of the clock, before others that were recorded earlier, such as the policy that it
+    names or the outcomes of its case. A revision that is mature or has a gap must wait for those.
     """
     windows, deferred = path.window_versions[state.window_version], False
     if not state.labels:
@@ -140,6 +144,7 @@ def _write(
     last: LastRevision,
     tick: int,
 ) -> None:
+    """Write a revision if the label's content has changed, and add the label to training or retract it."""
     digest = xxh3_64_intdigest(content)
     if digest == last.digest:
         return
@@ -174,7 +179,7 @@ def _labels_gauge(label: LabelContent, observation_state: ObservationState, trac
 
 @lru_cache(maxsize=256)
 def _with_window(rules: str, window: timedelta) -> str:
-    """The digest of a path's rules for a label that keeps a window which the settings no longer have."""
+    """The `rules` digest of a label whose decision keeps a window that the settings no longer have."""
     return xxh3_64_hexdigest(to_json((rules, window)))
 
 
@@ -196,6 +201,7 @@ def _count_label(
 def _count_parts(
     context: Context, path: PathRules, state: DecisionState, builder: LabelBuilder, deferred: bool
 ) -> None:
+    """Count each part once, when it links or becomes a gap, and update the gauge of awaited parts."""
     settled = (builder.linked if deferred else builder.linked | builder.missing) & ~state.counted_flags
     toggled = builder.awaited ^ state.awaited_parts
     if settled or toggled:

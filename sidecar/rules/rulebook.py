@@ -1,4 +1,7 @@
-"""The settings that decide what a label says, in the form in which they are stored and applied."""
+"""The settings that decide what a label says, in the form in which they are stored and applied.
+
+These structs are stored by field name, so a field that is renamed needs `field(name=...)` with its old name.
+"""
 
 from datetime import timedelta
 
@@ -21,7 +24,7 @@ class Source(Struct, frozen=True):
     max_pause: timedelta | None = None
 
     def pause(self, window: timedelta) -> timedelta:
-        """How far back each of its reports shows that it was alive."""
+        """The source's `max_pause`: each report shows that the source was alive for this long before it."""
         return min(window / 10, _LONGEST_DEFAULT_PAUSE) if self.max_pause is None else self.max_pause
 
 
@@ -33,13 +36,13 @@ class Target(Struct, frozen=True):
     silent: tuple[str, ...]
     """The sources whose silence is read as a value."""
     type: str | None = None
-    """None for a target that left the settings before they had types. It takes any value."""
+    """None for a target that was removed from the settings before targets had types. It takes any value."""
     classes: tuple[str, ...] | None = None
     revealed_by: tuple[str, ...] | None = None
     resolve: str | None = None
 
     def under(self, path: "PathRules") -> "Target":
-        """With its sources under the names that they now have on the path."""
+        """This target, with its sources renamed to their current names on `path`."""
         sources = {path.source_name(name): source for name, source in self.sources.items()}
         return replace(self, sources=sources, silent=tuple(map(path.source_name, self.silent)))
 
@@ -58,14 +61,14 @@ class PathRules(Struct, frozen=True):
     targets: dict[str, Target]
     """Every target the path has had: an open decision may still need one that has left the settings."""
     window_versions: tuple[dict[str, timedelta], ...] = field(name="eras")
-    """Each set of targets and windows so far. A decision keeps the one that was last when it was first seen."""
+    """Each set of targets and windows so far. A decision keeps the set that was current when it was first seen."""
     sources: tuple[str, ...]
     late_after: timedelta | None
     """How long after its `event_time` a recommendation or decision is `too_late`."""
     retired: bool = False
     """The path has left the settings. It takes no new decisions, and its open ones run their course."""
     renamed: dict[str, str] = {}
-    """Each earlier name of a source, with its name now."""
+    """Maps each earlier name of a source to its current name."""
     version: int = 0
     """How often the path's rules have changed. A decision notes the version under which it was last derived."""
 

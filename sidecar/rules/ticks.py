@@ -15,7 +15,8 @@ PER_SECOND = 2_000_000
 
 
 def micros(time: datetime) -> int:
-    since = time - EPOCH  # Dividing it by a microsecond takes nearly twice as long.
+    # Dividing the timedelta by one microsecond is simpler, but takes nearly twice as long.
+    since = time - EPOCH
     return (since.days * 86_400 + since.seconds) * 1_000_000 + since.microseconds
 
 
@@ -35,6 +36,7 @@ def passed(deadline: datetime) -> int:
 
 @lru_cache(maxsize=256)
 def span(duration: timedelta) -> int:
+    """A duration as a number of ticks."""
     return 2 * (duration // MICROSECOND)
 
 

@@ -1,4 +1,4 @@
-"""What was done about a decision, and whether the outcome could show under it."""
+"""Decides whether the actions that were taken let the outcome show, or censor it."""
 
 from datetime import datetime
 from enum import Enum
@@ -15,7 +15,7 @@ class View(Enum):
 
 
 def in_force(actions: list[StoredRecord[Action]], window_end: datetime) -> list[Action]:
-    """Those up to the window's end, or else the first."""
+    """The actions up to the window's end or, if there are none, the first action."""
     found = [stored.record for stored in actions if stored.record.event_time <= window_end]
     return found or [stored.record for stored in actions[:1]]
 
@@ -23,13 +23,18 @@ def in_force(actions: list[StoredRecord[Action]], window_end: datetime) -> list[
 def view_of(
     target: Target, decision: Decision | None, actions: list[StoredRecord[Action]], window_end: datetime
 ) -> tuple[View, str | None]:
-    """Also gives the action that left the view unclear. A letter sent after a decline must not lift the decline."""
+    """Return the view, and the action that made it unclear, if one did.
+
+    An action that the settings do not list never lifts censoring. For example, notifying the applicant after declining
+    a loan does not make a default observable.
+    """
     censoring, revealing = target.censored_by, target.revealed_by
     if not censoring and revealing is None:
         return View.OPEN, None
     steps = [stored.record for stored in actions if stored.record.event_time <= window_end]
     steps = steps or [stored.record for stored in actions if moment(stored.record) == moment(actions[0].record)]
-    if len(steps) > 1:  # In a tie, censoring stands.
+    # Among actions that tie in time and sequence, a censoring one sorts last, so that it stands.
+    if len(steps) > 1:
         steps.sort(key=lambda step: (moment(step), step.action in censoring))
     names = ([decision.selected] if decision else []) + [step.action for step in steps]
     reveals = revealing or (decision and decision.candidates) or ()

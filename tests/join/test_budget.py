@@ -11,7 +11,7 @@ from sidecar.join.backlog import Backlog
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encoded
 from sidecar.rules import ticks
-from sidecar.rules.messages import JoinCase
+from sidecar.rules.messages import JoinCase, Member
 from sidecar.settings import parse_settings
 from tests.join.cluster import Cluster, MemoryStore, arrivals
 from tests.join.test_properties import RULES, end_of, traffic_until
@@ -101,7 +101,7 @@ def test_messages_for_other_partitions_fill_a_batch():
     engine = Engine(rules(), MemoryStore(), partition=0, partitions=1000)
     outcome = {"case_id": "c", "target": "needed", "source": "helpdesk", "value": 1}
     for n in range(1000):
-        member = (START, f"d{n}", 0)
+        member = Member(START, f"d{n}", 0)
         assert engine.receive(*encoded([JoinCase(0, "support", "c", member)]))
     updates = [record("outcome", **outcome, event_id="o", sequence=n) for n in range(500)]
     assert engine.receive(*encoded(arrivals(updates))) < 20

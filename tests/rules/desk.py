@@ -1,4 +1,4 @@
-"""A desk for telling short stories to the engine: records are recorded now, and the clock is moved by hand."""
+"""A support desk that drives the engine in tests: records are recorded now, and the clock is moved by hand."""
 
 import json
 from collections import Counter
@@ -73,7 +73,7 @@ class Desk:
         for record in records:
             self._line += 1
             data = record if isinstance(record, bytes) else to_json(record)
-            messages.append(parse_json(data, Origin("story", -1, self._line), recorded or self.now, None))
+            messages.append(parse_json(data, Origin("events", -1, self._line), recorded or self.now, None))
         self._receive(messages, recorded)
 
     def lose_input(self, since, until):
@@ -138,7 +138,7 @@ class Desk:
                 self.send({"type": "resolution", "event_time": self.now, "entry": bare, "reason": "looked into"})
 
     def wait(self, **length):
-        """Move the clock on. Until the story looks at a result, records can still come at the new instant."""
+        """Move the clock on. Until the test looks at a result, records can still come at the new instant."""
         self.now += timedelta(**length)
         self._unreached = ticks.reached(self.now)
         self._advance(self._unreached - 1)
@@ -244,7 +244,7 @@ class Desk:
         return keys + self._store.scan(b"", b"\xff", 100)
 
     def close(self):
-        """Check what must hold at the end of any story."""
+        """Check what must hold at the end of any test."""
         last = {}
         for label in self._read("labels", Label):
             before = last.get(key := to_json((label.path, label.decision_id, label.target)))

@@ -210,7 +210,7 @@ def test_a_renamed_source_keeps_its_coverage_and_its_outages(desk_with):
     assert desk.says("late") == ("proxy", 0)
 
 
-def test_a_case_hands_its_outcomes_out_afresh_under_a_new_attribution(desk):
+def test_a_case_assigns_its_outcomes_again_under_a_new_attribution(desk):
     desk.decide("d1", case_id="c")
     desk.wait(hours=1)
     desk.decide("d2", case_id="c")

@@ -82,7 +82,7 @@ def test_forever_keeps_labels_and_orphans(desk_with):
     assert (desk.says("d1"), desk.values_on("d2"), desk.open_entries()) == (("adjudicated", 1), [1], [])
 
 
-def test_a_stray_copy_cannot_start_a_second_history(desk):
+def test_a_late_copy_cannot_start_a_second_history(desk):
     desk.decide("d1")
     desk.report("d1")
     desk.wait(days=44, hours=1, microseconds=1)

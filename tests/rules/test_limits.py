@@ -58,7 +58,7 @@ def test_bytes_of_one_decision(desk):
     assert (desk.label("d1").gaps, refused(desk)) == (["too_large"], ["too_large"])
 
 
-def test_a_case_cannot_hand_a_decision_more_than_it_may_hold(desk):
+def test_a_case_cannot_assign_a_decision_more_than_it_may_hold(desk):
     desk.send(*outcomes(desk, limits.RECORDS_PER_DECISION, case_id="c"))
     desk.decide("d1", case_id="c")
     desk.wait_until_mature()

@@ -33,7 +33,7 @@ def test_a_refusal_says_what_to_fix_and_keeps_the_original(desk, change, reason,
     (entry,) = desk.open_entries()
     assert (entry.reason, entry.record, entry.recorded_time) == (reason, to_json(OUTCOME | change).decode(), START)
     assert names in entry.detail
-    assert (entry.origin.file, entry.origin.line, desk.values_on("d1")) == ("story", 5, [])
+    assert (entry.origin.file, entry.origin.line, desk.values_on("d1")) == ("events", 5, [])
 
 
 def test_a_day_ahead_is_not_yet_the_future(desk):

@@ -1,7 +1,7 @@
-"""A partition's state in Redis: a copy of its changelog, which knows the offset that it is a copy up to.
+"""A partition's state in Redis. It is a copy of the changelog, and records the offset up to which it is complete.
 
-Every read returns that position and every write is conditional on it, so an older, emptied or half-written copy
-is noticed before anything is derived from it.
+Every read returns that position and every write is conditional on it, so an older, emptied or half-written copy is
+noticed before anything is derived from it.
 """
 
 import re
@@ -93,9 +93,12 @@ def connect(settings: RedisSettings, prefix: str | None = None) -> Client:
 
 
 def _try_every_command(store: "RedisStore") -> None:
-    store.clear()  # First, so that nothing is written that may not be removed.
+    """Write, read and remove a trial copy, so that a missing permission shows at start."""
+    # Try removing first, so that nothing is written that could not be removed.
+    store.clear()
     try:
-        with suppress(OutOfMemoryError):  # A worker waits for room, and meanwhile exports the metrics that page.
+        # A full Redis must not stop the start: the worker waits for room, and exports the metrics that alert.
+        with suppress(OutOfMemoryError):
             store.save(Changes({b"kept": b"1", b"gone": None}, index=[b"kept"], unindex=[b"gone"]), Position(0, 0))
         store.get([b"kept"])
         store.scan(b"a", b"z", 1)
@@ -115,7 +118,7 @@ def _fullness(used: int, allowed: int) -> tuple[float, int]:
 
 
 def _joined(parts: Sequence[Any]) -> tuple[bytes, bytes]:
-    """Strings end to end, and their lengths. The client takes longer to pack an argument than Redis to store it."""
+    """The strings end to end, and their lengths. Sent as separate arguments, they would be slow to pack."""
     return b"".join(parts), msgspec.msgpack.encode(list(map(len, parts)))
 
 
@@ -124,7 +127,8 @@ def _parse(stored: bytes) -> Position | None:
         return None
     version, *position = stored.split()
     require_format("the state in Redis", int(version), FORMAT)
-    return Position(*map(int, position)) if int(version) == FORMAT else None  # Else restoring it migrates it.
+    # A copy in an older format counts as none, so that it is restored from the changelog in the new one.
+    return Position(*map(int, position)) if int(version) == FORMAT else None
 
 
 class RedisStore:
@@ -138,7 +142,7 @@ class RedisStore:
         self._expected = b""
 
     def open(self) -> Position | None:
-        """Take the copy as it is. Return its position, or None if there is no whole copy."""
+        """Accept whatever copy Redis has. Return its position, or None if there is no complete copy."""
         with self._reconnecting():
             self._expected = self._position(self._keys, [_POSITION])
         return _parse(self._expected)
@@ -179,7 +183,10 @@ class RedisStore:
 
     @contextmanager
     def _reconnecting(self) -> Iterator[None]:
-        """A demoted primary keeps its connections open, and may refuse writes, refuse reads, or serve an old copy."""
+        """Drop the connections after an error, so that the next command looks the primary up again.
+
+        A demoted primary keeps its connections open, and may refuse writes, refuse reads, or serve an old copy.
+        """
         try:
             yield
         except (*ERRORS, StaleCopy) as error:

@@ -24,7 +24,8 @@ def reach(settings: RedisSettings) -> Client:
     url = settings.url.get_secret_value()
     tls = {"ssl_ca_certs": str(settings.ca_file)} if settings.ca_file and url.startswith("rediss") else {}
     options: dict[str, Any] = {"socket_timeout": 20, "socket_connect_timeout": 5, "password": settings.read_password()}
-    options |= {"ssl_exclude_verify_flags": [ssl.VERIFY_X509_STRICT]} if url.startswith("rediss") else {}  # See tls.py.
+    # `sidecar.settings.tls` explains why certificates are not checked with this flag.
+    options |= {"ssl_exclude_verify_flags": [ssl.VERIFY_X509_STRICT]} if url.startswith("rediss") else {}
     options |= tls | {"retry": Retry(NoBackoff(), 0)}
     try:
         address(settings)
@@ -52,13 +53,13 @@ def address(settings: RedisSettings) -> str:
 
 
 def drop_connections(client: Client) -> None:
-    """The next command looks the address up again. A cluster's client needs no help, since nodes redirect it."""
+    """Make the next command look the address up again. A cluster's client needs no help, since nodes redirect it."""
     if isinstance(client, redis.Redis):
         client.connection_pool.disconnect(inuse_connections=False)
 
 
 def info(client: Client, section: str) -> list[dict[str, Any]]:
-    """What each primary says. A service may leave fields out, or forbid the command."""
+    """A section of INFO from each primary. A managed service may leave fields out, or forbid the command."""
     nodes: list[Any] = [client]
     if isinstance(client, redis.RedisCluster):
         nodes = [client.get_redis_connection(node) for node in client.get_primaries()]  # type: ignore[no-untyped-call]

@@ -15,7 +15,7 @@ _TIMEOUT_S = 2
 
 class _Sentinels(Sentinel):
     def discover_master(self, service_name: str) -> tuple[str, int]:
-        """The library's own swaps the list in place, so two threads that do it at once lose a Sentinel for good."""
+        """Like the library's method, but thread-safe. That one reorders its list in place, and can lose a Sentinel."""
         causes = []
         sentinels: list[Any] = self.sentinels
         for sentinel in sentinels:

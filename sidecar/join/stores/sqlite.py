@@ -1,4 +1,4 @@
-"""State on local disk."""
+"""A partition's state in a SQLite file, for `replay` and the embedded mode."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ class SqliteStore:
             self._index_afresh()
 
     def _index_afresh(self) -> None:
-        """Complete the index of an earlier format from the values. A crash leaves it to be done again."""
+        """Add the index entries that an earlier format lacks. After a crash, this is simply done again."""
         with self._db as db:
             values = ((key, value) for key, value in db.execute("SELECT key, value FROM state") if key[0] in KINDS)
             entries = ((entry,) for key, value in values for entry in entries_of(key, value))

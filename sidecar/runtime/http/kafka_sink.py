@@ -17,6 +17,7 @@ from sidecar.intake.forwarded import wrap
 from sidecar.kafka.producing import FALLBACK_TOPIC, is_too_large, new_producer
 from sidecar.kafka.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
 from sidecar.rules import admission
+from sidecar.rules.codes import Reason
 from sidecar.rules.messages import Arrival, Item, Refusal
 from sidecar.rules.records import TYPE_NAMES, Heartbeat
 from sidecar.runtime.http.sink import NotStored
@@ -147,7 +148,7 @@ def _is_heartbeat(item: Item) -> bool:
 def _too_large(item: Item) -> Refusal:
     """It has no original, but keeps the ids, so that the label it was for gets a gap."""
     detail = "Kafka refused it for its size: raise max.message.bytes on the native topics, and send it again."
-    refusal = admission.refusal(item, "too_large", detail) if isinstance(item, Arrival) else item
+    refusal = admission.refusal(item, Reason.TOO_LARGE, detail) if isinstance(item, Arrival) else item
     return replace(refusal, raw=b"", reason="too_large", detail=detail)
 
 

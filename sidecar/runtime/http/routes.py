@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sidecar.intake.reader import Headers, Reader
 from sidecar.rules import admission, limits, ticks
+from sidecar.rules.codes import Reason
 from sidecar.rules.messages import Arrival, Item, Refusal
 from sidecar.rules.records import Erasure, Origin, Resolution
 from sidecar.runtime.http import bodies
@@ -55,7 +56,7 @@ class Route:
         if isinstance(item, Arrival) and isinstance(item.record, (Erasure, Resolution)):
             detail = "Producers cannot send this type: use `sidecar erase` or `sidecar quarantine`."
             # With no original, a redrive of the quarantine cannot carry out the order either.
-            return admission.refusal(replace(item, raw=b""), "invalid", detail)
+            return admission.refusal(replace(item, raw=b""), Reason.INVALID, detail)
         return item
 
     def _result(self, item: Item) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from sidecar.join.routing import encode_message, key_of, partition_of
 from sidecar.kafka.input_problems import InputProblem
 from sidecar.kafka.reading import TopicAndPartition
 from sidecar.rules import admission, ticks
+from sidecar.rules.codes import Reason
 from sidecar.rules.feeds import LONG_AGO
 from sidecar.rules.messages import Arrival, EncodedMessage, Refusal
 from sidecar.rules.records import NATIVE_TOPICS, Erasure, Origin, Policy, Resolution
@@ -220,7 +221,7 @@ class Inputs:
         kafka, control = self._kafka, self._kafka.topic("control")
         everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)
         if isinstance(item, Arrival) and not everywhere and topic != control:
-            item = admission.refusal(item, "invalid", f"A record of this type is taken only from topic {control}.")
+            item = admission.refusal(item, Reason.INVALID, f"A record of this type is taken only from topic {control}.")
         key, encoded = key_of(item), encode_message(item)
         owner = partition_of(key, kafka.partitions) if key else self._partition
         receivers = range(kafka.partitions) if everywhere else [owner]
