@@ -51,6 +51,8 @@ class Reader:
         self._declared = DeclaredPaths(settings)
         self._known = {name: Input(settings, name, self._declared) for name in inputs or settings.inputs}
         self._inputs = [self._known[name] for name in inputs]
+        self.header_names = {leaf.header for name in inputs for leaf in settings.inputs[name].leaves() if leaf.header}
+        """The headers that its mappings read."""
         privacy = Privacy(settings) if private else None
         self._privacy = privacy if privacy and privacy.active else None
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
@@ -48,6 +48,19 @@ def new_consumer(kafka: KafkaSettings, group: str, fetch_bytes: int = 64 << 10, 
         "logger": LIBRDKAFKA,
     }
     return Consumer({**client_config(kafka), **fixed, **{k.replace("_", "."): v for k, v in config.items()}})
+
+
+def headers_of(message: Any, wanted: Iterable[str]) -> list[tuple[str, bytes | None]]:
+    """The client can give no header at all if the name of one is not UTF-8.
+
+    Each `wanted` header then reads as bytes that are not text, so that a record which needs it is refused.
+    """
+    try:
+        return message.headers() or []
+    except (SystemError, UnicodeDecodeError):
+        unreadable: list[tuple[str, bytes | None]] = [(name, b"\xff") for name in wanted]
+        message.set_headers(unreadable)  # A second call would give the client's half-built list.
+        return unreadable
 
 
 def fetch_offsets(

@@ -13,6 +13,7 @@ from sidecar.errors import SidecarError
 from sidecar.intake.files import read_messages
 from sidecar.intake.reader import Headers, Reader
 from sidecar.kafka.connection import client_config
+from sidecar.kafka.reading import headers_of
 from sidecar.kafka.topics import connect
 from sidecar.parsing.faults import Unavailable
 from sidecar.rules import limits
@@ -60,9 +61,9 @@ def _read(reader: Reader, topic: str, messages: list[Message]) -> Messages:
     for message in messages:
         origin = Origin(topic, message.partition() or 0, message.offset() or 0)
         recorded = datetime.fromtimestamp(min(max(message.timestamp()[1], 0) / 1000, time.time()), UTC)
-        headers = message.headers() or []
+        headers = headers_of(message, reader.header_names)
         try:
-            yield reader.read(message.value(), origin, recorded, message.key(), list(dict(headers).items()))
+            yield reader.read(message.value(), origin, recorded, message.key(), headers)
         except Unavailable as error:
             raise SidecarError(str(error)) from None
 

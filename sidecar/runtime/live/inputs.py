@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from sidecar.intake.reader import Reader, Unavailable
 from sidecar.join.routing import encode_message, key_of, partition_of
 from sidecar.kafka.input_problems import InputProblem
-from sidecar.kafka.reading import TopicAndPartition
+from sidecar.kafka.reading import TopicAndPartition, headers_of
 from sidecar.rules import admission, ticks
 from sidecar.rules.codes import Reason
 from sidecar.rules.feeds import LONG_AGO
@@ -193,7 +193,8 @@ class Inputs:
             origin = Origin(source, partition, message.offset())
             try:
                 if mapped:
-                    items = read(message.value(), origin, recorded, message.key(), message.headers())
+                    headers = headers_of(message, self._readers[topic].header_names)
+                    items = read(message.value(), origin, recorded, message.key(), headers)
                 else:
                     items = read(message.value(), origin, recorded)
             except Unavailable as error:
