@@ -157,7 +157,7 @@ class Desk:
 
 
 def heartbeat(time: datetime, since: datetime | None = None) -> Record:
-    """Without these, a spell with no reopening could not be told from one in which the feed was down."""
+    """A heartbeat of the source `reopened`. Without them, a quiet period would look the same as an outage."""
     return _record("heartbeat", time, path=PATH, source="reopened", since=since)
 
 

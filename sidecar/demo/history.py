@@ -14,6 +14,7 @@ from sidecar.demo.desk import Desk, Record, Ticket
 from sidecar.demo.models import Model, train
 from sidecar.demo.settings import HEADER, PATH, REPLAYED, TARGET
 from sidecar.errors import SidecarError
+from sidecar.rules.codes import ObservationState
 from sidecar.rules.ledger import Label
 from sidecar.runtime.replay.run import replay
 from sidecar.settings import Settings, parse_settings
@@ -36,7 +37,7 @@ class History:
     settings: Settings
     tickets: dict[str, Ticket]
     labels: list[Label]
-    """The last revision of each."""
+    """The last revision of each label."""
     candidates: Sequence[Model]
 
     @property
@@ -81,7 +82,10 @@ def _retrain(labels: list[Label]) -> tuple[Model, Model]:
         if label.recommendation and (features := label.recommendation.features):
             if (status := reading(label, "helpdesk")) is not None:
                 on_status.append((features, status))
-            if label.value is not None and label.observation_state in ("independent", "adjudicated"):
+            if label.value is not None and label.observation_state in (
+                ObservationState.INDEPENDENT,
+                ObservationState.ADJUDICATED,
+            ):
                 on_blind.append((features, float(label.value)))
     return train(ON_STATUS, on_status), train(ON_BLIND, on_blind)
 

@@ -3,25 +3,35 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from statistics import fmean
+from typing import NamedTuple
 
 from sidecar.demo.desk import GENERAL
 from sidecar.demo.history import END, START, History, reading
+from sidecar.rules.codes import ObservationState
 from sidecar.rules.ledger import Label
 
-_MEANINGS = {
-    "independent": "judged in a blind sample",
-    "adjudicated": "settled by a review board",
-    "exposed": "final status, set by staff who saw the model's score",
-    "proxy": "never closed: known only by whether it was reopened",
-    "censored": "left in the general queue, where the need cannot show",
-    "unknown": "quarantined: for a spell, the router dropped its policy version",
-    "immature": "too recent: the 7-day window is still open",
+_MEANINGS: dict[str, str] = {
+    ObservationState.INDEPENDENT: "judged in a blind sample",
+    ObservationState.ADJUDICATED: "settled by a review board",
+    ObservationState.EXPOSED: "final status, set by staff who saw the model's score",
+    ObservationState.PROXY: "never closed: known only by whether it was reopened",
+    ObservationState.CENSORED: "left in the general queue, where the need cannot show",
+    ObservationState.UNKNOWN: "quarantined: for a spell, the router dropped its policy version",
+    ObservationState.IMMATURE: "too recent: the 7-day window is still open",
 }
 _GROUPS: dict[str, Callable[[Label], bool]] = {
     "left in the general queue": lambda label: label.action == GENERAL,
     "standard plan": lambda label: label.attributes["plan"] == "standard",
     "enterprise plan": lambda label: label.attributes["plan"] == "enterprise",
 }
+
+
+class Shares(NamedTuple):
+    """The share of tickets that needed a specialist, by three kinds of evidence."""
+
+    by_final_status: float
+    by_independent_labels: float
+    in_truth: float
 
 
 def states(history: History) -> list[str]:
@@ -34,15 +44,23 @@ def states(history: History) -> list[str]:
     ]
 
 
-def shares(history: History) -> dict[str, tuple[float, float, float]]:
+def shares(history: History) -> dict[str, Shares]:
     """For each group's mature labels, the share in need: by final status, by independent labels, and in truth."""
-    mature = [label for label in history.labels if label.observation_state not in ("immature", "unknown")]
+    mature = [
+        label
+        for label in history.labels
+        if label.observation_state not in (ObservationState.IMMATURE, ObservationState.UNKNOWN)
+    ]
     table = {}
     for name, belongs in _GROUPS.items():
         labels = list(filter(belongs, mature))
-        table[name] = (
+        table[name] = Shares(
             _mean(reading(label, "helpdesk") for label in labels),
-            _mean(label.value for label in labels if label.observation_state in ("independent", "adjudicated")),
+            _mean(
+                label.value
+                for label in labels
+                if label.observation_state in (ObservationState.INDEPENDENT, ObservationState.ADJUDICATED)
+            ),
             _mean(history.tickets[label.decision_id].needs_specialist for label in labels),
         )
     return table

@@ -5,6 +5,7 @@ import itertools
 from datetime import UTC, datetime, timedelta
 from random import Random
 from threading import Event
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Message, Producer
 
@@ -23,6 +24,13 @@ _HEARTBEAT = timedelta(seconds=5)
 _PAUSE_S, _FLUSH_S = 0.05, 5
 
 
+class _Scheduled(NamedTuple):
+    due: datetime
+    order: int
+    """Breaks ties, so that records that are due together go out in the order in which they were planned."""
+    record: Record
+
+
 class Traffic:
     """The desk's records, each handed out when its time has come."""
 
@@ -36,7 +44,7 @@ class Traffic:
         self._ids = (f"T-{start.timestamp() * 1000:.0f}-{n}" for n in itertools.count(1))  # A restart reuses none.
         self._next_ticket = self._next_heartbeat = self._vouched = start
         self._order = itertools.count()
-        self._queue: list[tuple[datetime, int, Record]] = []
+        self._queue: list[_Scheduled] = []
         self._plan(desk.SECOND_POLICY.record(start))
 
     def due(self, now: datetime) -> list[Record]:
@@ -45,17 +53,17 @@ class Traffic:
             self._plan(*self._desk.handle(ticket, desk.SECOND_POLICY, names_version=self._names_version))
             self._next_ticket += timedelta(seconds=self._random.expovariate(TICKETS_A_SECOND))
         if self._next_heartbeat <= now:
-            # With `since`, a stall of this process leaves no hole: all that fell due meanwhile goes out first.
+            # The heartbeat vouches for the time since the last, so a stall of this process leaves no hole.
             self._plan(desk.heartbeat(now, since=self._vouched if self._vouched < now else None))
             self._vouched, self._next_heartbeat = now, now + _HEARTBEAT
         records = []
-        while self._queue and self._queue[0][0] <= now:
-            records.append(heapq.heappop(self._queue)[2])
+        while self._queue and self._queue[0].due <= now:
+            records.append(heapq.heappop(self._queue).record)
         return records
 
     def _plan(self, *records: Record) -> None:
         for record in records:
-            heapq.heappush(self._queue, (record["event_time"], next(self._order), record))
+            heapq.heappush(self._queue, _Scheduled(record["event_time"], next(self._order), record))
 
 
 def produce(settings: Settings, stop: Event, *, names_version: bool = True) -> int:

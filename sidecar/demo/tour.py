@@ -1,4 +1,4 @@
-"""The demo's one screen."""
+"""The text that `sidecar demo` prints."""
 
 import shlex
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def tour(folder: Path) -> Iterator[list[str]]:
 
 
 def _pointers(history: History) -> list[str]:
-    """The ticket to look at is one that closed as ordinary, and that the blind review found had needed a specialist."""
+    """Suggest a ticket to explain: it closed as ordinary, but the blind review found that it needed a specialist."""
     ticket = next(
         label.decision_id
         for label in history.labels

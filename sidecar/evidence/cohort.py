@@ -67,13 +67,13 @@ class Cohort:
         self.wrong_type: int = found["wrong"]
         """How many labels have a value that does not fit the target's type. None of them is eligible."""
         self.unrevised = ledger.unrevised_decisions if scope.as_of == ledger.clock else 0
-        """How many of the ledger's decisions a change of rules has yet to reach, when it is read at its clock."""
+        """How many decisions still follow earlier rules. It is 0 unless the ledger is read as of its clock."""
         is_text = self.target.type == "category" or found["texts"]
         self.values = "text" if is_text else "number" if found["amounts"] else "binary"
         """What kind of values its labels have. Numbers that are all 0 or 1 are binary."""
 
     def names_of(self, source: str) -> list[str]:
-        """A source's name now, and then its earlier ones, which forgotten labels and the journal still have."""
+        """A source's present name, then its former ones, which forgotten labels and the journal still use."""
         name = self.rules.source_name(source)
         return [name, *(earlier for earlier, now in self.rules.renamed.items() if now == name)]
 
@@ -142,7 +142,7 @@ class Cohort:
 
 
 def naive(time: datetime) -> datetime:
-    """A time as the database holds it."""
+    """A time as the database holds it: in UTC, with no time zone."""
     return time.astimezone(UTC).replace(tzinfo=None)
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-_SUGGESTION = {
+_RECOMMENDATION = {
     "model": "VARCHAR",
     "model_version": "VARCHAR",
     "score": "DOUBLE",
@@ -31,7 +31,7 @@ _AS_THEY_ARE = {
     "overridden": "BOOLEAN",
     "disagrees": "BOOLEAN",
     "attributes": "MAP(VARCHAR, VARCHAR)",
-    "other_recommendations": [_SUGGESTION],
+    "other_recommendations": [_RECOMMENDATION],
     "actions": [
         {"action": "VARCHAR", "actor": "VARCHAR", "reason": "VARCHAR", "position": "BIGINT", "event_time": "TIMESTAMP"}
     ],
@@ -70,15 +70,15 @@ _DECISION = {
 _POLICY = {"id": "VARCHAR", "version": "VARCHAR", "digest": "VARCHAR"}
 
 SHAPE = json.dumps(
-    _AS_THEY_ARE | {"value": "JSON", "recommendation": _SUGGESTION, "decision": _DECISION, "policy": _POLICY}
+    _AS_THEY_ARE | {"value": "JSON", "recommendation": _RECOMMENDATION, "decision": _DECISION, "policy": _POLICY}
 )
-"""For `json_transform`, to make the struct `l`."""
+"""The shape with which DuckDB's `json_transform` parses a label into the struct `l`."""
 
 MACROS = """
 CREATE MACRO as_number(v) AS TRY_CAST(v::VARCHAR AS DOUBLE);
 CREATE MACRO as_text(v) AS CASE WHEN starts_with(v::VARCHAR, '"') THEN v ->> '$' END;
 """
-"""Of a JSON value. Text keeps its quotes, so "1" is never taken for a number."""
+"""Macros that read a JSON value as a number or as text. The text "1" is never taken for a number."""
 
 
 def _first_reading(*conditions: str) -> str:
@@ -94,7 +94,7 @@ _ROUTINE = _first_reading(
     "r.kind = 'proxy' AND r.basis = 'observed'",
     "r.kind = 'proxy'",
 )
-"""The reading that would give the value if nobody checked: the label's own order of precedence."""
+"""The routine reading: the one that would give the value if there were no independent or adjudicated one."""
 _INDEPENDENT = _first_reading(
     "r.kind = 'independent' AND r.basis = 'observed'",
     "r.kind = 'independent'",

@@ -74,7 +74,8 @@ def export(
             _write_rows(cohort, draft / DATA)
             manifest = _manifest(cohort, verdict, reason, draft / DATA)
             (draft / MANIFEST).write_text(as_json(manifest) + "\n", encoding="utf-8")
-            # A crash between these two leaves a manifest whose digest shows that the data is not its own.
+            # After a crash between the two renames, the manifest's digest shows that the data file is not the right
+            # one.
             for file in (MANIFEST, DATA):
                 (draft / file).replace(out / file)
     except OSError as error:
@@ -98,7 +99,7 @@ def _write_rows(cohort: Cohort, file: Path) -> None:
     lines = database.execute("SELECT line FROM cohort WHERE eligible").fetchnumpy()["line"]
     found = cohort.rows("SELECT DISTINCT unnest(map_keys(attributes)) AS name FROM cohort WHERE eligible")
     attributes = sorted({*cohort.path.attributes, *(row["name"] for row in found)})
-    # The labels are read again, and not joined to the cohort: rows this wide are best sorted and nothing more.
+    # The labels are read again from the ledger, since rows this wide are cheaper to sort than to join.
     whole = f"json_transform(text, '{json.dumps(_WHOLE_RECORDS)}') AS whole"
     select = f"SELECT {_COLUMNS}, attributes FROM (SELECT {COLUMNS}, {whole} FROM {loading.PARSED}) label"
     database.execute("DROP TABLE IF EXISTS exported")

@@ -21,13 +21,14 @@ from sidecar.evidence import columns
 from sidecar.ledger import Ledger
 from sidecar.ledger.withdrawals import read_withdrawn
 from sidecar.rules import rulebook
+from sidecar.rules.codes import Ineligibility
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, STATES
 from sidecar.rules.values import read_value
 
 WRONG_TYPE = "wrong_type"
 _MEMORY = "800MB"
 _THREADS = 2
-"""Each thread needs memory of its own, so this and not the machine decides how many there are."""
+"""Each thread needs memory of its own, so the number is fixed here and does not grow with the machine."""
 _BATCH_ROWS = 65_536
 _BATCH_BYTES = 16 << 20
 _KEYS = pa.schema(
@@ -118,7 +119,7 @@ def load_labels(
 
 
 def _keys(ledger: Ledger, path: rulebook.PathRules, target: str, as_of: datetime | None) -> Iterator[tuple[Any, ...]]:
-    """Revisions after the as-of are among them, since a later one may say that consent was withdrawn."""
+    """Yield a row of `_KEYS` for each revision. Those after the as-of are included, as they may withdraw consent."""
     if as_of is None:
         return
     erasures, withdrawn = ledger.erasures or None, read_withdrawn(ledger, {path.name: path})
@@ -127,13 +128,18 @@ def _keys(ledger: Ledger, path: rulebook.PathRules, target: str, as_of: datetime
             continue
         if erasures is None or erasures.left_of(LABELS, head, line):
             histories = withdrawn.get((head.path, head.decision_id), ())
-            gone = "no_consent" in head.ineligible or (bool(histories) and any(h.includes(head) for h in histories))
+            gone = Ineligibility.NO_CONSENT in head.ineligible or (
+                bool(histories) and any(h.includes(head) for h in histories)
+            )
             time = head.recorded_time
             yield number, head.decision_id, time.timestamp(), head.revision, time <= as_of, gone
 
 
 def mark_wrong_types(database: Database, target: rulebook.Target) -> None:
-    """A forgotten label is never revised, so it can hold a value that its target's type no longer allows."""
+    """Make a label ineligible if its value does not fit the target's type.
+
+    A forgotten label is never revised, so it can hold a value from before the type was changed.
+    """
     fits, parameters = "value IS NOT NULL", []
     if target.type == "binary":
         fits = "value IN (0, 1)"

@@ -28,7 +28,11 @@ class Estimate(Struct, frozen=True):
 
 
 class Sums(NamedTuple):
-    """Sums over cases, where a case has the total `y` over the size `m`: its rows, or their weights."""
+    """The sums over cases from which a mean and its variance are computed.
+
+    For one case, `y` is the total of its values and `m` is the number of its rows, or the sum of their weights. `yy`,
+    `ym` and `mm` are the sums of their products.
+    """
 
     cases: int
     y: float
@@ -38,7 +42,7 @@ class Sums(NamedTuple):
     mm: float
 
     def variance(self) -> float:
-        """The cluster-robust variance of y / m. It takes two cases."""
+        """The cluster-robust variance of y / m. It needs at least two cases."""
         mean = self.y / self.m
         spread = max(0.0, self.yy - 2 * mean * self.ym + mean * mean * self.mm)
         return self.cases / (self.cases - 1) * spread / (self.m * self.m)

@@ -1,4 +1,4 @@
-"""Figures and tables for a terminal. Users' text cannot move the cursor, colour the screen or start a line."""
+"""Formats figures and tables for a terminal. Text that comes from records is escaped."""
 
 import textwrap
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,9 @@
-"""Reads a ledger: from a folder, from the live topics, or from a Parquet archive. Only the last needs an extra."""
+"""The ledger: every label revision, training row, quarantine entry and journal entry that was written.
+
+It is stored in one of three forms: on Kafka (`topics`, with `codec` and `clock_reports`), in a `folder`, or in a
+Parquet `archive`. `open_ledger` reads any of them through one interface, `base.Ledger`, which leaves out what has been
+erased. Only the archive needs the analysis extra.
+"""
 
 from pathlib import Path
 
@@ -11,7 +16,10 @@ __all__ = ["Ledger", "open_ledger"]
 
 
 def open_ledger(settings: Settings, folder: Path | None = None) -> Ledger:
-    """The ledger in `folder`, else on the configured topics, else of the embedded sidecar. A context manager."""
+    """Open the ledger in `folder`. Without one, open the configured topics, or else the embedded sidecar's folder.
+
+    Use the result as a context manager.
+    """
     if folder is None and not settings.kafka.bootstrap:
         folder = settings.embedded.folder
         if not folder.is_dir():

@@ -1,4 +1,4 @@
-"""What every kind of ledger offers: a clock, and each stream's records as of a time, less what has been erased."""
+"""The interface of every form of ledger: a clock, and each stream's records as of a time, without erased ones."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from sidecar.ledger.heads import Head, LabelHead
 from sidecar.rules.ledger import FORMAT, LABELS
 
 ARCHIVE_MANIFEST = "_archive.json"
-"""Spark, Trino and Arrow pass over names that start with an underscore or a dot."""
+"""The name starts with an underscore so that Spark, Trino and Arrow do not take the file for data."""
 T = TypeVar("T")
 
 
@@ -27,11 +27,11 @@ class Ledger(ExitStack, ABC):
     name: str
     """Where it is, for messages."""
     clock: datetime | None
-    """It is complete up to here. None when it has read nothing."""
+    """The ledger is complete up to this time. None when the sidecar has read nothing yet."""
     unrevised_decisions = 0
-    """How many decisions, at the clock, a change of rules has yet to reach."""
+    """How many decisions, as of the clock, have not yet been revised after a change of rules."""
     purge_due = False
-    """Its writer has yet to take something erased out of the files."""
+    """Whether the files still hold erased records that their writer is about to remove."""
 
     @abstractmethod
     def lines(self, stream: str) -> Iterator[bytes]:
@@ -53,7 +53,10 @@ class Ledger(ExitStack, ABC):
                 yield self.decode(stream, line, dict)
 
     def scan(self, stream: str, as_of: datetime | None = None) -> Iterator[tuple[int, Head, bytes]]:
-        """What was recorded at or before `as_of`, each with its place in `lines`. Later erasures apply too."""
+        """Yield the position in `lines`, the head and the JSON of each record that was recorded at or before `as_of`.
+
+        Erased records are left out, even if the erasure came after `as_of`.
+        """
         if (limit := self.as_of(as_of)) is None:
             return
         erasures = self.erasures or None
@@ -66,7 +69,7 @@ class Ledger(ExitStack, ABC):
                 yield number, self.decode(stream, left, Head), left
 
     def heads(self, stream: str) -> Iterator[tuple[int, Head, bytes]]:
-        """Every line with its head, whatever its time and whether or not it is erased."""
+        """Like `scan`, but yield every record, whatever its time and even if it is erased."""
         decode = msgspec.json.Decoder(LabelHead if stream == LABELS else Head).decode
         for number, line in enumerate(self.lines(stream)):
             try:

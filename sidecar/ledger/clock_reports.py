@@ -33,12 +33,12 @@ class ClockReport(Struct):
     log_lag: int
     open_decisions: int
     unrevised_decisions: int = 0
-    """Those that a change of rules has yet to reach."""
+    """How many decisions have not yet been revised after a change of rules."""
     clock_offset_s: float | None = None
-    """How far its worker's clock is ahead of the broker's, if that is too far for it to go on."""
+    """How far the worker's clock is ahead of the broker's. It is set only when the offset stops the worker."""
     chunks_sent: list[int] = []
     chunks_applied: list[int] = []
-    """To and from each partition."""
+    """How many chunks this partition has sent to each partition, and how many it has applied from each."""
     format: int = FORMAT
 
 
@@ -63,6 +63,9 @@ def _decode(topic: str, value: bytes) -> ClockReport:
 
 
 def ledger_clock(reports: list[ClockReport]) -> datetime | None:
-    """Read the ledger's topics after the reports, and they hold every revision recorded up to this time."""
+    """The earliest clock of any partition, or None until every partition has reported one.
+
+    If the ledger's topics are read after the reports, they hold every revision recorded up to this time.
+    """
     clocks = [report.clock for report in reports if report.clock]
     return min(clocks) if reports and len(clocks) == reports[0].partitions else None

@@ -22,7 +22,10 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class LedgerCodec:
-    """Both methods raise `Unavailable` while the registry cannot be reached, and need it once for each schema."""
+    """Converts between a record's JSON and its bytes in Kafka.
+
+    The registry is asked once for each schema. Both methods raise `Unavailable` if it cannot be reached then.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -18,6 +18,7 @@ import msgspec
 from sidecar.ledger.heads import Head, Name
 from sidecar.ledger.histories import Histories, find_histories
 from sidecar.ledger.mentions import Mentions
+from sidecar.rules.codes import EntrySubject, Reason
 from sidecar.rules.ledger import JOURNAL, QUARANTINE, to_json
 from sidecar.rules.records import TYPE_NAMES
 
@@ -25,9 +26,10 @@ if TYPE_CHECKING:
     from sidecar.ledger.base import Ledger
 
 CASE_OF_ENTRY, ORIGINAL_OF_ENTRY = "quarantine-case:", "quarantine-original:"
-"""An erased decision id that is one of these and a `quarantine_id` erases that part of the entry.
+"""Prefixes for erasing part of one quarantine entry: its case id, or its original record.
 
-The journal knows a pseudonymous case only by its pseudonym, so this is how it covers entries with the id in the clear.
+The journal knows a pseudonymous case only by its pseudonym, which cannot find an entry that holds the id in the clear.
+So `sidecar erase` also erases a made-up decision id for each such entry: a prefix and its `quarantine_id`.
 """
 LEFT_OUT = (
     "The original is left out, since it holds an erased id: "
@@ -37,7 +39,7 @@ _NUMBER_FIELDS = (
     *("value", "score", "position", "propensity", "threshold", "intensity", "sample_probability", "sequence"),
     *("event_id", "corrects", "event_time", "model_version", "policy_version"),
 )
-"""A number in these fields of a native record is no id, so erasing the case `1` spares each `"value": 1`."""
+"""A number in these fields of a native record is not an id. Erasing the case `1` must not match `"value": 1`."""
 _NUMBER = re.compile(r"[0-9.]+")
 _QUOTED = re.compile(r"(?<!\w)'[^']*'|\"[^\"]*\"")
 
@@ -49,13 +51,13 @@ class Erasures:
     decisions: set[Name] = field(default_factory=set)
     cases: set[Name] = field(default_factory=set)
     shared: Histories = field(default_factory=dict)
-    """The erased histories of each id that a decision of another case has also had."""
+    """For each decision id that was reused by another case, the histories that are erased. The others stay."""
 
     def __len__(self) -> int:
         return len(self.decisions) + len(self.cases)
 
     def including(self, journal: Iterable[Head]) -> "Erasures":
-        """With the ids that these entries erase, taken as they stand. `read_erasures` also asks the labels."""
+        """These erasures plus those in `journal`. Unlike `read_erasures`, it does not look up a case's decisions."""
         if not (heads := [head for head in journal if head.type == "erasure"]):
             return self
         decisions = {(head.path, head.decision_id) for head in heads if head.decision_id is not None}
@@ -70,7 +72,7 @@ class Erasures:
         if stream == QUARANTINE:
             return self._left_of_entry(head, line)
         if stream == JOURNAL:
-            return self._left_of_note(head, line) if head.type in ("withdrawal", "dismissal") else line
+            return self._left_of_journal_entry(head, line) if head.type in ("withdrawal", "dismissal") else line
         if self.hide(head.path, head.decision_id, head.case_id):
             return None
         histories = self.shared.get((head.path, head.decision_id))
@@ -83,7 +85,7 @@ class Erasures:
         if _has_path(entry) and (fields := _native_fields(entry, original)) is not None:
             original = to_json(fields)
             searches = [search for path, search in self._mentions.items() if path == entry["path"]]
-        if not entry.get("record") and entry.get("subject") != "gap":
+        if not entry.get("record") and entry.get("subject") != EntrySubject.GAP:
             original = " ".join(_QUOTED.findall(entry.get("detail") or "")).encode()
         return any(search.found_in(original) for search in searches)
 
@@ -113,12 +115,13 @@ class Erasures:
         return without_original(entry) if holds or self.mentioned_in(entry) else line
 
     def _bears_on_another(self, name: Name, entry: Entry) -> bool:
-        """Whether an entry that names an erased case may go with a gap of a decision that is not erased."""
-        if name[1] is None:
+        """Whether an entry that names an erased case may also explain a gap of a decision that is not erased."""
+        _, decision_id = name
+        if decision_id is None:
             return False
-        if entry.get("subject") == "gap":
+        if entry.get("subject") == EntrySubject.GAP:
             return not self.shared.get(name)
-        return entry.get("reason") == "conflict" or entry.get("record_type") not in ("decision", "recommendation")
+        return entry.get("reason") == Reason.CONFLICT or entry.get("record_type") not in ("decision", "recommendation")
 
     def _may_be_of_shared(self, head: Head) -> bool:
         histories, time = self.shared.get((head.path, head.decision_id), ()), head.recorded_time
@@ -128,7 +131,7 @@ class Erasures:
             return any(one.may_own(time) for one in histories)
         return any(one.first_recorded <= time <= one.last_recorded for one in histories)
 
-    def _left_of_note(self, head: Head, line: bytes) -> bytes | None:
+    def _left_of_journal_entry(self, head: Head, line: bytes) -> bytes | None:
         if self.hide(head.path, head.decision_id, head.case_id if head.decision_id is None else None):
             return None
         note = msgspec.json.decode(line)
@@ -144,24 +147,27 @@ def original_of(entry: Entry) -> bytes:
 
 
 def without_original(entry: Entry) -> bytes:
-    """A gap's detail says what settles it. A record's may quote the original."""
-    detail = entry.get("detail") if entry.get("subject") == "gap" else LEFT_OUT
+    """The entry's JSON without its original record.
+
+    A record's detail may quote the original, so it is replaced too. A gap's detail only says what settles it.
+    """
+    detail = entry.get("detail") if entry.get("subject") == EntrySubject.GAP else LEFT_OUT
     return to_json(entry | {"record": None, "record_encoding": None, "detail": detail})
 
 
 def _has_path(entry: Entry) -> bool:
-    return entry.get("path") is not None and entry.get("reason") != "unknown_path"
+    return entry.get("path") is not None and entry.get("reason") != Reason.UNKNOWN_PATH
 
 
 def _native_fields(entry: Entry, original: bytes) -> list[Any] | None:
-    """The values of a native record that could be an id other than the entry's own. None if it is not one."""
+    """The values of a native record that could be ids, apart from the entry's own. None if it is not native."""
     try:
         fields = msgspec.json.decode(original, type=dict)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
     if fields.get("type") not in TYPE_NAMES.values() or fields.get("path") != entry["path"]:
         return None
-    # With no case, the decision id may be that of an erased case as well.
+    # A decision with no case id is its own case, so its id may also be that of an erased case.
     own = {"case_id": entry.get("case_id"), "decision_id": entry.get("case_id") and entry.get("decision_id")}
     return [
         value
@@ -171,7 +177,10 @@ def _native_fields(entry: Entry, original: bytes) -> list[Any] | None:
 
 
 def read_erasures(ledger: "Ledger") -> Erasures:
-    """Erasing a decision id takes every decision that has had it. Erasing a case takes only the case's own."""
+    """Work out what the journal's erasures cover.
+
+    Erasing a decision id covers every decision that has had that id. Erasing a case covers only its own decisions.
+    """
     heads = [head for _, head, _ in ledger.heads(JOURNAL) if head.type == "erasure"]
     case_times: dict[Name, datetime | None] = {}
     for head in heads:
@@ -184,7 +193,7 @@ def read_erasures(ledger: "Ledger") -> Erasures:
             followed = since and head.recorded_time and since <= head.recorded_time
             (with_case if followed else found.decisions).add((head.path, head.decision_id))
     with_case -= found.decisions
-    # Not every record of a decision names its case, and the journal lacks forgotten decisions.
+    # The labels are asked too: not every record names its case, and the journal does not list forgotten decisions.
     histories = find_histories(ledger, with_case, found.cases)
     found.decisions |= with_case - histories.keys()
     for name, all_of_id in histories.items():

@@ -1,4 +1,4 @@
-"""The few fields by which a record of any stream is chosen. Reading them skips over the rest."""
+"""A record's head: the few fields by which readers choose records. Decoding it skips the other fields."""
 
 from datetime import datetime
 from typing import Annotated

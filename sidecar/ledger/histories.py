@@ -45,7 +45,7 @@ class History:
     last_recorded: datetime
     previous_end: datetime | None
     next_start: datetime | None = None
-    """When the neighbouring histories of the same id and target end and start, if there are any."""
+    """`previous_end` and `next_start` are the nearest times of other histories with the same id and target."""
 
     def includes(self, head: Head) -> bool:
         """Whether this label or training row, which has the same path and id, is one of its revisions."""
@@ -53,7 +53,7 @@ class History:
         return head.target == self.target and time is not None and self.first_recorded <= time <= self.last_recorded
 
     def may_own(self, time: datetime) -> bool:
-        """Whether a record that gave only the id, recorded then, could be about this decision."""
+        """Whether a record that names only the decision id, and was recorded at `time`, could be about this one."""
         return (self.previous_end or time) <= time <= (self.next_start or time)
 
 
@@ -74,6 +74,7 @@ def find_histories(ledger: "Ledger", decisions: Collection[Name], cases: Collect
 
 
 def _split(name: Name, revisions: list[_Revision]) -> list[History]:
+    path, decision_id = name
     runs: list[list[_Revision]] = []
     for one in sorted(revisions, key=lambda one: (one.target, one.recorded_time, one.revision)):
         if not runs or one.target != runs[-1][-1].target or one.revision <= runs[-1][-1].revision:
@@ -87,5 +88,5 @@ def _split(name: Name, revisions: list[_Revision]) -> list[History]:
             previous.next_start = start
         facts = (last.target, last.case_id, last.decision_time, last.decision is not None)
         previous_end = previous.last_recorded if previous else None
-        histories.append(History(name[0], name[1], *facts, start, last.recorded_time, previous_end))
+        histories.append(History(path, decision_id, *facts, start, last.recorded_time, previous_end))
     return histories

@@ -44,7 +44,7 @@ class TopicLedger(Ledger):
         return read_lines(f"topic {self._kafka.topic(stream)}", *self._copies[stream])
 
     def topic_id(self, stream: str) -> str:
-        """It changes when a topic is deleted and made again, and its offsets then mean something else."""
+        """The id that Kafka gave the stream's topic. A topic that is made again gets a new id, and new offsets."""
         topic = self._kafka.topic(stream)
         try:
             return str(
@@ -54,7 +54,7 @@ class TopicLedger(Ledger):
             raise SidecarError(f"cannot read topic {topic}: {error.args[0].str()}") from None
 
     def messages(self, stream: str, offsets: dict[int, int]) -> Iterator[bytes]:
-        """Each record's JSON, from `offsets`, which are moved past it. A tombstone reads as a folder's retraction."""
+        """Yield each record's JSON, starting at `offsets`, which are advanced in place. A tombstone is a retraction."""
         with TopicReader(self._kafka, self._admin) as reader:
             for message in reader.read(self._kafka.topic(stream), offsets):
                 value = message.value()

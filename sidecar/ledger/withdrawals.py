@@ -55,7 +55,7 @@ def read_withdrawn(ledger: Ledger, paths: Mapping[str, PathRules]) -> Histories:
 def _by_decision(withdrawal: _Withdrawal, histories: list[History], skew: timedelta) -> list[History]:
     if earlier := [one for one in histories if one.decision_time <= withdrawal.event_time + skew]:
         return earlier
-    # A recommendation is dated before its own decision.
+    # The withdrawal may be on a recommendation, which is dated before its own decision.
     return [
         one for one in histories if one.previous_end is None and one.decision_time <= withdrawal.recorded_time + skew
     ]

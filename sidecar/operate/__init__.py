@@ -1,1 +1,1 @@
-"""For whoever is on call: see what happened, and mend it."""
+"""The commands for whoever is on call: they show what happened, and mend it."""

@@ -1,4 +1,4 @@
-"""An operator's word that input is lost for good, and that the sidecar may go on without it."""
+"""`sidecar accept-loss`: records that input is lost for good, so that the workers may go on without it."""
 
 import time
 from datetime import datetime
@@ -21,7 +21,7 @@ _POLL_S = 0.5
 
 
 class Outage(Struct):
-    """One vouch for this span settles all that the source lost in the topic."""
+    """The span in which a source may have lost outcomes. One vouch for it settles everything lost in the topic."""
 
     path: str
     source: str
@@ -76,7 +76,7 @@ def _lost(deployment: Deployment) -> list[InputReport]:
 
 
 def _await_journal(deployment: Deployment, deadline: float) -> None:
-    """The outages are one hop from the journal. Wait until each partition has applied what was sent to it so far."""
+    """Wait until each partition has applied every chunk sent to it so far, so that the outages are in the journal."""
     sent = [report.chunks_sent for report in deployment.reports()]
     while time.monotonic() < deadline and not all(
         applied >= to[report.partition]

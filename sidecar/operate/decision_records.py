@@ -27,15 +27,21 @@ def records_on(labels: Iterable[Label]) -> list[Fields]:
 
 
 def records_in(state: DecisionState) -> list[Fields]:
-    handed = [one for held in state.case_outcomes for one in (held, *held.corrections)]
-    helds: list[Any] = [*state.recommendations, state.decision, *state.actions, *outcomes.everything(state), *handed]
+    from_case = [one for stored in state.case_outcomes for one in (stored, *stored.corrections)]
+    stored_records: list[Any] = [
+        *state.recommendations,
+        state.decision,
+        *state.actions,
+        *outcomes.everything(state),
+        *from_case,
+    ]
     return [
-        {"type": TYPE_NAMES[type(held.record)], "recorded_time": held.recorded} | asdict(held.record)
-        for held in filter(None, helds)
+        {"type": TYPE_NAMES[type(stored.record)], "recorded_time": stored.recorded} | asdict(stored.record)
+        for stored in filter(None, stored_records)
     ]
 
 
 def first_seen(records: list[Fields]) -> datetime | None:
-    """None if no record has made the decision exist."""
+    """When the decision was first seen. None if it has neither a decision record nor a live recommendation."""
     making = (r for r in records if r["type"] == "decision" or (r["type"] == "recommendation" and not r["shadow"]))
     return min((record["recorded_time"] for record in making), default=None)

@@ -1,4 +1,4 @@
-"""The sidecar that a command is about: workers on Kafka, an embedded one, or only the folder that a replay left."""
+"""The deployment that a command works on: workers on Kafka, an embedded sidecar, or the folder of a replay."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -41,7 +41,7 @@ class Deployment:
 
     @classmethod
     def running(cls, settings: Settings) -> "Deployment":
-        """The one that these settings run, for a command that has no use for any other ledger."""
+        """The deployment that these settings run, for commands that cannot work on a replayed folder."""
         if not settings.kafka.bootstrap and not (settings.embedded.folder / STATE).exists():
             raise SidecarError(
                 f"no Kafka is configured, and no embedded sidecar has run in {settings.embedded.folder}: start "
@@ -66,21 +66,21 @@ class Deployment:
         return {name: unpack(key, value) for (name, key), value in zip(keys.items(), values, strict=True) if value}
 
     def require_this_ledger(self) -> None:
-        """What is sent must reach the ledger that was read."""
+        """Refuse to go on unless submitted records would reach the same ledger that the command reads."""
         if self.folder and (
             self.settings.kafka.bootstrap or self.folder.resolve() != self.settings.embedded.folder.resolve()
         ):
             raise SidecarError(f"{self.folder} is not the ledger of these settings: give its own, without --ledger")
 
     def require_these_settings(self) -> None:
-        """What is sent must also meet the rules that it was checked against."""
+        """Also refuse unless the sidecar runs these rules, since the command checks its records against them."""
         self.require_this_ledger()
         running = {read_manifest(self.folder).rules} if self.folder else {report.rules for report in self.reports()}
         if running != {self.settings.rulebook().digest}:
             raise SidecarError("the sidecar is not running these settings: restart it with them, then try again")
 
     def resolve(self, entries: Iterable[QuarantineEntry], reason: str | None = None) -> None:
-        """Have these entries closed. With a `reason`, that is a dismissal."""
+        """Ask the sidecar to resolve these entries. With a `reason`, the journal records that as a dismissal."""
         resolution = {"type": "resolution", "event_time": datetime.now(UTC), "reason": reason}
         bare = (to_builtins(entry) | {"record": None, "record_encoding": None} for entry in entries)
         self.submit([resolution | {"entry": entry} for entry in bare])
@@ -89,7 +89,7 @@ class Deployment:
         submit.submit(self.settings, records)
 
     def catches_up(self, seconds: float) -> bool:
-        """Wait until the ledger holds everything recorded so far."""
+        """Wait until the ledger holds everything recorded so far. Return False if that takes over `seconds`."""
         goal, deadline = datetime.now(UTC), time.monotonic() + seconds
         while True:
             clock = ledger_clock(self.reports()) if self.folder is None else read_manifest(self.folder).clock

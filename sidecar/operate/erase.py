@@ -6,7 +6,7 @@ The state knows only the decisions that it has not forgotten, so the rest are lo
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,6 +18,7 @@ from sidecar.ledger.folder.purging import missing_retractions
 from sidecar.ledger.heads import Name
 from sidecar.ledger.histories import find_histories
 from sidecar.rules import limits
+from sidecar.rules.codes import Reason
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE
 from sidecar.settings import Settings
 
@@ -26,14 +27,14 @@ from sidecar.settings import Settings
 class Plan:
     path: str
     cases: list[str]
-    """As they are stored."""
+    """The case ids as they are stored, which is as pseudonyms if those are switched on."""
     decisions: list[str]
     shared: list[str]
-    """Ids of the cases' decisions that another case has had too. Erasing by id would take both, so they go by case."""
+    """Decision ids that another case has also used. Erasing by id would take both, so only the case is erased."""
     entries: list[str]
     """Markers for the quarantine entries that hold a pseudonymous case's id in the clear."""
     unseen: list[str]
-    """The ids asked for that the ledger does not have. They are erased too, for their records may be on the way."""
+    """The requested ids that the ledger does not have. They are erased too, since their records may still come."""
 
     def records(self) -> list[dict[str, Any]]:
         common = {"type": "erasure", "path": self.path, "event_time": time.time()}
@@ -41,7 +42,7 @@ class Plan:
         return by_id + [common | {"case_id": name} for name in self.cases]
 
     def is_done(self, ledger: Ledger) -> bool:
-        """Each erasure is in the journal and behind the clock, so every partition has acted on it."""
+        """Whether each erasure is in the journal and the clock has passed it, so every partition has applied it."""
         passed = Erasures().including(
             head
             for _, head, _ in ledger.heads(JOURNAL)
@@ -71,7 +72,7 @@ def plan(settings: Settings, ledger: Ledger, path: str, cases: Sequence[str], de
     spellings = {*stored, *stored.values()}  # In the clear too, from before pseudonyms were switched on.
     claimed, entries, seen = _in_quarantine(ledger, path, stored, decisions)
     histories = find_histories(ledger, _names(path, [*decisions, *claimed]), _names(path, spellings))
-    # A stray record that names this case must not erase another case's decision.
+    # A quarantined record that wrongly names this case must not erase another case's decision.
     members = {name for name in claimed if (path, name) not in histories}
     shared = set()
     for (_, decision_id), all_of_id in histories.items():
@@ -88,10 +89,17 @@ def plan(settings: Settings, ledger: Ledger, path: str, cases: Sequence[str], de
     return Plan(path, sorted(set(stored.values())), erased, sorted(shared.difference(erased)), sorted(entries), unseen)
 
 
-def _in_quarantine(
-    ledger: Ledger, path: str, stored: dict[str, str], decisions: Sequence[str]
-) -> tuple[set[str], set[str], set[str | None]]:
-    """The decision ids that entries put in the cases, `Plan.entries`, and which of the ids any entry holds."""
+class _QuarantineMatches(NamedTuple):
+    claimed: set[str]
+    """The decision ids that an entry puts in one of the cases."""
+    markers: set[str]
+    """As `Plan.entries`."""
+    seen: set[str | None]
+    """Those of the requested ids that some entry holds."""
+
+
+def _in_quarantine(ledger: Ledger, path: str, stored: dict[str, str], decisions: Sequence[str]) -> _QuarantineMatches:
+    """Search the quarantine for the cases and decisions that are to be erased."""
     spellings = {*stored, *stored.values()}
     clear = spellings - set(stored.values())
     searches = {name: Erasures(cases={(path, name)}) for name in (*spellings, *decisions)}
@@ -99,7 +107,7 @@ def _in_quarantine(
     claimed, entries, seen = set[str](), set[str](), set[str | None]()
     for _, head, line in ledger.heads(QUARANTINE):
         entry = ledger.decode(QUARANTINE, line, dict)
-        here = head.path in (path, None) or entry.get("reason") == "unknown_path"
+        here = head.path in (path, None) or entry.get("reason") == Reason.UNKNOWN_PATH
         if here and head.case_id in clear:
             entries.add(CASE_OF_ENTRY + entry["quarantine_id"])
         if here:
@@ -110,7 +118,7 @@ def _in_quarantine(
             seen |= (held := {name for name, search in searches.items() if search.mentioned_in(entry)})
             if held & clear:
                 entries.add(ORIGINAL_OF_ENTRY + entry["quarantine_id"])
-    return claimed, entries, seen
+    return _QuarantineMatches(claimed, entries, seen)
 
 
 def _erased(ledger: Ledger) -> set[Name]:

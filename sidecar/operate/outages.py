@@ -1,9 +1,10 @@
-"""What puts a source's silence in doubt: outages that stand, and quarantined outcomes that no label knows of."""
+"""What puts a source's silence in doubt: open outages, and quarantined outcomes that gave no label a gap."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 from sidecar.ledger import Ledger
+from sidecar.rules.codes import EntrySubject, Reason
 from sidecar.rules.ledger import JOURNAL, JournalEntry, QuarantineEntry
 from sidecar.rules.quarantine import UNUSABLE
 from sidecar.rules.records import is_operators_vouch
@@ -11,7 +12,7 @@ from sidecar.rules.rulebook import PathRules, Rulebook
 
 
 def declarations(ledger: Ledger, path: PathRules, source: str) -> list[JournalEntry]:
-    """The source's outages and its heartbeats that vouch, under any of its names, in the order in which they count."""
+    """The source's outages and vouching heartbeats, under its present or former names, in the order they apply."""
     entries = (
         ledger.decode(JOURNAL, line, JournalEntry)
         for _, head, line in ledger.scan(JOURNAL)
@@ -22,7 +23,7 @@ def declarations(ledger: Ledger, path: PathRules, source: str) -> list[JournalEn
 
 
 def standing(declared: Iterable[JournalEntry]) -> list[JournalEntry]:
-    """The outages that no later heartbeat has vouched for whole."""
+    """The outages that are still open, because no later heartbeat has vouched for their whole span."""
     outages: list[JournalEntry] = []
     for entry in declared:
         if entry.type == "outage":
@@ -42,25 +43,28 @@ def start_of(declaration: JournalEntry) -> datetime:
 
 
 def may_hide_a_report(rules: Rulebook, path: PathRules, source: str, entry: QuarantineEntry) -> bool:
-    """Whether the entry may be an outcome or outage of this source, and gives no label a gap.
+    """Whether the entry may be an outcome or an outage of this source that has given no label a gap.
 
-    What could not be read of it may be anything. A path or target that is not declared may be a misspelling.
+    A field that could not be read may have any value, and a path or target that is not declared may be misspelt.
     """
-    if entry.subject != "record" or entry.record_type not in ("outcome", "outage", None):
+    if entry.subject != EntrySubject.RECORD or entry.record_type not in ("outcome", "outage", None):
         return False
     if entry.path != path.name and entry.path in rules.paths:
         return False
     if entry.source is not None and path.source_name(entry.source) != source:
         return False
-    if entry.reason == "unknown_target":
+    if entry.reason == Reason.UNKNOWN_TARGET:
         return entry.target not in path.targets
     if entry.reason in UNUSABLE:
         return not _reaches_its_labels(path, entry)
-    return entry.reason in ("undecodable", "unknown_path")
+    return entry.reason in (Reason.UNDECODABLE, Reason.UNKNOWN_PATH)
 
 
 def _reaches_its_labels(path: PathRules, entry: QuarantineEntry) -> bool:
-    """An entry of ledger format 1 names no source, and left no `unusable_record` on its labels."""
+    """Whether the refused outcome gave its labels the gap `unusable_record`.
+
+    An entry from the first release never did, and is recognised by having no source.
+    """
     named = entry.decision_id or entry.case_id
     readable = (entry.record_type, entry.path) == ("outcome", path.name) and entry.source is not None
     return bool(named) and readable and entry.target in (None, *path.targets)

@@ -1,4 +1,4 @@
-"""The clock, what holds it back, and the lag."""
+"""`sidecar status`: the ledger's clock, what holds it back, and the lag of each input."""
 
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
@@ -31,7 +31,7 @@ class Status(Struct):
     """None for a ledger that does not follow the time of day."""
     held_back_by: str | None
     same_rules: bool | None
-    """Whether it was last written under the rules of the settings given."""
+    """Whether the ledger was last written under the same rules as the given settings have."""
     inputs: list[Input] = []
     log_lag: int | None = None
     open_decisions: int | None = None
@@ -66,7 +66,7 @@ def of_reports(name: str, reports: list[ClockReport], digest: str, now: datetime
         clock=clock,
         delay_seconds=(now - clock).total_seconds() if clock else None,
         held_back_by=_reported_problem(reports, now)
-        or (None if clock and now - clock <= _CURRENT else _culprit(reports, now)),
+        or (None if clock and now - clock <= _CURRENT else _cause_of_delay(reports, now)),
         same_rules=all(report.rules == digest for report in reports) if reports else None,
         inputs=[
             Input(topic, sum(p.partition >= 0 for p in parts), _least_read(parts).read_up_to, sum(p.lag for p in parts))
@@ -83,7 +83,10 @@ def _least_read(inputs: list[InputReport]) -> InputReport:
 
 
 def _reported_problem(reports: list[ClockReport], now: datetime) -> str | None:
-    """A worker that has a wrong clock also dates its report wrongly, so that report's age is not looked at."""
+    """The problem that a worker itself reports, if any.
+
+    A worker with a wrong clock also dates its report wrongly, so that problem counts however old the report looks.
+    """
     for report in reports:
         if report.clock_offset_s is not None:
             return f"the worker of partition {report.partition}, since {describe_offset(report.clock_offset_s)}"
@@ -96,8 +99,8 @@ def _reported_problem(reports: list[ClockReport], now: datetime) -> str | None:
     return None
 
 
-def _culprit(reports: list[ClockReport], now: datetime) -> str:
-    """Workers first: what a silent one last said of its inputs is out of date."""
+def _cause_of_delay(reports: list[ClockReport], now: datetime) -> str:
+    """Name what holds the clock back. Silent workers come first, since their reports on the inputs are stale."""
     if not reports:
         return "the workers: none has reported yet"
     fresh = {report.partition for report in reports if now - report.written_time <= _CURRENT}

@@ -1,4 +1,4 @@
-"""Lines for a terminal. Users' text cannot move the cursor, colour the screen or start a line."""
+"""Formats times, places and paragraphs for the operator's commands."""
 
 import re
 import textwrap
@@ -17,7 +17,7 @@ def screen(lines: Iterable[str]) -> str:
 
 
 def wrapped(text: str, indent: str) -> list[str]:
-    """A command that the text says to run gets a line of its own, however long, so that it can be copied."""
+    """Wrap a paragraph. A command that it says to run gets an unbroken line of its own, so that it can be copied."""
     wrap = textwrap.TextWrapper(WIDTH, indent, indent, break_on_hyphens=False).wrap
     parts = enumerate(_COMMAND.split(text))
     return [line for number, part in parts for line in ([f"{indent}  {part}"] if number % 2 else wrap(part))]
@@ -32,7 +32,7 @@ def moment(time: datetime) -> str:
 
 
 def exact(time: datetime) -> str:
-    """With its microseconds, for a time that may be typed into a command."""
+    """A time with its microseconds, so that it can be typed into a command."""
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 

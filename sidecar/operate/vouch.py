@@ -1,4 +1,4 @@
-"""An operator's word that a source has reported everything in a span, and what that changed."""
+"""`sidecar vouch`: declares that a source has reported everything in a span, and shows what that changed."""
 
 import uuid
 from collections import Counter
@@ -12,6 +12,7 @@ from sidecar.errors import SidecarError
 from sidecar.operate import outages, text
 from sidecar.operate.deployment import Deployment
 from sidecar.operate.quarantine.entries import open_entries
+from sidecar.rules.codes import Reason
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.records import OPERATOR_VOUCH
 from sidecar.rules.rulebook import PathRules, Rulebook
@@ -49,17 +50,17 @@ class Vouched(Struct):
     until: datetime
     event_id: str
     reads_silence: bool
-    """If not, no label depends on the source's coverage."""
+    """Whether any target gives this source's silence a value. If none does, a vouch changes no label."""
     gaps_closed: int
     """Decisions whose `feed_outage` entry was open, and is not now."""
     gaps_open: int
     holes: list[Hole]
-    """What those still open wait for. One whose targets need different spans is in none of these."""
+    """The spans that the open gaps wait for. A decision whose targets need different spans is in none of them."""
     outages_mended: list[Span]
     outages_standing: list[Span]
-    """Those that overlap the span, and reach beyond it."""
+    """The outages that are still open because they overlap the vouched span but reach beyond it."""
     refused: list[str]
-    """The open entries that `force` passed over."""
+    """The open entries that would have stopped the vouch without `--force`."""
     orphans: int
     """The source's outcomes that have come since the span began, and found no decision."""
 
@@ -79,7 +80,7 @@ def vouch(deployment: Deployment, claim: Claim, *, force: bool, wait_s: float) -
     recent = [entry for entry in before if entry.recorded_time >= claim.since - path.clock_skew]
     refused = [entry for entry in recent if outages.may_hide_a_report(rules, path, claim.source, entry)]
     if refused and not force:
-        raise SidecarError(_objection(claim.source, refused))
+        raise SidecarError(_refusal_message(claim.source, refused))
 
     event_id = f"{OPERATOR_VOUCH}{uuid.uuid4()}"
     heartbeat = {"type": "heartbeat", "path": path.name, "source": claim.source, "event_id": event_id}
@@ -112,7 +113,7 @@ def vouch(deployment: Deployment, claim: Claim, *, force: bool, wait_s: float) -
         outages_mended=sorted({Span(outages.start_of(one), one.event_time) for one in outages_before} - standing),
         outages_standing=sorted(one for one in standing if one.since <= claim.until and one.until >= claim.since),
         refused=[entry.quarantine_id for entry in refused],
-        orphans=len(_of_source(recent, "no_decision", path, claim.source)),
+        orphans=len(_of_source(recent, Reason.NO_DECISION, path, claim.source)),
     )
 
 
@@ -140,7 +141,7 @@ def _check(claim: Claim) -> None:
         )
 
 
-def _objection(source: str, refused: list[QuarantineEntry]) -> str:
+def _refusal_message(source: str, refused: list[QuarantineEntry]) -> str:
     reasons = text.tally(Counter(entry.reason for entry in refused))
     return (
         f"nothing was sent, since the quarantine has {counted(len(refused), 'open entry', 'open entries')} that "
@@ -155,8 +156,11 @@ def _of_source(entries: Iterable[QuarantineEntry], reason: str, path: PathRules,
 
 
 def _gaps(entries: Iterable[QuarantineEntry], path: PathRules, source: str) -> dict[str, QuarantineEntry]:
-    """The entry of a decision whose targets need different vouches names no one source or span."""
-    gaps = (entry for entry in entries if (entry.reason, entry.path) == ("feed_outage", path.name))
+    """The `feed_outage` entries that may wait for this source, by id.
+
+    If a decision's targets need different vouches, its entry names no source, so it is included.
+    """
+    gaps = (entry for entry in entries if (entry.reason, entry.path) == (Reason.FEED_OUTAGE, path.name))
     return {entry.quarantine_id: entry for entry in gaps if path.source_name(entry.source or source) == source}
 
 

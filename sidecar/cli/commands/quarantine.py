@@ -56,10 +56,10 @@ def list_entries(
     from sidecar import terminal
     from sidecar.operate.deployment import Deployment
     from sidecar.operate.quarantine import listing
-    from sidecar.operate.quarantine.entries import Choice
+    from sidecar.operate.quarantine.entries import EntryFilter
 
     with Deployment(settings, ledger).ledger() as opened:
-        found = listing.listing(settings, opened, as_of, Choice(**choice), examples)
+        found = listing.listing(settings, opened, as_of, EntryFilter(**choice), examples)
     click.echo(terminal.as_json(found) if as_json else listing.describe(found))
 
 
@@ -82,19 +82,19 @@ def redrive_entries(
     from sidecar import terminal
     from sidecar.operate.deployment import Deployment
     from sidecar.operate.quarantine import redrive, redrive_folder
-    from sidecar.operate.quarantine.entries import Choice
+    from sidecar.operate.quarantine.entries import EntryFilter
 
     sidecar = Deployment(settings, ledger)
     if sidecar.folder is None or sidecar.has_state:
         if out:
             raise click.UsageError("--out is for a replayed folder: a running sidecar adds to its own ledger")
-        sent = redrive.redrive(sidecar, Choice(**choice), as_of, dry_run=dry_run, wait_s=wait)
+        sent = redrive.redrive(sidecar, EntryFilter(**choice), as_of, dry_run=dry_run, wait_s=wait)
         click.echo(terminal.as_json(sent) if as_json else redrive.describe(sent))
     else:
         if not (out or dry_run):
             raise click.UsageError("a replayed folder is redriven by replaying its files: give --out DIR or --dry-run")
         replayed = redrive_folder.replay_again(
-            settings, sidecar.folder, None if dry_run else out, Choice(**choice), as_of
+            settings, sidecar.folder, None if dry_run else out, EntryFilter(**choice), as_of
         )
         click.echo(terminal.as_json(replayed) if as_json else redrive_folder.describe(replayed))
 
@@ -121,11 +121,11 @@ def dismiss_entries(
     from sidecar import terminal
     from sidecar.operate.deployment import Deployment
     from sidecar.operate.quarantine import dismiss
-    from sidecar.operate.quarantine.entries import Choice
+    from sidecar.operate.quarantine.entries import EntryFilter
 
     if not (choice["ids"] or choice["reasons"]):
         raise click.UsageError("choose the entries with --id or --entry-reason: the other options only narrow that")
     result = dismiss.dismiss(
-        Deployment(settings, ledger), Choice(**choice), reason, as_of, dry_run=dry_run, wait_s=wait
+        Deployment(settings, ledger), EntryFilter(**choice), reason, as_of, dry_run=dry_run, wait_s=wait
     )
     click.echo(terminal.as_json(result) if as_json else dismiss.describe(result))

@@ -5,7 +5,7 @@ from typing import Any
 
 from sidecar.evidence.audit.features import Features
 from sidecar.evidence.audit.notions import NEEDS_FEATURES, Gap, Notion, compare, notion
-from sidecar.evidence.audit.population import Subjects
+from sidecar.evidence.audit.population import Population
 from sidecar.evidence.statistics import Estimate
 from sidecar.settings.audit import CausalSettings
 
@@ -13,9 +13,9 @@ PATHS_PER_INPUT = 10
 _NO_CHANGE = Estimate(0, 0, 0)
 
 
-def causal_fairness(subjects: Subjects, features: Features) -> Notion:
-    declared, by = subjects.settings.causal, subjects.question.by
-    key = f"paths.{subjects.cohort.scope.path}.audit.causal.graph"
+def causal_fairness(population: Population, features: Features) -> Notion:
+    declared, by = population.settings.causal, population.question.by
+    key = f"paths.{population.cohort.scope.path}.audit.causal.graph"
     variables = set(declared.graph).union(*declared.graph.values())
     needs: list[str] = []
     details: dict[str, Any] = {}
@@ -28,7 +28,7 @@ def causal_fairness(subjects: Subjects, features: Features) -> Notion:
         details["inputs_not_in_graph"] = [name for name in features.names if name not in variables][:50]
     gaps: list[Gap] = []
     for attribute in by:
-        gaps += (found := _twins(subjects, attribute))
+        gaps += (found := _twins(population, attribute))
         if not found:
             needs.append(
                 f"Score a twin of each case that differs in {attribute} and what follows from it. Log it as a shadow "
@@ -53,9 +53,9 @@ def unresolved_paths(declared: CausalSettings, attribute: str, inputs: list[str]
     ]
 
 
-def _twins(subjects: Subjects, attribute: str) -> list[Gap]:
+def _twins(population: Population, attribute: str) -> list[Gap]:
     """The twin's score minus the case's own, and the same for being recommended a positive action."""
-    rows = subjects.cohort.ratios(
+    rows = population.cohort.ratios(
         means={
             "twin_score_change": "twin.score - score",
             "twin_positive_change": "list_contains($positive, twin.recommended)::INT - "
@@ -65,11 +65,11 @@ def _twins(subjects: Subjects, attribute: str) -> list[Gap]:
         source=f"""(SELECT g, c.case_id, c.score, c.recommended,
                 [r FOR r IN other_recommendations IF r.shadow AND r.variant = $variant
                     AND r.model = c.model AND r.model_version = c.model_version][-1] AS twin
-            FROM cohort c JOIN subjects USING (line) WHERE {subjects.compared})""",
-        parameters={"variant": f"twin:{attribute}", "positive": list(subjects.settings.positive_actions)},
+            FROM cohort c JOIN population USING (line) WHERE {population.compared})""",
+        parameters={"variant": f"twin:{attribute}", "positive": list(population.settings.positive_actions)},
     )
     return [
-        compare(subjects, row["g"], measure, (row[measure], _NO_CHANGE), within=f"twin:{attribute}")
+        compare(population, row["g"], measure, (row[measure], _NO_CHANGE), within=f"twin:{attribute}")
         for measure in ("twin_score_change", "twin_positive_change")
         for row in rows
         if row[measure].denominator

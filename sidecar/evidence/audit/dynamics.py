@@ -53,7 +53,7 @@ class Model:
         return np.array(seen)
 
     def ends(self, start: Floats) -> Floats:
-        """Where each group is bound: 0, 1, or where it stands if nothing moves it."""
+        """The share that each group tends to: 0, 1, or its present share if nothing moves it."""
         last: Floats = self.course(start, [_SETTLED])[0]
         drift = self._drift(last)
         still = (np.abs(drift) < 1e-12) | (start == 0) | (start == 1)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.evidence.audit.population import Subjects
+from sidecar.evidence.audit.population import Population
 
 SAMPLE = 10_000
 MAX_FEATURES = 200
@@ -24,11 +24,11 @@ class Column:
 
 
 class Features:
-    def __init__(self, subjects: Subjects) -> None:
-        rows = subjects.cohort.database.execute(
+    def __init__(self, population: Population) -> None:
+        rows = population.cohort.database.execute(
             f"""WITH picked AS (
-                    SELECT g, line, md5(case_id) AS lot FROM subjects
-                    WHERE {subjects.compared} AND line IN (
+                    SELECT g, line, md5(case_id) AS lot FROM population
+                    WHERE {population.compared} AND line IN (
                         SELECT line FROM cohort WHERE features::VARCHAR NOT IN ('null', '{{}}'))
                     QUALIFY row_number() OVER (PARTITION BY case_id ORDER BY md5(decision_id), line) = 1
                     ORDER BY lot LIMIT {SAMPLE})
@@ -43,7 +43,7 @@ class Features:
         self._maps: list[dict[str, Any]] = [msgspec.json.decode(row[3]) for row in rows]
         counts = Counter(name for one in self._maps for name in one)
         self.names = sorted(counts, key=lambda name: (-counts[name], name))
-        """The most often logged first."""
+        """The features' names, with the most often logged first."""
 
     def column(self, name: str) -> Column:
         values = [one.get(name) for one in self._maps]

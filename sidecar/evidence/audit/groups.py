@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from sidecar.evidence.audit.matrix import Bounds, Matrix, bounds_of
-from sidecar.evidence.audit.population import COMPARED, Key, Subjects
+from sidecar.evidence.audit.population import COMPARED, Key, Population
 from sidecar.evidence.statistics import Ratio
 
 _SHARES = {
@@ -54,14 +54,14 @@ def outcome_bounds(outcomes: Ratio, unlabelled: Ratio) -> Bounds | None:
     return bounds_of(outcomes.numerator, outcomes.denominator - outcomes.numerator, missing, missing)
 
 
-def count_groups(subjects: Subjects) -> list[Group]:
+def count_groups(population: Population) -> list[Group]:
     """Every group, the largest first."""
-    cohort = subjects.cohort
-    matrices = [Matrix() for _ in subjects.keys]
-    cells = "SELECT g, positive, truth, mature, count(*) FROM subjects WHERE positive IS NOT NULL GROUP BY ALL"
+    cohort = population.cohort
+    matrices = [Matrix() for _ in population.keys]
+    cells = "SELECT g, positive, truth, mature, count(*) FROM population WHERE positive IS NOT NULL GROUP BY ALL"
     for g, *cell in cohort.database.execute(cells).fetchall():
         matrices[g].add(*cell)
-    rows = cohort.ratios(_SHARES, {"score": "score"}, by={"g": "g"}, source="subjects")
+    rows = cohort.ratios(_SHARES, {"score": "score"}, by={"g": "g"}, source="population")
     return [
         Group(
             group=key,
@@ -76,20 +76,20 @@ def count_groups(subjects: Subjects) -> list[Group]:
             **asdict(matrix),
             **{name: row[name] for name in _SHARES},
         )
-        for key, small, matrix, row in zip(subjects.keys, subjects.small, matrices, rows, strict=True)
+        for key, small, matrix, row in zip(population.keys, population.small, matrices, rows, strict=True)
     ]
 
 
-def cautions(subjects: Subjects, groups: list[Group]) -> list[str]:
+def cautions(population: Population, groups: list[Group]) -> list[str]:
     """What a reader must know before trusting the figures."""
     if not groups:
         return ["The cohort is empty."]
-    cohort, question = subjects.cohort, subjects.question
+    cohort, question = population.cohort, population.question
     found = cohort.one(
         """SELECT count(*) FILTER (list_contains($defers::VARCHAR[], choice) AND NOT positive) AS deferred,
            count(*) FILTER (truth IS NOT NULL AND observation_state = 'proxy') AS proxies,
            count(*) FILTER (truth IS NOT NULL AND observation_state = 'exposed') AS exposed,
-           count(*) FILTER (positive) AS positives, count(positive) AS choices FROM subjects""",
+           count(*) FILTER (positive) AS positives, count(positive) AS choices FROM population""",
         {"defers": list(cohort.path.defers)},
     )
     chances = cohort.one(
@@ -102,7 +102,7 @@ def cautions(subjects: Subjects, groups: list[Group]) -> list[str]:
 
     notes = []
     if found["choices"] and not found["positives"]:
-        actions = ", ".join(subjects.settings.positive_actions)
+        actions = ", ".join(population.settings.positive_actions)
         notes.append(f"No {question.stage} is one of positive_actions ({actions}): check their spelling.")
     if count := total("no_choice"):
         notes.append(f"{count:,} decisions have no {question.stage} to judge, and are in no rate that needs one.")
@@ -125,11 +125,11 @@ def cautions(subjects: Subjects, groups: list[Group]) -> list[str]:
         )
     if chances["distinct_chances"] > 1:
         notes.append("Labels were sampled with unequal probabilities, and these counts are not weighted for that.")
-    if count := sum(subjects.small):
-        notes.append(f"Groups of under {subjects.settings.min_group} cases are flagged as small: {count:,} here.")
+    if count := sum(population.small):
+        notes.append(f"Groups of under {population.settings.min_group} cases are flagged as small: {count:,} here.")
     if len(groups) > COMPARED:
         notes.append(f"Of {len(groups):,} groups, the {COMPARED} largest are compared with the reference.")
-    preferred, reference = subjects.settings.reference, subjects.keys[subjects.reference]
+    preferred, reference = population.settings.reference, population.keys[population.reference]
     if not question.reference and any(preferred.get(name, value) != value for name, value in reference.items()):
         notes.append("The reference in the settings is no group of this cohort, so the largest group stands in.")
     return notes

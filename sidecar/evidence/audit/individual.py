@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sidecar.evidence.audit.features import Features
-from sidecar.evidence.audit.notions import NEEDS_FEATURES, NEEDS_SCORE, Notion, compare, notion
-from sidecar.evidence.audit.population import Subjects
+from sidecar.evidence.audit.notions import NEEDS_FEATURES, Notion, compare, notion
+from sidecar.evidence.audit.population import Population
 from sidecar.evidence.statistics import NOTHING, Ratio, wilson
 
 PAIRED = 1500
@@ -14,8 +14,8 @@ _ROUNDING = 1e-9
 _NAME = "individual_fairness"
 
 
-def individual_fairness(subjects: Subjects, features: Features) -> Notion:
-    settings, key = subjects.settings, f"paths.{subjects.cohort.scope.path}.audit"
+def individual_fairness(population: Population, features: Features) -> Notion:
+    settings, key = population.settings, f"paths.{population.cohort.scope.path}.audit"
     if not settings.distance:
         return notion(_NAME, [], f"Declare {key}.distance, a weight for each feature that may move the score.")
     if not features.size:
@@ -25,7 +25,7 @@ def individual_fairness(subjects: Subjects, features: Features) -> Notion:
     columns = {name: features.column(name) for name in settings.distance}
     whole = ~np.isnan([features.scores, *(column.values for column in columns.values())]).any(axis=0)
     if not len(used := np.flatnonzero(whole)[:PAIRED]):
-        return notion(_NAME, [], f"{NEEDS_SCORE[:-1]}, together with every feature of {key}.distance.")
+        return notion(_NAME, [], f"Log `score` on recommendations, together with every feature of {key}.distance.")
 
     distance = np.zeros((len(used), len(used)))
     for name, column in columns.items():
@@ -40,16 +40,20 @@ def individual_fairness(subjects: Subjects, features: Features) -> Notion:
     left, right = features.groups[used][first], features.groups[used][second]
 
     def share(among: NDArray[np.bool_]) -> Ratio:
-        """Pairs share their members, so the interval allows only as many as could be formed without sharing."""
+        """The share of these pairs that break the rule.
+
+        Pairs that share a case are not independent, so the interval counts only as many as could be disjoint.
+        """
         if not (pairs := int(among.sum())):
             return NOTHING
         hits, cases = int(broken[among].sum()), len(np.union1d(first[among], second[among]))
         size = min(cases // 2, len(np.unique(first[among])), len(np.unique(second[among])))
         return Ratio(hits, pairs, hits / pairs, *wilson(hits / pairs, size), cases)
 
-    reference = share((left == subjects.reference) & (right == subjects.reference))
+    reference = share((left == population.reference) & (right == population.reference))
     gaps = [
-        compare(subjects, g, "unlike_scores", (share((left == g) | (right == g)), reference)) for g in subjects.others
+        compare(population, g, "unlike_scores", (share((left == g) | (right == g)), reference))
+        for g in population.others
     ]
     overall = {
         "all_pairs": share(left >= 0),

@@ -29,9 +29,10 @@ class Projection(Struct):
     """For each group, its share of good outcomes at each of `times`."""
     ends: list[float]
     basins: list[str]
-    """The group that starts lowest (across, from 0) against the rest taken as one (a row each, from 0).
+    """A grid of where each pair of starting points ends, with one string for each row.
 
-    A digit says who reaches 1: 0 neither, 1 that group alone, 2 the rest alone, 3 both.
+    Columns are the starting share of the lowest group, and rows that of all other groups together, both from 0. A digit
+    says who reaches 1: 0 neither, 1 the lowest group alone, 2 the others alone, 3 both.
     """
 
 

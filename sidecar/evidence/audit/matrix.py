@@ -1,11 +1,12 @@
-"""A confusion matrix that remembers the cases it could not place."""
+"""A confusion matrix that also counts the cases whose truth is unknown."""
+
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from sidecar.evidence.statistics import Ratio, ratio
 
 CELLS = ("tp", "fp", "tn", "fn")
-RATES = ("fpr", "fnr", "ppv", "npv", "accuracy")
 
 
 class Bounds(Struct, frozen=True):
@@ -16,11 +17,23 @@ class Bounds(Struct, frozen=True):
 
 
 def bounds_of(hits: float, misses: float, maybe_hits: float, maybe_misses: float) -> Bounds | None:
-    """Of hits / (hits + misses), where each `maybe` is either what it is named or outside the figure."""
+    """The bounds of hits / (hits + misses), given the cases whose truth is unknown.
+
+    Each of `maybe_hits` is either a hit or not counted at all, and each of `maybe_misses` a miss or not counted.
+    """
     least, most = hits + misses + maybe_misses, hits + misses + maybe_hits
     if not least and not most:
         return None
     return Bounds(hits / least if least else 1.0, (hits + maybe_hits) / most if most else 0.0)
+
+
+class _RateCounts(NamedTuple):
+    """The arguments of `bounds_of` for one rate."""
+
+    hits: int
+    misses: int
+    maybe_hits: int
+    maybe_misses: int
 
 
 class Matrix(Struct, kw_only=True):
@@ -41,19 +54,19 @@ class Matrix(Struct, kw_only=True):
             return
         setattr(self, cell, getattr(self, cell) + count)
 
-    def _parts(self) -> dict[str, tuple[int, int, int, int]]:
+    def _counts(self) -> dict[str, _RateCounts]:
         up, down = self.unlabelled_positive, self.unlabelled_negative
         return {
-            "fpr": (self.fp, self.tn, up, down),
-            "fnr": (self.fn, self.tp, down, up),
-            "ppv": (self.tp, self.fp, up, up),
-            "npv": (self.tn, self.fn, down, down),
-            "accuracy": (self.tp + self.tn, self.fp + self.fn, up + down, up + down),
+            "fpr": _RateCounts(self.fp, self.tn, up, down),
+            "fnr": _RateCounts(self.fn, self.tp, down, up),
+            "ppv": _RateCounts(self.tp, self.fp, up, up),
+            "npv": _RateCounts(self.tn, self.fn, down, down),
+            "accuracy": _RateCounts(self.tp + self.tn, self.fp + self.fn, up + down, up + down),
         }
 
     def rate_bounds(self) -> dict[str, Bounds | None]:
-        return {name: bounds_of(*parts) for name, parts in self._parts().items()}
+        return {name: bounds_of(*counts) for name, counts in self._counts().items()}
 
     def rates(self) -> dict[str, Ratio]:
-        """For a matrix that counts each case once."""
-        return {name: ratio(hits, hits + misses) for name, (hits, misses, _, _) in self._parts().items()}
+        """The rates with their intervals, which are right only if the matrix counts each case once."""
+        return {name: ratio(one.hits, one.hits + one.misses) for name, one in self._counts().items()}

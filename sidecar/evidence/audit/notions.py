@@ -5,13 +5,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from sidecar.evidence.audit.matrix import Bounds
-from sidecar.evidence.audit.population import Key, Subjects
+from sidecar.evidence.audit.population import Key, Population
 from sidecar.evidence.statistics import Estimate, Ratio, difference
 
 Verdict = Literal["gap", "gap_among_labelled", "no_clear_gap", "cannot_tell", "too_few"]
 
 _WIDE = 0.2
-"""When missing labels leave a gap this much room, finding none among the labelled says nothing."""
+"""If missing labels make the bounds of a gap wider than this, finding no gap among the rest proves nothing."""
 
 MEANINGS = {
     "statistical_parity": ("The mean score.", "Whether the groups really differ in what the score predicts."),
@@ -78,20 +78,20 @@ def notion(name: str, gaps: list[Gap] | None = None, *needs: str, **details: Any
 
 
 def compare(
-    subjects: Subjects,
+    population: Population,
     g: int,
     measure: str,
     figures: tuple[Ratio | Estimate, Ratio | Estimate],
     limits: tuple[Bounds | None, Bounds | None] = (None, None),
     within: str | None = None,
 ) -> Gap:
-    """Group `g` against the reference: `figures` and `limits` hold theirs, in that order."""
+    """Compare group `g` with the reference. `figures` and `limits` each hold the group's, then the reference's."""
     gap = difference(*figures)
     ours, theirs = limits
     bounds = Bounds(ours.low - theirs.high, ours.high - theirs.low) if ours and theirs else None
     room = bounds.high - bounds.low if bounds else 0
     verdict: Verdict
-    if subjects.small[g] or subjects.small[subjects.reference]:
+    if population.small[g] or population.small[population.reference]:
         verdict = "too_few"
     elif gap.low is None or gap.high is None:
         verdict = "cannot_tell" if room > _WIDE else "too_few"
@@ -101,7 +101,7 @@ def compare(
         verdict = "cannot_tell" if room > _WIDE else "no_clear_gap"
     return Gap(
         measure=measure,
-        group=subjects.keys[g],
+        group=population.keys[g],
         within=within,
         figure=figures[0],
         reference=figures[1],
@@ -111,9 +111,9 @@ def compare(
     )
 
 
-def needs_choice(subjects: Subjects) -> str:
+def needs_choice(population: Population) -> str:
     field = {"recommendation": "`recommended` on recommendations", "decision": "decision records"}
-    return f"Log {field.get(subjects.question.stage, 'decision or action records')}."
+    return f"Log {field.get(population.question.stage, 'decision or action records')}."
 
 
 NEEDS_SCORE = "Log `score` on recommendations."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sidecar.evidence.audit.groups import Group, outcome_bounds
 from sidecar.evidence.audit.notions import NEEDS_LABELS, NEEDS_SCORE, Gap, Notion, compare, needs_choice, notion
-from sidecar.evidence.audit.population import Subjects, name_of
+from sidecar.evidence.audit.population import Population, name_of
 from sidecar.evidence.statistics import NOTHING, Estimate, Ratio
 
 _STRATA_LISTED = 8
@@ -17,66 +17,66 @@ _RATES = {
 }
 
 
-def statistical_parity(subjects: Subjects) -> Notion:
-    scores = {g: row["score"] for (g, _), row in subjects.ratios({}, {"score": "score"}).items()}
+def statistical_parity(population: Population) -> Notion:
+    scores = {g: row["score"] for (g, _), row in population.ratios({}, {"score": "score"}).items()}
     if not any(score.denominator for score in scores.values()):
         return notion("statistical_parity", [], NEEDS_SCORE)
-    gaps = [compare(subjects, g, "mean_score", (scores[g], scores[subjects.reference])) for g in subjects.others]
+    gaps = [compare(population, g, "mean_score", (scores[g], scores[population.reference])) for g in population.others]
     return notion("statistical_parity", gaps)
 
 
-def rate_parity(name: str, subjects: Subjects, groups: list[Group]) -> Notion:
+def rate_parity(name: str, population: Population, groups: list[Group]) -> Notion:
     if not any(group.positive_rate.denominator for group in groups):
-        return notion(name, [], needs_choice(subjects))
+        return notion(name, [], needs_choice(population))
     if name != "benchmark_test" and not any(group.accuracy.denominator for group in groups):
         return notion(name, [], NEEDS_LABELS)
-    reference = groups[subjects.reference]
+    reference = groups[population.reference]
     gaps = [
         compare(
-            subjects,
+            population,
             g,
             rate,
             (getattr(groups[g], rate), getattr(reference, rate)),
             (groups[g].bounds.get(rate), reference.bounds.get(rate)),
         )
         for rate in _RATES[name]
-        for g in subjects.others
+        for g in population.others
     ]
     return notion(name, gaps)
 
 
-def conditional_parity(subjects: Subjects) -> Notion:
-    given = subjects.question.given
+def conditional_parity(population: Population) -> Notion:
+    given = population.question.given
     if given is None:
         return notion("conditional_parity", [], "Name an attribute that describes a case's situation, with --given.")
-    largest = "SELECT stratum FROM subjects WHERE stratum IS NOT NULL GROUP BY ALL ORDER BY count(*) DESC, stratum"
-    strata = [row["stratum"] for row in subjects.cohort.rows(largest)]
+    largest = "SELECT stratum FROM population WHERE stratum IS NOT NULL GROUP BY ALL ORDER BY count(*) DESC, stratum"
+    strata = [row["stratum"] for row in population.cohort.rows(largest)]
     if not strata:
         return notion("conditional_parity", [], f"Log the attribute {given}.")
-    found = subjects.ratios({"positive_rate": "positive"}, {"mean_score": "score"}, within="stratum")
+    found = population.ratios({"positive_rate": "positive"}, {"mean_score": "score"}, within="stratum")
     gaps: list[Gap] = []
     for measure in ("positive_rate", "mean_score"):
-        for g in subjects.others:
+        for g in population.others:
             pairs = {
-                stratum: (found[g, stratum][measure], found[subjects.reference, stratum][measure])
+                stratum: (found[g, stratum][measure], found[population.reference, stratum][measure])
                 for stratum in strata
-                if (g, stratum) in found and (subjects.reference, stratum) in found
+                if (g, stratum) in found and (population.reference, stratum) in found
             }
-            gaps += _stratified(subjects, g, measure, pairs)
-    needs = [] if gaps or not subjects.others else [f"Choose a coarser --given: no value of {given} has two groups."]
+            gaps += _stratified(population, g, measure, pairs)
+    needs = [] if gaps or not population.others else [f"Choose a coarser --given: no value of {given} has two groups."]
     return notion("conditional_parity", gaps, *needs, given=given, strata=len(strata))
 
 
-def _stratified(subjects: Subjects, g: int, measure: str, pairs: dict[str, tuple[Ratio, Ratio]]) -> Iterator[Gap]:
+def _stratified(population: Population, g: int, measure: str, pairs: dict[str, tuple[Ratio, Ratio]]) -> Iterator[Gap]:
     """The gap over all strata, by Mantel and Haenszel's weights, then in each of the largest."""
     pairs = {name: pair for name, pair in pairs.items() if all(one.low is not None for one in pair)}
     if not pairs:
         return
     weights = [ours.cases * theirs.cases / (ours.cases + theirs.cases) for ours, theirs in pairs.values()]
     pooled = _pool([pair[0] for pair in pairs.values()], weights), _pool([pair[1] for pair in pairs.values()], weights)
-    yield compare(subjects, g, measure, pooled)
+    yield compare(population, g, measure, pooled)
     for name in list(pairs)[:_STRATA_LISTED]:
-        yield compare(subjects, g, measure, pairs[name], within=name_of({"": name}))
+        yield compare(population, g, measure, pairs[name], within=name_of({"": name}))
 
 
 def _pool(figures: list[Ratio], weights: list[float]) -> Estimate:
@@ -89,10 +89,10 @@ def _pool(figures: list[Ratio], weights: list[float]) -> Estimate:
     return Estimate(value, value - below, value + above)
 
 
-def calibration(subjects: Subjects) -> Notion:
-    cohort = subjects.cohort
+def calibration(population: Population) -> Notion:
+    cohort = population.cohort
     shares = {"outcomes": "truth = 1", "unlabelled": "CASE WHEN mature THEN truth IS NULL END"}
-    found = subjects.ratios(shares, within="band", where="score IS NOT NULL")
+    found = population.ratios(shares, within="band", where="score IS NOT NULL")
     if not found:
         return notion("calibration", [], NEEDS_SCORE)
     if not cohort.path.score_bands:
@@ -100,11 +100,11 @@ def calibration(subjects: Subjects) -> Notion:
     if not any(row["outcomes"].denominator for row in found.values()):
         return notion("calibration", [], NEEDS_LABELS)
     gaps, absent = [], dict.fromkeys(shares, NOTHING)
-    for g in subjects.others:
+    for g in population.others:
         for band, name in enumerate(cohort.bands):
-            ours, theirs = found.get((g, band), absent), found.get((subjects.reference, band), absent)
+            ours, theirs = found.get((g, band), absent), found.get((population.reference, band), absent)
             if ours is not absent or theirs is not absent:
                 limits = [outcome_bounds(row["outcomes"], row["unlabelled"]) for row in (ours, theirs)]
                 figures = ours["outcomes"], theirs["outcomes"]
-                gaps.append(compare(subjects, g, "outcome_rate", figures, (limits[0], limits[1]), name))
+                gaps.append(compare(population, g, "outcome_rate", figures, (limits[0], limits[1]), name))
     return notion("calibration", gaps, bands=cohort.bands)

@@ -1,4 +1,4 @@
-"""The question that an audit asks, and the table `subjects` that the figures for one path are drawn from."""
+"""The question that an audit asks, and the table `population` that the figures for one path are drawn from."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -65,7 +65,10 @@ def check_binary(cohort: Cohort, table: str = "cohort") -> None:
 
 
 def pick_reference(keys: Sequence[Key], typed: Mapping[str, str], preferred: Mapping[str, str]) -> int:
-    """The place of the reference among `keys`, which are largest first. What was typed must exist."""
+    """The index of the reference group in `keys`, which are largest first.
+
+    `typed` comes from `--reference`, and must match a group. `preferred` comes from the settings, and need not.
+    """
 
     def matching(wanted: Mapping[str, str]) -> list[int]:
         return [
@@ -80,8 +83,12 @@ def pick_reference(keys: Sequence[Key], typed: Mapping[str, str], preferred: Map
     return (matching(typed or preferred) or matching({}) or [0])[0]
 
 
-class Subjects:
-    """Makes `subjects`: the cohort with `g` (its group's place in `keys`), `choice`, `positive`, `truth`, `stratum`."""
+class Population:
+    """The decisions that an audit of one path is about, as the table `population`.
+
+    It adds these columns to the cohort: `g` (the group's index in `keys`), `choice` (what the audited stage chose),
+    `positive` (whether that predicts 1), `truth` (the label's value) and `stratum` (the value of `--given`).
+    """
 
     def __init__(self, cohort: Cohort, question: Question) -> None:
         check_question(question, cohort.path.attributes, f"paths.{cohort.scope.path}.attributes")
@@ -89,7 +96,7 @@ class Subjects:
         self.cohort, self.question, self.settings = cohort, question, cohort.path.audit
         choice = CHOICE[question.stage]
         cohort.database.execute(
-            f"""CREATE OR REPLACE TABLE subjects AS
+            f"""CREATE OR REPLACE TABLE population AS
                 SELECT dense_rank() OVER (ORDER BY size DESC, key) - 1 AS g, * FROM (
                     SELECT *, count(*) OVER (PARTITION BY key) AS size FROM (
                         SELECT [attributes[name] FOR name IN $by::VARCHAR[]] AS key,
@@ -100,14 +107,14 @@ class Subjects:
                         FROM cohort))""",
             {"by": list(question.by), "given": question.given, "positive": list(self.settings.positive_actions)},
         )
-        found = cohort.rows("SELECT key, count(DISTINCT case_id) AS cases FROM subjects GROUP BY g, key ORDER BY g")
+        found = cohort.rows("SELECT key, count(DISTINCT case_id) AS cases FROM population GROUP BY g, key ORDER BY g")
         self.keys: list[Key] = [dict(zip(question.by, row["key"], strict=True)) for row in found]
         self.small: list[bool] = [row["cases"] < self.settings.min_group for row in found]
         typed = dict(zip(question.by, question.reference, strict=False))
         self.reference = pick_reference(self.keys, typed, self.settings.reference)
         self.others = [g for g in range(min(len(self.keys), COMPARED)) if g != self.reference]
         self.compared = f"(g < {COMPARED} OR g = {self.reference})"
-        """A condition for the reference and the others."""
+        """An SQL condition that selects the reference and the groups that are compared with it."""
 
     def ratios(
         self,
@@ -118,6 +125,6 @@ class Subjects:
         where: str = "true",
     ) -> dict[tuple[int, Any], dict[str, Any]]:
         """`Cohort.ratios` for the compared groups, by group and the value of `within`."""
-        source = f"(SELECT * FROM subjects WHERE {self.compared} AND {where})"
+        source = f"(SELECT * FROM population WHERE {self.compared} AND {where})"
         rows = self.cohort.ratios(shares, means, by={"g": "g", "within": within}, source=source)
         return {(row["g"], row["within"]): row for row in rows}

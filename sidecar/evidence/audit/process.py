@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sidecar.evidence.audit.features import MAX_FEATURES, Column, Features
 from sidecar.evidence.audit.notions import NEEDS_FEATURES, Gap, Notion, compare, notion
-from sidecar.evidence.audit.population import Subjects
+from sidecar.evidence.audit.population import Population
 from sidecar.evidence.statistics import Estimate, Z
 
 _BINS = 10
@@ -15,37 +15,37 @@ _CHANCE = Estimate(0.5, 0.5, 0.5)
 _FEWEST = 5
 
 
-def process_fairness(subjects: Subjects, features: Features) -> Notion:
+def process_fairness(population: Population, features: Features) -> Notion:
     if not features.size:
         return notion("process_fairness", [], NEEDS_FEATURES)
-    settings = subjects.settings
-    declared = {name.casefold() for name in (*settings.protected_features, *subjects.question.by)}
+    settings = population.settings
+    declared = {name.casefold() for name in (*settings.protected_features, *population.question.by)}
     protected = [name for name in features.names if name.casefold() in declared]
     examined = [name for name in features.names if name not in protected][:MAX_FEATURES]
     gaps: list[Gap] = []
     for name in examined:
         bins, found = _binned(features.column(name)), []
-        for g in subjects.others:
-            rows = np.isin(features.groups, (g, subjects.reference))
+        for g in population.others:
+            rows = np.isin(features.groups, (g, population.reference))
             auc = held_out_auc(bins[rows], features.groups[rows] == g)
-            found.append(compare(subjects, g, "auc", (auc, _CHANCE), within=name))
+            found.append(compare(population, g, "auc", (auc, _CHANCE), within=name))
         if found:  # A feature is shown with the group that it most surely reveals.
-            gaps.append(max(found, key=_sureness))
-    gaps.sort(key=_sureness, reverse=True)
+            gaps.append(max(found, key=_lower_bound))
+    gaps.sort(key=_lower_bound, reverse=True)
     for gap in gaps:
-        if gap.verdict == "gap" and _sureness(gap) < 0.5:  # Worse than chance on held-out cases is no signal.
+        if gap.verdict == "gap" and _lower_bound(gap) < 0.5:  # Worse than chance on held-out cases is no signal.
             gap.verdict = "no_clear_gap"
     return notion(
         "process_fairness",
         gaps,
         protected=protected,
-        proxies=[gap.within for gap in gaps if _sureness(gap) >= settings.proxy_auc],
+        proxies=[gap.within for gap in gaps if _lower_bound(gap) >= settings.proxy_auc],
         sampled=features.size,
         not_examined=len(features.names) - len(protected) - len(examined),
     )
 
 
-def _sureness(gap: Gap) -> float:
+def _lower_bound(gap: Gap) -> float:
     return 0 if gap.verdict == "too_few" else gap.figure.low or 0
 
 
@@ -61,9 +61,10 @@ def _binned(column: Column) -> NDArray[np.int64]:
 
 
 def held_out_auc(bins: NDArray[np.int64], member: NDArray[np.bool_]) -> Estimate:
-    """How well a bin's share of members, learned on one half of the cases, ranks the other half; and the reverse.
+    """How well a feature's bin predicts membership of the group, as a two-fold cross-validated AUC.
 
-    Holding out keeps an id or a timestamp from passing for a proxy. The interval is Hanley and McNeil's.
+    Holding out half of the cases keeps an id or a timestamp from passing for a proxy. The interval is Hanley and
+    McNeil's.
     """
     members, rest = int(member.sum()), int((~member).sum())
     if min(members, rest) < _FEWEST:

@@ -9,7 +9,7 @@ from sidecar.evidence.audit.groups import Group, cautions, count_groups
 from sidecar.evidence.audit.individual import individual_fairness
 from sidecar.evidence.audit.long_run import LongRun, project
 from sidecar.evidence.audit.notions import Notion
-from sidecar.evidence.audit.population import Key, Question, Subjects, check_binary
+from sidecar.evidence.audit.population import Key, Population, Question, check_binary
 from sidecar.evidence.audit.process import process_fairness
 from sidecar.evidence.audit.thresholds import threshold_fairness
 from sidecar.evidence.cohort import Cohort, Scope
@@ -31,23 +31,23 @@ class Audit(Struct, kw_only=True):
 
 
 def audit(cohort: Cohort, question: Question) -> Audit:
-    subjects = Subjects(cohort, question)
+    population = Population(cohort, question)
     check_binary(cohort)
-    groups, features = count_groups(subjects), Features(subjects)
+    groups, features = count_groups(population), Features(population)
     notions = {
-        "statistical_parity": parity.statistical_parity(subjects),
-        "benchmark_test": parity.rate_parity("benchmark_test", subjects, groups),
-        "conditional_parity": parity.conditional_parity(subjects),
-        "equalized_odds": parity.rate_parity("equalized_odds", subjects, groups),
-        "predictive_parity": parity.rate_parity("predictive_parity", subjects, groups),
-        "accuracy": parity.rate_parity("accuracy", subjects, groups),
-        "calibration": parity.calibration(subjects),
-        "threshold_fairness": threshold_fairness(subjects),
-        "individual_fairness": individual_fairness(subjects, features),
-        "process_fairness": process_fairness(subjects, features),
-        "causal_fairness": causal_fairness(subjects, features),
+        "statistical_parity": parity.statistical_parity(population),
+        "benchmark_test": parity.rate_parity("benchmark_test", population, groups),
+        "conditional_parity": parity.conditional_parity(population),
+        "equalized_odds": parity.rate_parity("equalized_odds", population, groups),
+        "predictive_parity": parity.rate_parity("predictive_parity", population, groups),
+        "accuracy": parity.rate_parity("accuracy", population, groups),
+        "calibration": parity.calibration(population),
+        "threshold_fairness": threshold_fairness(population),
+        "individual_fairness": individual_fairness(population, features),
+        "process_fairness": process_fairness(population, features),
+        "causal_fairness": causal_fairness(population, features),
     }
-    warnings = cautions(subjects, groups)
+    warnings = cautions(population, groups)
     if len(groups) == 1:
         warnings.append(f"There is one group, so nothing to compare: log {', '.join(question.by)} in `attributes`.")
     return Audit(
@@ -55,11 +55,11 @@ def audit(cohort: Cohort, question: Question) -> Audit:
         by=question.by,
         stage=question.stage,
         evidence=question.evidence,
-        positive_actions=subjects.settings.positive_actions,
-        favourable_value=subjects.settings.favourable_value,
-        reference=subjects.keys[subjects.reference] if groups else None,
+        positive_actions=population.settings.positive_actions,
+        favourable_value=population.settings.favourable_value,
+        reference=population.keys[population.reference] if groups else None,
         warnings=warnings,
         groups=groups,
         notions=notions,
-        long_run=project(groups, subjects.settings),
+        long_run=project(groups, population.settings),
     )

@@ -12,6 +12,19 @@ from sidecar.evidence.audit.run import Audit
 from sidecar.evidence.statistics import Estimate, Ratio
 from sidecar.terminal import escaped
 
+
+class Digits(str):
+    """A cell with figures that have already been formatted. It is aligned like a number."""
+
+
+class Highlighted(str):
+    """A cell that the report draws attention to."""
+
+
+class SmallPrint(str):
+    """A note that the report sets in small type."""
+
+
 ROWS = 40
 """The most rows that a table shows."""
 SHORT_TABLE = 16
@@ -26,22 +39,18 @@ MEASURE_NAMES = {
     "auc": "AUC",
 }
 VERDICTS = {
-    "gap": "GAP",
+    "gap": Highlighted("GAP"),
     "gap_among_labelled": "gap among labelled",
     "cannot_tell": "cannot tell",
     "no_clear_gap": "no clear gap",
     "too_few": "too few",
 }
-"""The gravest first."""
-HOW_TO_READ = (
+"""How each verdict is shown, from the most severe to the least."""
+HOW_TO_READ = SmallPrint(
     "Intervals are 95%, each on its own: among many comparisons, some show a gap by chance. Bounds let every mature "
     "label without a value be 0 or 1. 'Gap among labelled' means that those labels could close the gap, and 'cannot "
     "tell' that they could hide one. The notions contradict one another, so there is no single score."
 )
-
-
-class Digits(str):
-    """Figures that have already been written out."""
 
 
 @dataclass
@@ -55,14 +64,16 @@ class Table:
         return [self.headers[at] for at in used], [[_cut(row[at]) for at in used] for row in self.rows[:ROWS]]
 
     def figure_columns(self) -> list[bool]:
-        return [any(type(row[at]) not in (str, type(None)) for row in self.rows[:ROWS]) for at in self._used()]
+        return [
+            any(type(row[at]) not in (str, Highlighted, type(None)) for row in self.rows[:ROWS]) for at in self._used()
+        ]
 
     def _used(self) -> list[int]:
         return [at for at in range(len(self.headers)) if any(row[at] != "" for row in self.rows[:ROWS])]
 
     def is_minor(self) -> bool:
-        """Long, and with no gap in it."""
-        return len(self.rows) > SHORT_TABLE and not any(row[-1] == VERDICTS["gap"] for row in self.rows)
+        """Whether the table is long and shows no gap, so that the report may fold it away."""
+        return len(self.rows) > SHORT_TABLE and not any(isinstance(row[-1], Highlighted) for row in self.rows)
 
     def left_out(self) -> str:
         return f"{len(self.rows) - ROWS:,} more rows are in the output of --json." if len(self.rows) > ROWS else ""
@@ -89,7 +100,7 @@ def _cut(cell: object) -> object:
 
 
 def _alike(*numbers: float | None) -> list[str]:
-    """To the same number of places, unless all are too small or large for that."""
+    """Format numbers with the same number of decimal places, unless all are too small or too large for that."""
     if not 0.002 <= max(abs(number or 0) for number in numbers) < 1e9:
         return [Digits(text.number(number)) for number in numbers]
     return [Digits("-" if number is None else f"{number:z.3f}") for number in numbers]
@@ -100,7 +111,7 @@ def measure_name(measure: str) -> str:
 
 
 def span(bounds: Bounds | None) -> str:
-    """Empty when nothing is missing."""
+    """Bounds as a cell. It is empty when no label is missing, since they then add nothing."""
     return Digits(" to ".join(_alike(bounds.low, bounds.high))) if bounds and bounds.low < bounds.high else ""
 
 
@@ -146,7 +157,7 @@ def _groups(audit: Audit) -> Section:
 def notion_section(name: str, notion: Notion) -> Section:
     lack = "Not measured in full." if notion.gaps or "unresolved_paths" in notion.details else "Not measured."
     notes = [notion.compares, *_details(notion), *([" ".join([lack, *notion.needs])] if notion.needs else [])]
-    notes.append(f"Cannot show: {notion.cannot_show[0].lower()}{notion.cannot_show[1:]}")
+    notes.append(SmallPrint(f"Cannot show: {notion.cannot_show[0].lower()}{notion.cannot_show[1:]}"))
     within = {"calibration": "score band", "process_fairness": "feature", "causal_fairness": "variant"}
     against = {"process_fairness": "chance", "causal_fairness": "no change"}.get(name, "reference")
     headers = ["measure", "group", within.get(name, "stratum"), "figure", against, "gap", "bounds", "verdict"]

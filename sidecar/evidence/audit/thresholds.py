@@ -6,36 +6,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sidecar.evidence.audit.notions import NEEDS_SCORE, Notion, compare, needs_choice, notion
-from sidecar.evidence.audit.population import Subjects
+from sidecar.evidence.audit.population import Population
 from sidecar.evidence.statistics import Estimate, Z
 
 _UNKNOWN = Estimate(None, None, None)
 
 
-def threshold_fairness(subjects: Subjects) -> Notion:
+def threshold_fairness(population: Population) -> Notion:
     gaps, needs = [], []
-    logged = {g: row["threshold"] for (g, _), row in subjects.ratios({}, {"threshold": "threshold"}).items()}
+    logged = {g: row["threshold"] for (g, _), row in population.ratios({}, {"threshold": "threshold"}).items()}
     if any(one.denominator for one in logged.values()):
-        for g in subjects.others:
-            gaps.append(compare(subjects, g, "logged_threshold", (logged[g], logged[subjects.reference])))
+        for g in population.others:
+            gaps.append(compare(population, g, "logged_threshold", (logged[g], logged[population.reference])))
     else:
         needs.append("Log `threshold` on decisions, to compare the stated bar.")
-    rows = subjects.cohort.database.execute(
-        f"""SELECT g, score, positive FROM subjects
-            WHERE {subjects.compared} AND score IS NOT NULL AND choice IS NOT NULL"""
+    rows = population.cohort.database.execute(
+        f"""SELECT g, score, positive FROM population
+            WHERE {population.compared} AND score IS NOT NULL AND choice IS NOT NULL"""
     ).fetchnumpy()
     groups, scores, positive = (np.asarray(rows[name]) for name in ("g", "score", "positive"))
     if not len(scores):
-        scored = subjects.cohort.one("SELECT count(score) AS n FROM subjects")["n"]
-        return notion("threshold_fairness", gaps, *needs, needs_choice(subjects) if scored else NEEDS_SCORE)
+        scored = population.cohort.one("SELECT count(score) AS n FROM population")["n"]
+        return notion("threshold_fairness", gaps, *needs, needs_choice(population) if scored else NEEDS_SCORE)
     mixed = positive.any() and not positive.all()
     rising = not mixed or bool(scores[positive].mean() >= scores[~positive].mean())
 
     def effective(g: int) -> Estimate:
         return implied_threshold(scores[groups == g], positive[groups == g], rising)
 
-    reference = effective(subjects.reference)
-    gaps += [compare(subjects, g, "effective_threshold", (effective(g), reference)) for g in subjects.others]
+    reference = effective(population.reference)
+    gaps += [compare(population, g, "effective_threshold", (effective(g), reference)) for g in population.others]
     return notion("threshold_fairness", gaps, *needs, positive_side="above" if rising else "below")
 
 
@@ -49,7 +49,7 @@ def implied_threshold(scores: NDArray[np.float64], positive: NDArray[np.bool_], 
     if chosen in (0, len(scores)):
         return _UNKNOWN
     order = np.lexsort((~positive, -scores if rising else scores))
-    ranked, strays = scores[order], 2 * int(positive[order][chosen:].sum())
-    slack = math.ceil(Z * math.sqrt(strays))
+    ranked, out_of_order = scores[order], 2 * int(positive[order][chosen:].sum())
+    slack = math.ceil(Z * math.sqrt(out_of_order))
     ends = float(ranked[max(0, chosen - 1 - slack)]), float(ranked[min(len(ranked) - 1, chosen + slack)])
     return Estimate(float(ranked[chosen - 1]), min(ends), max(ends))

@@ -7,7 +7,7 @@ from typing import Any
 from sidecar.evidence import loading
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.gate.verdict import Finding, some
-from sidecar.evidence.measures.traceability import STRAY_OUTCOMES
+from sidecar.evidence.measures.traceability import QUARANTINED_OUTCOMES
 from sidecar.ledger.base import rfc3339
 from sidecar.terminal import counted
 
@@ -34,7 +34,10 @@ _OUTAGES = f"""
 
 
 def outcome_feed_silent(cohort: Cohort) -> Finding:
-    """Labels with the gap have no value. Those that do rest on silence are checked against the source's own habits."""
+    """Block if too many labels have the gap `feed_outage`, or if a source paused for unusually long.
+
+    Labels with the gap have no value. The second test is for labels that do take their value from silence.
+    """
     gapped = cohort.one("SELECT count(*) AS n FROM cohort WHERE list_contains(gaps, 'feed_outage')")["n"]
     if not gapped:
         return _unusual_pauses(cohort)
@@ -50,7 +53,7 @@ def outcome_feed_silent(cohort: Cohort) -> Finding:
 
 
 def _holes(cohort: Cohort) -> list[dict[str, Any]]:
-    """The spans that the cohort's open entries name, with those of one source that overlap made one."""
+    """The spans that the cohort's open `feed_outage` entries wait for. Overlapping spans of a source are merged."""
     rows = cohort.rows(
         """SELECT DISTINCT source, since, until FROM quarantine
            WHERE reason = 'feed_outage' AND path = ? AND since <= until
@@ -74,11 +77,11 @@ def _unusual_pauses(cohort: Cohort) -> Finding:
     if not resting:
         return Finding("not_applicable", "No label rests on a source's silence.")
     outages: list[dict[str, Any]] = []
-    steady, untold = [], []
+    steady, too_sparse = [], []
     for source, labels in sorted(resting.items()):
         _find_pauses(cohort, source)
         if (usual_us := cohort.one(_USUAL)["usual"]) is None:
-            untold.append(f"{source} has reported too seldom to have a usual spacing: send heartbeats")
+            too_sparse.append(f"{source} has reported too seldom to have a usual spacing: send heartbeats")
             continue
         steady.append(
             f"{source} reports about every {_span(usual_us)}, and its silence gives {counted(labels, 'label')}"
@@ -90,7 +93,7 @@ def _unusual_pauses(cohort: Cohort) -> Finding:
     if not outages:
         detail = f"{some(steady)}. No long pause falls in their windows. " if steady else ""
         return Finding(
-            "pass" if steady else "not_applicable", (detail + (f"{some(untold)}." if untold else "")).strip()
+            "pass" if steady else "not_applicable", (detail + (f"{some(too_sparse)}." if too_sparse else "")).strip()
         )
     faults = [
         f"{one['source']} said nothing from {rfc3339(one['stopped'])} to {rfc3339(one['resumed'])} "
@@ -107,7 +110,10 @@ def _unusual_pauses(cohort: Cohort) -> Finding:
 
 
 def _find_pauses(cohort: Cohort, source: str) -> None:
-    """A report is any heartbeat or outcome from the source on this path, in the cohort or not, joined or not."""
+    """Make the table `pauses`, with a row for the time between each two reports of the source.
+
+    A report is any heartbeat or outcome on this path, even one that is outside the cohort or in quarantine.
+    """
     scope, tables = cohort.scope, ["labels"]
     for number, (name, target) in enumerate(cohort.path.targets.items()):
         if name != scope.target and source in target.sources:
@@ -121,7 +127,7 @@ def _find_pauses(cohort: Cohort, source: str) -> None:
                 SELECT least(o.event_time, o.recorded_time) AS time FROM ({outcomes}) WHERE o.source IN $names
                 UNION SELECT least(event_time, recorded_time) FROM (
                     SELECT path, source, event_time, recorded_time FROM journal WHERE type = 'heartbeat' UNION ALL
-                    SELECT path, source, event_time, recorded_time FROM {STRAY_OUTCOMES}
+                    SELECT path, source, event_time, recorded_time FROM {QUARANTINED_OUTCOMES}
                     WHERE reason IN ('no_decision', 'outcome_before_decision', 'unknown_correction')
                 ) WHERE path = $path AND source IN $names)
             SELECT *, date_diff('microsecond', stopped, resumed) AS length, EXISTS (

@@ -1,20 +1,30 @@
 """The gate's check that a candidate's gain is still there on labels that no model shaped."""
 
+from enum import StrEnum
 from typing import Any
 
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.gate.verdict import Finding, some
 from sidecar.evidence.measures.quality import are_probabilities, ranked
-from sidecar.evidence.measures.strata import SUGGESTIONS
+from sidecar.evidence.measures.strata import RECOMMENDATIONS
 from sidecar.evidence.statistics import Estimate, difference
 from sidecar.evidence.text import interval, number
 from sidecar.terminal import counted
 
-# How each way of judging a model scores one row. More is better, but for squared error.
+
+class Metric(StrEnum):
+    """The ways in which two models can be compared. The values are written in the gate's JSON."""
+
+    SQUARED_ERROR = "squared error"
+    AUC = "AUC"
+    ACCURACY = "accuracy"
+
+
+# The SQL that scores one row under each metric. Higher is better, except for squared error.
 _TERMS = {
-    "squared error": "(score - value) ** 2",
-    "AUC": "auc",
-    "accuracy": "CASE WHEN text IS NOT NULL THEN recommended = text ELSE positive = (value = 1) END::INT",
+    Metric.SQUARED_ERROR: "(score - value) ** 2",
+    Metric.AUC: "auc",
+    Metric.ACCURACY: "CASE WHEN text IS NOT NULL THEN recommended = text ELSE positive = (value = 1) END::INT",
 }
 _ROUNDING = 1e-12
 
@@ -22,7 +32,9 @@ _ROUNDING = 1e-12
 def gain_not_independent(cohort: Cohort, candidate: str | None, baseline: str | None) -> Finding:
     if candidate is None or baseline is None:
         return Finding("not_applicable", "No --candidate and --baseline were given.")
-    versions = [row["v"] for row in cohort.rows(f"SELECT DISTINCT model_version AS v FROM {SUGGESTIONS} ORDER BY v")]
+    versions = [
+        row["v"] for row in cohort.rows(f"SELECT DISTINCT model_version AS v FROM {RECOMMENDATIONS} ORDER BY v")
+    ]
     if missing := [version for version in (candidate, baseline) if version not in versions]:
         return Finding(
             "block",
@@ -33,7 +45,7 @@ def gain_not_independent(cohort: Cohort, candidate: str | None, baseline: str | 
         f"""CREATE OR REPLACE TEMP TABLE contest AS
             SELECT line, case_id, model_version = $candidate AS is_candidate, score, recommended,
                 list_contains($positive::VARCHAR[], recommended) AS positive
-            FROM {SUGGESTIONS} WHERE has_value AND model_version IN ($candidate, $baseline)""",
+            FROM {RECOMMENDATIONS} WHERE has_value AND model_version IN ($candidate, $baseline)""",
         {"candidate": candidate, "baseline": baseline, "positive": list(cohort.path.audit.positive_actions)},
     )
     if (metric := _metric(cohort)) is None:
@@ -65,24 +77,24 @@ def gain_not_independent(cohort: Cohort, candidate: str | None, baseline: str | 
     return Finding("block", f"{detail}{advice} Keep the baseline, or enlarge the blind sample.", figures)
 
 
-def _metric(cohort: Cohort) -> str | None:
+def _metric(cohort: Cohort) -> Metric | None:
     found = cohort.one(
         """SELECT count(DISTINCT is_candidate) FILTER (score IS NOT NULL) = 2 AS scores,
            count(DISTINCT is_candidate) FILTER (recommended IS NOT NULL) = 2 AS choices FROM contest"""
     )
     if found["scores"] and cohort.values != "text":
-        return "squared error" if cohort.values == "number" or are_probabilities(cohort, "contest") else "AUC"
+        return Metric.SQUARED_ERROR if cohort.values == "number" or are_probabilities(cohort, "contest") else Metric.AUC
     if found["choices"] and (
         cohort.values == "text" or (cohort.values == "binary" and cohort.path.audit.positive_actions)
     ):
-        return "accuracy"
+        return Metric.ACCURACY
     return None
 
 
-def _compare(cohort: Cohort, reading: str, metric: str, paired: bool) -> dict[str, Any]:
+def _compare(cohort: Cohort, reading: str, metric: Metric, paired: bool) -> dict[str, Any]:
     """Both models against one kind of reading, on the same labels if they have any in common."""
     text = f"{reading}.value ->> '$'" if cohort.values == "text" else "NULL::VARCHAR"
-    usable = f"{_TERMS[metric]} IS NOT NULL" if metric != "AUC" else "score IS NOT NULL AND value IN (0, 1)"
+    usable = f"{_TERMS[metric]} IS NOT NULL" if metric != Metric.AUC else "score IS NOT NULL AND value IN (0, 1)"
     rows = f"""(
         FROM contest JOIN (
             SELECT line, as_number({reading}.value) AS value, {text} AS text,
@@ -90,14 +102,14 @@ def _compare(cohort: Cohort, reading: str, metric: str, paired: bool) -> dict[st
             FROM cohort WHERE {reading} IS NOT NULL) USING (line)
         WHERE {usable} QUALIFY count(*) OVER (PARTITION BY line) = {2 if paired else 1})"""
     weight = "weight"
-    if metric == "AUC":
+    if metric == Metric.AUC:
         rows, weight = ranked(rows, ["is_candidate"]), "auc_weight"
     source = f"""(
         SELECT any_value(case_id) AS case_id, any_value({weight}) AS weight,
             any_value({_TERMS[metric]}) FILTER (is_candidate) AS candidate,
             any_value({_TERMS[metric]}) FILTER (NOT is_candidate) AS baseline
         FROM {rows} GROUP BY line)"""
-    better, worse = ("baseline", "candidate") if metric == "squared error" else ("candidate", "baseline")
+    better, worse = ("baseline", "candidate") if metric == Metric.SQUARED_ERROR else ("candidate", "baseline")
     terms = {"candidate": "candidate", "baseline": "baseline", "gain": f"{better} - {worse}"}
     (found,) = cohort.ratios(means={name: (term, "weight") for name, term in terms.items()}, source=source)
     gain = found["gain"] if paired else difference(found[better], found[worse])

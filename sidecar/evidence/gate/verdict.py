@@ -16,7 +16,7 @@ _MOST_NAMED = 5
 class Finding(NamedTuple):
     verdict: Result
     detail: str
-    """The figures, and what to do."""
+    """A few sentences that give the figures and say what to do."""
     figures: dict[str, Any] | None = None
 
 
@@ -54,6 +54,6 @@ class Verdict(Struct, frozen=True):
 
 
 def some(items: list[str], total: int | None = None) -> str:
-    """The first few, and how many more there are."""
+    """List the first few items, and say how many more there are."""
     more = (len(items) if total is None else total) - len(items[:_MOST_NAMED])
     return "; ".join(items[:_MOST_NAMED]) + (f"; and {more:,} more" if more else "")

@@ -11,7 +11,7 @@ from sidecar.evidence.statistics import NOTHING, Estimate, Ratio
 
 class Quality(Struct, frozen=True):
     auc: Estimate
-    """It needs values of 0 and 1, and some of each."""
+    """The AUC is known only if the values are 0 and 1, and there are some of each."""
     squared_error: Ratio
     """For values of 0 and 1 this is the Brier score, and needs scores that are probabilities."""
 
@@ -69,7 +69,7 @@ def qualities(cohort: Cohort, source: str, by: Mapping[str, str] | None = None) 
 
 
 def within_unit(figure: Ratio) -> Estimate:
-    """With no pair out of order, or all of them, the variance is 0 and there is no honest interval."""
+    """Clip an AUC to the range 0 to 1. A ranking that is all right or all wrong has no variance, so no interval."""
     value, low, high = (x if x is None else min(1.0, max(0.0, x)) for x in (figure.value, figure.low, figure.high))
     if low is None or high is None or high - low < 1e-6:
         return Estimate(value, None, None)

@@ -13,7 +13,7 @@ from sidecar.rules.ledger import STATES
 
 FORMAT = 1
 _MOST_LISTED = 100
-"""Of override reasons and of text values, both of which can be free text."""
+"""The most override reasons or text values that are listed. Both can be free text."""
 _SHARES = {
     "loop_coverage": "CASE WHEN mature THEN has_value END",
     "observation_state_coverage": "observation_state <> 'unknown'",

@@ -1,11 +1,11 @@
-"""Like beside like: the cohort in strata, and models and policies at the same action rate."""
+"""Comparisons of like with like: the cohort in strata, and models and policies at the same action rate."""
 
 from typing import Any
 
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.measures.quality import UNKNOWN, qualities
 
-_SAID = """(
+_ALL_RECOMMENDATIONS = """(
     SELECT line, decision_id, case_id, mature, has_value, value, model_version, score, recommended, true AS live,
         decision_time AS event_time
     FROM cohort WHERE model_version IS NOT NULL
@@ -15,8 +15,8 @@ _SAID = """(
     FROM (SELECT line, decision_id, case_id, mature, has_value, value, unnest(other_recommendations) AS o FROM cohort)
     WHERE o.variant IS NULL
 )"""
-SUGGESTIONS = f"""(
-    FROM {_SAID} QUALIFY row_number() OVER
+RECOMMENDATIONS = f"""(
+    FROM {_ALL_RECOMMENDATIONS} QUALIFY row_number() OVER
     (PARTITION BY line, model_version ORDER BY live DESC, event_time, score, recommended) = 1
 )"""
 """What each model version said of each decision: the one that the policy used, or else its first.
@@ -26,7 +26,7 @@ A variant is a score for some other input, such as a twin, and is left out.
 # A shadow may have scored only some decisions, so the live model is also judged on just those.
 _CONTENDERS = f"""(
     WITH said AS (
-        SELECT line, decision_id, case_id, mature, has_value, value, model_version, score, live FROM {SUGGESTIONS}
+        SELECT line, decision_id, case_id, mature, has_value, value, model_version, score, live FROM {RECOMMENDATIONS}
         WHERE mature AND score IS NOT NULL)
     SELECT *, model_version AS decisions_of FROM said
     UNION ALL

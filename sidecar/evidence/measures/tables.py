@@ -6,6 +6,7 @@ from typing import Any
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.statistics import Estimate
 from sidecar.evidence.text import fraction, interval, number, paragraph, table
+from sidecar.rules.codes import ObservationState
 from sidecar.terminal import counted
 
 _MOST_ROWS = 30
@@ -18,15 +19,15 @@ MEANINGS = {
     "override_rate": "actions that differ from the policy's choice",
     "disagreement_rate": "actions that differ from the model's advice",
 }
-STATE_MEANINGS = {
-    "immature": "its window is open, or a record or feed is awaited",
-    "unknown": "a gap leaves its value in doubt",
-    "adjudicated": "settled by a review",
-    "independent": "observed without sight of the model's output",
-    "censored": "our action hid the outcome",
-    "exposed": "observed after our action had its effect",
-    "proxy": "read from a stand-in",
-    "unobserved": "nothing was reported",
+STATE_MEANINGS: dict[str, str] = {
+    ObservationState.IMMATURE: "its window is open, or a record or feed is awaited",
+    ObservationState.UNKNOWN: "a gap leaves its value in doubt",
+    ObservationState.ADJUDICATED: "settled by a review",
+    ObservationState.INDEPENDENT: "observed without sight of the model's output",
+    ObservationState.CENSORED: "our action hid the outcome",
+    ObservationState.EXPOSED: "observed after our action had its effect",
+    ObservationState.PROXY: "read from a stand-in",
+    ObservationState.UNOBSERVED: "nothing was reported",
 }
 _EVIDENCE = {"all": "all labels", "without_proxies": "without proxies", "independent_only": "independent alone"}
 
@@ -43,7 +44,7 @@ def describe(cohort: Cohort, measures: dict[str, Any]) -> str:
 
 
 def _table(headers: Sequence[str], rows: list[list[Any]]) -> str:
-    """The largest rows, in their order. Each has its count under the header `labels`."""
+    """A table of the rows with the highest counts in the column `labels`, in their original order."""
     at = headers.index("labels")
     kept = sorted(sorted(range(len(rows)), key=lambda i: -rows[i][at])[:_MOST_ROWS])
     more = f"\n{len(rows) - len(kept):,} smaller rows are in --json." if len(rows) > len(kept) else ""

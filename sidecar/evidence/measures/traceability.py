@@ -3,7 +3,7 @@
 from sidecar.evidence.cohort import Cohort, naive
 from sidecar.evidence.statistics import Ratio
 
-STRAY_OUTCOMES = """(
+QUARANTINED_OUTCOMES = """(
     SELECT * REPLACE (coalesce(target, fields ->> 'target') AS target, coalesce(source, fields ->> 'source') AS source,
         TRY_CAST(regexp_extract(fields ->> 'event_time', '^(.+)(Z|[+]00:00)$', 1) AS TIMESTAMP) AS event_time)
     FROM (SELECT *, TRY_CAST(record AS JSON) AS fields FROM quarantine)
@@ -20,10 +20,10 @@ _ON_LABELS = """
 
 _WITHDRAWN = "labels WHERE list_contains(ineligible, 'no_consent')"
 
-# A stray counts against every cohort that it could belong to, so one with a misspelt path counts on all paths.
-# One that came to withdraw consent for a forgotten label has done its work.
+# A quarantined outcome counts against every cohort that it could belong to: with a misspelt path, against all.
+# It does not count if it only withdraws consent for a forgotten label, since that has taken effect.
 _IN_QUARANTINE = f"""
-    SELECT min(coalesce(case_id, decision_id, quarantine_id)), false FROM {STRAY_OUTCOMES}
+    SELECT min(coalesce(case_id, decision_id, quarantine_id)), false FROM {QUARANTINED_OUTCOMES}
     WHERE NOT coalesce(
         list_contains($other_paths::VARCHAR[], path) OR list_contains($other_targets::VARCHAR[], target)
         OR decision_id IN (SELECT decision_id FROM labels EXCEPT SELECT decision_id FROM cohort)

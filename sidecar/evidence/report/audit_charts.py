@@ -53,7 +53,7 @@ def _rates(groups: list[Group]) -> Chart:
 
 
 def _lines(axes: Axes, places: Sequence[str], lines: list[list[Ratio | Estimate | None]]) -> list[object]:
-    """A line for each group over named places, with its intervals, a little to the side of the last."""
+    """Draw a line with intervals for each group. Each is shifted sideways a little, so that they do not overlap."""
     handles: list[object] = []
     for at, figures in enumerate(lines):
         across = np.arange(len(places)) + 0.04 * (at - (len(lines) - 1) / 2)

@@ -1,7 +1,7 @@
 """Boxes and arrows: the loop of one path, and the graph of a flow. `templates/diagram.html` draws them."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sidecar.evidence.audit.flow.run import FlowAudit
 from sidecar.evidence.cohort import Cohort
@@ -23,13 +23,17 @@ class Box:
     aside: bool = False
 
 
+class Arrow(NamedTuple):
+    svg_path: str
+    is_feedback: bool = False
+
+
 @dataclass
 class Diagram:
     caption: str
     height: float
     boxes: list[Box] = field(default_factory=list)
-    arrows: list[tuple[str, bool]] = field(default_factory=list)
-    """An SVG path, and whether it is feedback."""
+    arrows: list[Arrow] = field(default_factory=list)
     width: float = WIDTH
 
 
@@ -53,7 +57,7 @@ def loop(cohort: Cohort, measures: dict[str, Any]) -> Diagram:
     for at, (title, count, *lines) in enumerate(steps):
         diagram.boxes.append(Box(2 + 232 * at, 2, 200, 104, title, tuple(lines), f"{count:,}"))
         if at:
-            diagram.arrows.append((f"M{232 * at - 30} 54 h30", False))
+            diagram.arrows.append(Arrow(f"M{232 * at - 30} 54 h30"))
     reasons = {"immature": "immature", "censored": "censored", "unknown": "with a gap", "unobserved": "unobserved"}
     lost = tuple(f"{states[state]:,} {word}" for state, word in reasons.items())
     diagram.boxes += [
@@ -68,7 +72,11 @@ def loop(cohort: Cohort, measures: dict[str, Any]) -> Diagram:
         ),
         Box(698, 150, 200, 110, "Without a value", lost, aside=True),
     ]
-    diagram.arrows += [("M820 106 v42", False), ("M750 106 v22 H566 V205 H436", False), ("M234 205 H102 V108", True)]
+    diagram.arrows += [
+        Arrow("M820 106 v42"),
+        Arrow("M750 106 v22 H566 V205 H436"),
+        Arrow("M234 205 H102 V108", is_feedback=True),
+    ]
     return diagram
 
 
@@ -92,13 +100,13 @@ def flow_graph(flow: FlowSettings, audit: FlowAudit) -> Diagram:
         for site in channel.inputs:
             start = places[site]
             if start.aside:
-                diagram.arrows.append((f"M290 {start.y + 25} C340 {start.y + 25} 330 {y + 35} 378 {y + 35}", False))
+                diagram.arrows.append(Arrow(f"M290 {start.y + 25} C340 {start.y + 25} 330 {y + 35} 378 {y + 35}"))
             elif start is previous:
-                diagram.arrows.append((f"M545 {start.y + 70} V{y - 2}", False))
+                diagram.arrows.append(Arrow(f"M545 {start.y + 70} V{y - 2}"))
             else:
                 reach = min(WIDTH, 730 + (y - start.y) / 3)
                 diagram.arrows.append(
-                    (f"M710 {start.y + 45} C{reach} {start.y + 45} {reach} {y + 25} 712 {y + 25}", False)
+                    Arrow(f"M710 {start.y + 45} C{reach} {start.y + 45} {reach} {y + 25} 712 {y + 25}")
                 )
         diagram.boxes.append(box)
         places[channel.output] = previous = box
@@ -109,7 +117,9 @@ def flow_graph(flow: FlowSettings, audit: FlowAudit) -> Diagram:
         y += 76
     for edge in flow.feedback:
         start, end = places[edge.source], places[edge.to]
-        diagram.arrows.append((f"M{start.x} {start.y + start.height - 12} H25 V{end.y + 25} H{end.x - 2}", True))
+        diagram.arrows.append(
+            Arrow(f"M{start.x} {start.y + start.height - 12} H25 V{end.y + 25} H{end.x - 2}", is_feedback=True)
+        )
     diagram.height = y - 16
     return diagram
 

@@ -1,7 +1,7 @@
 """The measures, as the report's charts and tables."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from sidecar.evidence.audit.matrix import Bounds
 from sidecar.evidence.audit.tables import Digits, Section, Table
@@ -13,16 +13,22 @@ from sidecar.evidence.statistics import Estimate
 from sidecar.evidence.text import fraction, interval, number
 
 Measures = dict[str, Any]
-Part = tuple[Section, list[Chart]]
 
 _EVIDENCE = {"all": "all labels", "without_proxies": "without proxies", "independent_only": "independent alone"}
+
+
+class Part(NamedTuple):
+    """A section of the page, with the charts that stand above its tables."""
+
+    section: Section
+    charts: list[Chart]
 
 
 def states_part(cohort: Cohort, measures: Measures) -> Part:
     over_time, cases = timeline(cohort), measures["state_cases"]
     rows = [[state, STATE_MEANINGS[state], count, cases[state]] for state, count in measures["states"].items() if count]
     tables = [Table(["state", "meaning", "labels", "cases"], rows), over_time.table()]
-    return Section("states", "", [], tables), [over_time.chart()]
+    return Part(Section("states", "", [], tables), [over_time.chart()])
 
 
 def measure_parts(cohort: Cohort, measures: Measures) -> Iterator[Part]:
@@ -30,10 +36,10 @@ def measure_parts(cohort: Cohort, measures: Measures) -> Iterator[Part]:
     if measures["feedback_sensitivity"]["all"]["outcome_rate"].value is not None:
         yield _sensitivity(measures, cohort.values == "binary")
     if measures["overrides"]:
-        yield _overrides(measures), []
-    yield _strata(measures), []
+        yield Part(_overrides(measures), [])
+    yield Part(_strata(measures), [])
     if measures["same_action_rate"]:
-        yield _same_rate(measures["same_action_rate"]), []
+        yield Part(_same_rate(measures["same_action_rate"]), [])
 
 
 def _headline(measures: Measures) -> Part:
@@ -46,7 +52,9 @@ def _headline(measures: Measures) -> Part:
     ]
     tables = [Table(["measure", "meaning", "value (95% interval)", "of", "cases"], rows)]
     tables.append(Table(["value", "labels", "cases"], [list(row.values()) for row in measures["text_values"]]))
-    return Section("headline", "", measures["notes"], tables), [finish(figure, "Each measure with its 95% interval.")]
+    return Part(
+        Section("headline", "", measures["notes"], tables), [finish(figure, "Each measure with its 95% interval.")]
+    )
 
 
 def _sensitivity(measures: Measures, binary: bool) -> Part:
@@ -83,7 +91,7 @@ def _sensitivity(measures: Measures, binary: bool) -> Part:
     ]
     table = Table(["evidence", "labels", "cases", "outcome rate", "AUC", "squared error"], rows)
     chart = finish(figure, "The same figures on three kinds of evidence. A pale bar allows for missing labels.")
-    return Section("sensitivity", "Do our own decisions shape the evidence?", notes, [table]), [chart]
+    return Part(Section("sensitivity", "Do our own decisions shape the evidence?", notes, [table]), [chart])
 
 
 def _counted(name: str, row: dict[str, Any]) -> list[object]:

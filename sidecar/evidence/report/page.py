@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from sidecar.errors import SidecarError
 from sidecar.evidence import text
 from sidecar.evidence.audit.flow.run import audit_flow
-from sidecar.evidence.audit.flow.tables import flow_sections
+from sidecar.evidence.audit.flow.tables import flow_sections, no_disparity_note
 from sidecar.evidence.audit.population import Question
 from sidecar.evidence.audit.run import audit
-from sidecar.evidence.audit.tables import Section, audit_sections, short
+from sidecar.evidence.audit.tables import Highlighted, Section, SmallPrint, audit_sections, short
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.gate.run import judge
 from sidecar.evidence.gate.verdict import Verdict
@@ -82,7 +82,7 @@ def write_report(
 
 
 def _audits(cohort: Cohort, groupings: Sequence[tuple[str, ...]], question: Question) -> Iterator[Chapter]:
-    """An audit that was asked for must be possible. One that was not says what it lacks."""
+    """Yield a chapter for each audit. If one is impossible, that is an error only when the user asked for it."""
     listed = [(name,) for name in cohort.path.attributes if name != question.given]
     for by in groupings or listed[:_AUDITED] or [()]:
         try:
@@ -91,38 +91,36 @@ def _audits(cohort: Cohort, groupings: Sequence[tuple[str, ...]], question: Ques
             if groupings or question.given:
                 raise
             lack = f"There is no audit: {error}."
-            yield Chapter("Who bears the errors", [(Section("none", "", [lack]), [])], headlines=[lack])
+            yield Chapter("Who bears the errors", [Part(Section("none", "", [lack]), [])], headlines=[lack])
             return
         groups, *others = audit_sections(result)
         groups.title = ""
         groups.tables.append(scoreboard(result))
         charts = audit_charts(result)
-        parts = [(section, charts.get(section.key, [])) for section in (groups, *others)]
+        parts = [Part(section, charts.get(section.key, [])) for section in (groups, *others)]
         yield Chapter(f"Who bears the errors, by {', '.join(by)}", parts, headlines=list(headlines(result)))
     if not groupings and (rest := [name for (name,) in listed[_AUDITED:]]):
         note = f"Not audited here: {', '.join(rest)}. Choose attributes with --by."
-        yield Chapter("Other attributes", [(Section("none", "", [note]), [])], headlines=[note])
+        yield Chapter("Other attributes", [Part(Section("none", "", [note]), [])], headlines=[note])
 
 
 def _flow(cohort: Cohort, name: str, question: Question) -> Chapter:
     result = audit_flow(cohort, name, question)
-    sections, charts = flow_sections(result), flow_charts(result)
-    overview, told = sections[0], [finding.detail for finding in result.findings]
-    overview.title = ""
-    if len(told) <= _HEADLINES:  # They all stand beside the verdict.
-        overview.notes = [note for note in overview.notes if not note.startswith("Finding: ")]
-    if not any(finding.kind == "disparity" for finding in result.findings):
-        told.insert(0, overview.notes[1])
+    findings = [finding.detail for finding in result.findings]
+    # A few findings all fit beside the verdict at the top of the page, so the chapter need not repeat them.
+    sections = flow_sections(result, list_findings=len(findings) > _HEADLINES)
+    sections[0].title = ""
+    charts = flow_charts(result)
     return Chapter(
         f"The flow {name}",
-        [(section, charts.get(section.key, [])) for section in sections],
+        [Part(section, charts.get(section.key, [])) for section in sections],
         diagrams.flow_graph(cohort.settings.flows[name], result),
-        told,
+        [*no_disparity_note(result), *findings],
     )
 
 
 def _shown(value: object) -> object:
-    """Every value is escaped after this, which also spells out characters that would hide or reorder text."""
+    """Spell out characters that would hide or reorder text. Jinja escapes the result for HTML afterwards."""
     if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
         return escaped(value)
     return value
@@ -138,4 +136,6 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters["number"] = text.number
+    templates.tests["highlighted"] = lambda cell: isinstance(cell, Highlighted)
+    templates.tests["small_print"] = lambda note: isinstance(note, SmallPrint)
     return templates

@@ -54,9 +54,8 @@ class Chart:
 @contextmanager
 def style() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing|Matplotlib currently does not support"
-        )  # The browser draws.
+        # The browser draws the text with its own fonts, so it does not matter what Matplotlib's lack.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
@@ -71,7 +70,7 @@ def series(at: int) -> dict[str, Any]:
 def panels(
     count: int, height: float, *, left: float = 0.6, right: float = 0.2, bottom: float = 0.35, gap: float = 0.3
 ) -> tuple[Figure, list[Axes]]:
-    """Side by side, with margins in inches. Fixed margins draw twice as fast as fitted ones."""
+    """Make a figure with `count` panels side by side. Margins are in inches, and fixed since that draws faster."""
     figure = Figure((WIDTH, total := height + bottom + 0.3))
     width = (WIDTH - left - right - gap * (count - 1)) / count
     boxes = [
@@ -81,7 +80,7 @@ def panels(
 
 
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str], columns: int = 4) -> None:
-    """Names are passed outright: Matplotlib would drop an artist's own label if it began with an underscore."""
+    """Add a legend. Names are passed explicitly, since Matplotlib drops a label that begins with an underscore."""
     figure.legend(handles, names, loc="lower center", ncols=columns, handlelength=2.6, borderaxespad=0.1)
 
 

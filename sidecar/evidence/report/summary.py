@@ -19,8 +19,8 @@ PLAINLY = {
 }
 """What it means when a check of the gate blocks."""
 
-_TOLD = ("positive_rate", "fpr", "fnr")
-_GRAVITY = list(VERDICTS)
+_HEADLINE_MEASURES = ("positive_rate", "fpr", "fnr")
+_BY_SEVERITY = list(VERDICTS)
 
 
 def headlines(audit: Audit) -> Iterator[str]:
@@ -30,18 +30,22 @@ def headlines(audit: Audit) -> Iterator[str]:
     if all(gap.verdict == "too_few" for gap in gaps):
         yield f"{by}: there are not two groups large enough to compare."
         return
-    told = []
-    for measure in _TOLD:
-        if clear := [gap for gap in gaps if gap.measure == measure and gap.verdict in _GRAVITY[:2]]:
+    reported = []
+    for measure in _HEADLINE_MEASURES:
+        if clear := [gap for gap in gaps if gap.measure == measure and gap.verdict in _BY_SEVERITY[:2]]:
             gap = max(clear, key=lambda one: (one.verdict == "gap", abs(one.gap.value or 0)))
-            what = f"share given {short(' or '.join(audit.positive_actions))}" if measure == _TOLD[0] else None
-            told.append(
+            what = (
+                f"share given {short(' or '.join(audit.positive_actions))}"
+                if measure == _HEADLINE_MEASURES[0]
+                else None
+            )
+            reported.append(
                 f"{by}: the {what or measure_name(measure)} is {gap.figure.value:.1%} for {short(name_of(gap.group))}, "
                 f"and {gap.reference.value:.1%} for {short(name_of(audit.reference or {}))}."
                 + ("" if gap.verdict == "gap" else " Missing labels could close it.")
             )
-    if told:
-        yield from told
+    if reported:
+        yield from reported
     elif any(gap.verdict == "cannot_tell" for gap in gaps) or not audit.notions["equalized_odds"].gaps:
         yield f"{by}: no clear gap in who is chosen. Too many labels lack a value to say who bears the errors."
     else:
@@ -58,7 +62,7 @@ def scoreboard(audit: Audit) -> Table:
         verdicts = [gap.verdict for gap in notion.gaps]
         flagged = [kind for kind in ("unresolved_paths", "protected") if notion.details.get(kind)]
         if verdicts:
-            gravest = min(verdicts, key=_GRAVITY.index)
+            gravest = min(verdicts, key=_BY_SEVERITY.index)
             row = [VERDICTS[gravest], f"{verdicts.count(gravest)} of {len(verdicts)}"]
         else:
             row = ["not measured" if notion.needs else "nothing to compare", "-"]

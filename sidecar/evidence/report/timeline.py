@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from sidecar.evidence.audit.tables import Table
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.report.plotting import Chart, finish, legend, panels
+from sidecar.rules.codes import ObservationState
 
 _MOST_PERIODS = 26
 _MONDAY = datetime(1970, 1, 5)
@@ -28,15 +29,17 @@ _PERIODS = {
     "13 weeks": timedelta(weeks=13),
     **{f"{years} years": timedelta(days=365.25 * years) for years in (2, 20, 500)},
 }
-_LOOKS = {  # The more a state can be trusted, the darker. Those without a value are hatched or blank.
-    "adjudicated": ("#000000", ""),
-    "independent": ("#1f4e79", ""),
-    "exposed": ("#6fa3cf", ""),
-    "proxy": ("#d3e3f1", ""),
-    "censored": ("#f6d7b0", "////"),
-    "unobserved": ("#eeeeee", "...."),
-    "unknown": ("#e58b7f", "xxxx"),
-    "immature": ("#ffffff", ""),
+_LOOKS: dict[
+    str, tuple[str, str]
+] = {  # The more a state can be trusted, the darker. Those without a value are hatched or blank.
+    ObservationState.ADJUDICATED: ("#000000", ""),
+    ObservationState.INDEPENDENT: ("#1f4e79", ""),
+    ObservationState.EXPOSED: ("#6fa3cf", ""),
+    ObservationState.PROXY: ("#d3e3f1", ""),
+    ObservationState.CENSORED: ("#f6d7b0", "////"),
+    ObservationState.UNOBSERVED: ("#eeeeee", "...."),
+    ObservationState.UNKNOWN: ("#e58b7f", "xxxx"),
+    ObservationState.IMMATURE: ("#ffffff", ""),
 }
 
 
@@ -70,7 +73,7 @@ class Timeline:
 
 
 def timeline(cohort: Cohort) -> Timeline:
-    """For a cohort that is not empty."""
+    """Count the labels in each state and period. The cohort must not be empty."""
     span = cohort.one("SELECT min(decision_time) AS first, max(decision_time) AS last FROM cohort")
     name, length = next(
         (name, length) for name, length in _PERIODS.items() if (span["last"] - span["first"]) / length < _MOST_PERIODS

@@ -33,7 +33,7 @@ class Copied(Struct):
     offsets: dict[int, int] = {}
     parts: list[Part] = []
     purged: int = 0
-    """This many of the parts are known to hold nothing that is erased."""
+    """This many parts, counted from the first, are known to hold no erased record."""
 
 
 class ArchiveManifest(Struct):
@@ -77,7 +77,7 @@ class ArchiveLedger(Ledger):
         copied = self._manifest.streams.get(stream)
         for batch, parts in groupby(copied.parts if copied else [], key=lambda part: part.batch):
             table = pa.concat_tables(read_part(part.file(self._folder, stream), ["sequence", "json"]) for part in parts)
-            # A purge only removes rows, and would move the rest from under a reader that chose them by position.
+            # Readers choose rows by position. A purge between two readings would shift them, and shrinks the batch.
             if self._sizes.setdefault((stream, batch), len(table)) != len(table):
                 raise SidecarError(f"erased records were purged from {self.name} while it was read: try again")
             yield from table.sort_by("sequence")["json"].cast(pa.binary()).to_pylist()

@@ -30,7 +30,7 @@ from sidecar.rules.ledger import FORMAT, JOURNAL, LABELS, QUARANTINE, TRAINING, 
 _BATCH_BYTES = 64 << 20
 _LOCK = "_lock"
 _PURGE_VERSION = 1
-"""Raise it when erasures come to cover more, so that every part is looked at again."""
+"""Raise this when a release makes erasures cover more, so that every part is purged again."""
 
 
 class Archived(Struct):
@@ -105,7 +105,7 @@ def _copy(source: TopicLedger, stream: str, folder: Path, manifest: ArchiveManif
 
 
 def _purge(folder: Path, manifest: ArchiveManifest) -> int:
-    """Other readers of the files know nothing of the journal, so erased records must really go."""
+    """Rewrite the parts that hold erased records, since tools such as Spark do not apply the journal's erasures."""
     with ArchiveLedger(folder) as ledger:
         count = sum(head.type == "erasure" for _, head, _ in ledger.heads(JOURNAL))
         erasures = ledger.erasures
@@ -149,7 +149,7 @@ def _commit(folder: Path, manifest: ArchiveManifest) -> None:
 
 @contextmanager
 def _replacing(file: Path) -> Iterator[BinaryIO]:
-    """The file is whole and on disk before it has its name."""
+    """Write a file atomically: it is complete and synced to disk before it is renamed into place."""
     draft = file.with_name(f".{file.name}.new")
     with draft.open("wb") as stream:
         yield stream

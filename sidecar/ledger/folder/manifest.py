@@ -1,4 +1,4 @@
-"""A ledger as a folder: one JSON Lines file for each stream, and `ledger.json`, which says how far they go."""
+"""A folder's manifest, `ledger.json`, which says how much of each stream's file is committed."""
 
 import os
 from datetime import datetime
@@ -16,22 +16,22 @@ MANIFEST = "ledger.json"
 class Manifest(Struct):
     format: int
     clock: datetime | None
-    """The ledger is complete up to here. None when it has read nothing."""
+    """The ledger is complete up to this time. None when the sidecar has read nothing yet."""
     rules: str
     sizes: dict[str, int] = {}
     """The committed bytes of each stream's file. A running writer may have added more."""
     inputs: list[tuple[str, str | None]] = []
     """What a replay read: each file, relative to the folder, with the name of its input."""
     unrevised_decisions: int = 0
-    """Those that a change of rules has yet to reach."""
+    """How many decisions have not yet been revised after a change of rules."""
     generation: int = 0
-    """How often erasures have replaced files. `sizes` are those of this generation: see `draft_of`."""
+    """How many times erasures have replaced the files. `sizes` describes this generation's: see `draft_of`."""
     purge_due: bool = False
     """The journal has an erasure or a withdrawal that the files do not yet reflect."""
 
 
 def draft_of(folder: Path, stream: str, generation: int) -> Path:
-    """Where a generation's file is written. Until it has been renamed, it stands in for `STREAM.jsonl`."""
+    """Where a new generation of a stream's file is written. Until it is renamed, readers use it as `STREAM.jsonl`."""
     return folder / f".{stream}.jsonl.{generation}"
 
 

@@ -12,7 +12,10 @@ from sidecar.rules.ledger import STREAMS, TRAINING, Output, to_json
 
 
 def missing_retractions(ledger: Ledger, paths: Mapping[str, rulebook.PathRules]) -> list[Output]:
-    """One for each training row that stands though it is erased or withdrawn, as a case's forgotten labels do."""
+    """Return a retraction for each training row that is erased or withdrawn, but has not been retracted.
+
+    The join cannot retract a label that it has forgotten, so such rows have to be found in the ledger.
+    """
     erasures, withdrawn = ledger.erasures, read_withdrawn(ledger, paths)
     standing: dict[tuple[str | None, ...], None] = {}
     for _, head, line in ledger.heads(TRAINING) if erasures or withdrawn else ():
@@ -26,7 +29,7 @@ def missing_retractions(ledger: Ledger, paths: Mapping[str, rulebook.PathRules])
 
 
 def write_drafts(ledger: Ledger, folder: Path, generation: int) -> dict[str, int]:
-    """Copy each stream that holds something erased, less that, to its draft on disk. Return the drafts' sizes."""
+    """Write a draft, without the erased records, of each stream that holds any. Return the drafts' sizes."""
     erasures, sizes = ledger.erasures, {}
     for stream in STREAMS if erasures else ():
         heads = ledger.heads(stream)

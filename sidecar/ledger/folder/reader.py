@@ -12,7 +12,7 @@ from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, STREAMS
 
 
 class FolderLedger(Ledger):
-    """It holds the files open, so a replay or an erasure that replaces them does not change what it reads."""
+    """The files are held open, so a replay or an erasure that replaces them does not change what is read."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -31,7 +31,11 @@ class FolderLedger(Ledger):
             raise
 
     def _open_all(self, folder: Path) -> Manifest | None:
-        """A generation is announced before any file is replaced. So if it is the same afterwards, the files are its."""
+        """Open every stream's file from the same generation, and return its manifest.
+
+        A writer raises the manifest's generation before it replaces any file. So if the generation is unchanged after
+        the files are opened, they all belong to it. Otherwise they are opened again.
+        """
         manifest = _manifest_in(folder)
         if manifest is None and not (folder / f"{LABELS}.jsonl").exists():
             raise SidecarError(f"{folder} is not a ledger: it has no {LABELS}.jsonl")

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError as GroupClientError
@@ -23,27 +24,32 @@ from sidecar.settings import Settings
 from sidecar.settings.kafka import KafkaSettings
 
 _TIMEOUT_S = 10
-Section = tuple[str, list[Finding]]
+
+
+class Section(NamedTuple):
+    title: str
+    findings: list[Finding]
+    """Empty when all is well."""
 
 
 def check_live(settings: Settings) -> Iterator[Section]:
-    """Each subject with its findings. None means that all is well."""
-    yield "Redis", _attempt(lambda: _redis(settings))
+    """Yield the findings on Redis, Kafka, the topics and so on, each as soon as it is known."""
+    yield Section("Redis", _attempt(lambda: _redis(settings)))
     try:
         admin = topics.connect(settings.kafka)
     except SidecarError as error:
         rest = Finding(Level.UNCHECKED, "topics, permissions and clocks, since Kafka cannot be reached")
-        yield "Kafka", [Finding(Level.PROBLEM, str(error)), rest]
+        yield Section("Kafka", [Finding(Level.PROBLEM, str(error)), rest])
         return
-    yield "Kafka", _attempt(lambda: asyncio.run(_group_client(settings.kafka)))
+    yield Section("Kafka", _attempt(lambda: asyncio.run(_group_client(settings.kafka))))
     with ExitStack() as cleanup:
         check = _KafkaCheck(admin, settings, cleanup)
-        yield "Topics", _attempt(check.own_topics)
-        yield "Inputs", _attempt(check.mapped_topics)
-        yield "Clocks", _attempt(check.clocks)
-        yield "Permissions", _attempt(check.permissions)
+        yield Section("Topics", _attempt(check.own_topics))
+        yield Section("Inputs", _attempt(check.mapped_topics))
+        yield Section("Clocks", _attempt(check.clocks))
+        yield Section("Permissions", _attempt(check.permissions))
     if check.left_behind:
-        yield "Scratch topic", [check.left_behind]
+        yield Section("Scratch topic", [check.left_behind])
 
 
 def _attempt(step: Callable[[], Iterable[Finding]]) -> list[Finding]:
@@ -77,7 +83,7 @@ class _KafkaCheck:
     def __init__(self, admin: AdminClient, settings: Settings, cleanup: ExitStack) -> None:
         self._admin, self._settings, self._kafka, self._cleanup = admin, settings, settings.kafka, cleanup
         self._wanted = topics.input_topics(self._kafka) + topics.own_topics(self._kafka)
-        # Its name begins like the log's, so the same ACLs apply to it, Delete included.
+        # The scratch topic's name begins like the log's, so the same ACLs apply to it, Delete included.
         self._scratch = topics.Topic(self._kafka.topic("log-check"), 1, {BROKER_TIME.key: BROKER_TIME.value})
         self.left_behind: Finding | None = None
 

@@ -19,7 +19,7 @@ _WIDTH = 1000
 
 
 class Preview:
-    """It applies the checks that need no state, so it cannot foresee conflicts, or parts that never come."""
+    """Applies the checks that need no state. So it cannot foresee conflicts, or parts that never come."""
 
     def __init__(self, settings: Settings, write: Callable[[str], object], show: int, as_json: bool) -> None:
         Reader(settings)  # Opens every schema file and key that the settings name.

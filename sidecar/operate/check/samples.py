@@ -30,7 +30,7 @@ def from_file(settings: Settings, file: Path, name: str | None) -> Messages:
 
 
 def from_message(settings: Settings, file: Path, name: str | None, key: str | None, headers: Headers) -> Messages:
-    """It is taken to arrive now, but a saved sample is not too late for being old."""
+    """Read a file as one message. A saved sample may be old, so its records are never refused as `too_late`."""
     try:
         with file.open("rb") as stream:
             value = stream.read(limits.DECOMPRESSED_BYTES + 1)
@@ -45,7 +45,7 @@ def from_message(settings: Settings, file: Path, name: str | None, key: str | No
 
 
 def from_topics(settings: Settings, count: int) -> Iterator[tuple[str, str, Messages]]:
-    """It joins no group and commits nothing, so a running sidecar is not disturbed."""
+    """Read the latest messages of each input's topic. No group is joined and no offset is committed."""
     if not settings.input_topics():
         raise SidecarError("--sample reads the topics of [inputs], and no input has a topic")
     if not settings.kafka.bootstrap:

@@ -4,20 +4,22 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sidecar.operate.decision_records import first_seen, records_on
+from sidecar.rules.codes import ObservationState
 from sidecar.rules.ledger import Label
 
 
-class History(NamedTuple):
+class LatestDecision(NamedTuple):
     revisions: list[Label]
-    """Those of the latest decision, oldest first."""
+    """The revisions of the latest decision with this id, oldest first."""
     earlier_until: datetime | None
     """When the decision that had the id before was last revised."""
 
 
-def latest(revisions: list[Label], first_seen_in_state: datetime | None = None) -> History:
-    """`revisions` are in ledger order, which on Kafka holds only within a target.
+def latest(revisions: list[Label], first_seen_in_state: datetime | None = None) -> LatestDecision:
+    """Pick out the revisions of the latest decision that has had this id.
 
-    A decision is forgotten before its id can be seen anew, so whatever was written before then is another's.
+    `revisions` are in ledger order, which on Kafka is only kept within a target. An id can be reused only after its
+    earlier decision is forgotten, so a mature label written before the latest was first seen is the earlier one's.
     """
     current: dict[str, list[Label]] = {}
     earlier: list[Label] = []
@@ -28,7 +30,7 @@ def latest(revisions: list[Label], first_seen_in_state: datetime | None = None) 
     seen = [first_seen_in_state, *(first_seen(records_on(labels[-1:])) for labels in current.values())]
     start = max(filter(None, seen), default=None)
     for target, labels in list(current.items()):
-        if start and labels[-1].recorded_time < start and labels[-1].observation_state != "immature":
+        if start and labels[-1].recorded_time < start and labels[-1].observation_state != ObservationState.IMMATURE:
             earlier += current.pop(target)
     own = [label for labels in current.values() for label in labels]
-    return History(own, max((label.recorded_time for label in earlier), default=None))
+    return LatestDecision(own, max((label.recorded_time for label in earlier), default=None))

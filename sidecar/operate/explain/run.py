@@ -1,4 +1,4 @@
-"""One decision's story: what happened, why its labels say what they do, and what it still waits for."""
+"""Gathers what happened to one decision, why its labels say what they do, and what it still waits for."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -13,6 +13,7 @@ from sidecar.operate.deployment import Deployment
 from sidecar.operate.explain import reused_ids, sentences
 from sidecar.operate.explain.timeline import Event, shown, timeline
 from sidecar.rules import parts
+from sidecar.rules.codes import EntryStatus, EntrySubject, ObservationState
 from sidecar.rules.entities import DecisionState
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, Label, QuarantineEntry
 from sidecar.rules.rulebook import PathRules
@@ -34,7 +35,7 @@ class Explanation(Struct):
     quarantine: list[QuarantineEntry]
     """The open entries of the decision, and of the outcomes that name only its case."""
     earlier_as_of: datetime | None = None
-    """If another decision had this id before: the time as of which its story is complete."""
+    """If an earlier decision had the same id, this is the `--as-of` that explains that one."""
 
 
 def explain(
@@ -56,33 +57,38 @@ def explain(
         (path,) = paths
         rules, state = deployment.settings.rulebook().paths.get(path), states.get(path)
         revisions, earlier = reused_ids.latest(revisions, first_seen(records_in(state) if state else []))
-        story = Explanation(path, decision_id, None, ledger.as_of(as_of), [], [], [], [], earlier)
+        explanation = Explanation(path, decision_id, None, ledger.as_of(as_of), [], [], [], [], earlier)
         if revisions:
             entries += _entries_of_case(ledger, as_of, max(revisions, key=lambda label: label.recorded_time))
         entries = [entry for entry in entries if earlier is None or entry.recorded_time > earlier]
         records: list[Fields] = []
         if revisions:
-            gap_entries = {e.reason: e for e in entries if e.subject == "gap" and e.path == path}
-            records = _from_labels(story, ledger, rules, revisions, target, gap_entries)
+            gap_entries = {e.reason: e for e in entries if e.subject == EntrySubject.GAP and e.path == path}
+            records = _from_labels(explanation, ledger, rules, revisions, target, gap_entries)
         elif state:
-            records = _from_state(story, rules, state)
+            records = _from_state(explanation, rules, state)
     entries = [entry for entry in entries if target is None or entry.target in (None, target)]
-    story.timeline = timeline(records, [label for label in revisions if target in (None, label.target)], entries)
-    story.quarantine = [e for e in {entry.quarantine_id: entry for entry in entries}.values() if e.status == "open"]
-    return story
+    explanation.timeline = timeline(records, [label for label in revisions if target in (None, label.target)], entries)
+    explanation.quarantine = [
+        e for e in {entry.quarantine_id: entry for entry in entries}.values() if e.status == EntryStatus.OPEN
+    ]
+    return explanation
 
 
 def _states(
     deployment: Deployment, ledger: Ledger, decision_id: str, path: str | None, revisions: list[Label]
 ) -> dict[str, DecisionState]:
-    """By path. The state has the story of a decision with no revision yet, which may be reusing a forgotten id."""
+    """The decision's state on each path, where that may know more than the ledger.
+
+    Only the state knows a decision that has no revision yet, and such a decision may be reusing a forgotten id.
+    """
     last = {label.target: label for label in revisions}.values()
-    if not deployment.has_state or any(label.observation_state == "immature" for label in last):
+    if not deployment.has_state or any(label.observation_state == ObservationState.IMMATURE for label in last):
         return {}
     try:
         states = deployment.states((name, decision_id) for name in ([path] if path else deployment.settings.paths))
     except SidecarError:
-        if revisions:  # The ledger alone has a story to tell.
+        if revisions:  # The ledger alone is enough to explain the decision.
             return {}
         raise
     return {
@@ -94,7 +100,7 @@ def _states(
 
 
 def _entries(ledger: Ledger, as_of: datetime | None, decision_id: str, path: str | None) -> list[QuarantineEntry]:
-    """Those under an undeclared path are included, since a misspelt path may be what went wrong."""
+    """The decision's entries, including those under an undeclared path, since the path may be misspelt."""
     return [
         ledger.decode(QUARANTINE, line, QuarantineEntry)
         for _, head, line in ledger.scan(QUARANTINE, as_of)
@@ -118,7 +124,7 @@ def _of_target(labels: list[Label], target: str | None) -> list[Label]:
 
 
 def _from_labels(
-    story: Explanation,
+    explanation: Explanation,
     ledger: Ledger,
     rules: PathRules | None,
     revisions: list[Label],
@@ -128,34 +134,34 @@ def _from_labels(
     last = {label.target: label for label in revisions}
     labels = _of_target([last[name] for name in sorted(last)], target)
     records = records_on(labels)
-    story.case_id = labels[0].case_id
+    explanation.case_id = labels[0].case_id
     for label in labels:
         why = sentences.why(rules, label, gap_entries) + sentences.other_settings(rules, label)
-        story.labels.append(Explained(why, label))
-    immature = [label for label in labels if label.observation_state == "immature"]
-    if rules and immature and story.as_of and (seen := first_seen(records)):
-        story.waits_for = sentences.waits_for_parts(rules, sentences.awaited_on(rules, immature[0]), seen)
+        explanation.labels.append(Explained(why, label))
+    immature = [label for label in labels if label.observation_state == ObservationState.IMMATURE]
+    if rules and immature and explanation.as_of and (seen := first_seen(records)):
+        explanation.waits_for = sentences.waits_for_parts(rules, sentences.awaited_on(rules, immature[0]), seen)
         heartbeats: dict[str, datetime] = {}
-        for beat in ledger.records(JOURNAL, story.as_of, type="heartbeat", path=story.path):
+        for beat in ledger.records(JOURNAL, explanation.as_of, type="heartbeat", path=explanation.path):
             time = min(datetime.fromisoformat(beat[field]) for field in ("event_time", "recorded_time"))
             source = rules.source_name(beat["source"])
             heartbeats[source] = max(time, heartbeats.get(source, time))
         for label in immature:
             if label.target in rules.targets:
-                story.waits_for += sentences.waits_to_mature(rules, label, seen, story.as_of, heartbeats)
+                explanation.waits_for += sentences.waits_to_mature(rules, label, seen, explanation.as_of, heartbeats)
     return records
 
 
-def _from_state(story: Explanation, rules: PathRules | None, state: DecisionState) -> list[Fields]:
+def _from_state(explanation: Explanation, rules: PathRules | None, state: DecisionState) -> list[Fields]:
     records = records_in(state)
     seen = first_seen(records)
     if state.membership is None or seen is None:
-        story.waits_for = ["a decision record or a live recommendation, without which there is no decision"]
+        explanation.waits_for = ["a decision record or a live recommendation, without which there is no decision"]
     else:
-        story.case_id = state.membership.case_id
+        explanation.case_id = state.membership.case_id
         awaited = parts.names(state.awaited_parts)
-        story.waits_for = sentences.waits_for_parts(rules, awaited, seen) if rules else awaited
-        story.waits_for = story.waits_for or ["the clock to reach its first revision"]
+        explanation.waits_for = sentences.waits_for_parts(rules, awaited, seen) if rules else awaited
+        explanation.waits_for = explanation.waits_for or ["the clock to reach its first revision"]
     return records
 
 
@@ -176,22 +182,24 @@ def _not_found(
     return SidecarError(f"{ledger.name} has no decision {name!r}{where}{caveat}")
 
 
-def describe(story: Explanation) -> str:
-    title = f"Decision {story.decision_id} on path {story.path}"
-    title += f", case {story.case_id}" * (story.case_id not in (None, story.decision_id))
-    lines = [title + (f", as of {text.moment(story.as_of)}" if story.as_of else ""), ""]
-    if story.earlier_as_of:
-        lines[1:1] = [f"An earlier decision had this id. For its story, give --as-of {text.exact(story.earlier_as_of)}"]
-    lines += [f"  {text.moment(event.time)}  {event.kind:<14}  {event.what}" for event in story.timeline]
-    for one in story.labels:
+def describe(explanation: Explanation) -> str:
+    title = f"Decision {explanation.decision_id} on path {explanation.path}"
+    title += f", case {explanation.case_id}" * (explanation.case_id not in (None, explanation.decision_id))
+    lines = [title + (f", as of {text.moment(explanation.as_of)}" if explanation.as_of else ""), ""]
+    if explanation.earlier_as_of:
+        lines[1:1] = [
+            f"An earlier decision had this id. For its story, give --as-of {text.exact(explanation.earlier_as_of)}"
+        ]
+    lines += [f"  {text.moment(event.time)}  {event.kind:<14}  {event.what}" for event in explanation.timeline]
+    for one in explanation.labels:
         value = "" if one.label.value is None else f", with the value {shown(one.label.value)}"
         lines += ["", f"{one.label.target} is {one.label.observation_state}{value}"]
         lines += [line for sentence in one.why for line in text.wrapped(sentence, "  ")]
-    if not story.labels:
+    if not explanation.labels:
         lines += ["", "It has no label yet."]
-    if story.waits_for:
-        lines += ["", "It waits for", *(f"  {wait}" for wait in story.waits_for)]
-    if records := [entry for entry in story.quarantine if entry.subject == "record"]:
+    if explanation.waits_for:
+        lines += ["", "It waits for", *(f"  {wait}" for wait in explanation.waits_for)]
+    if records := [entry for entry in explanation.quarantine if entry.subject == EntrySubject.RECORD]:
         lines += ["", "Records in quarantine"]
         for entry in records:
             lines.append(f"  {entry.quarantine_id}  {entry.reason}, {text.place(entry.origin)}")

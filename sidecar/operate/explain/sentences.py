@@ -5,42 +5,45 @@ from datetime import datetime
 
 from sidecar.operate.explain.timeline import shown
 from sidecar.operate.text import moment
+from sidecar.rules.codes import Basis, EntryStatus, Ineligibility, ObservationState, Reason
 from sidecar.rules.ledger import Label, QuarantineEntry
 from sidecar.rules.quarantine import GAPS
 from sidecar.rules.rulebook import PathRules
 
-_STATES = {
-    "immature": "It is not mature, so it has no value yet, whatever has been reported.",
-    "unknown": "It has no value until its gaps are settled, whatever has been reported.",
-    "adjudicated": "The value is the ruling of {source}, which comes before every other reading.",
-    "independent": "The value is from {source}, which did not see the model's output.",
-    "censored": "{action} hides the outcome, and there is no independent or adjudicated reading.",
-    "exposed": "The value is from {source}, which the decision or the model's output may have swayed.",
-    "proxy": "The value is from {source}, which only stands in for the target.",
-    "unobserved": "No source reported anything that counts, and missing is not negative.",
+_STATES: dict[str, str] = {
+    ObservationState.IMMATURE: "It is not mature, so it has no value yet, whatever has been reported.",
+    ObservationState.UNKNOWN: "It has no value until its gaps are settled, whatever has been reported.",
+    ObservationState.ADJUDICATED: "The value is the ruling of {source}, which comes before every other reading.",
+    ObservationState.INDEPENDENT: "The value is from {source}, which did not see the model's output.",
+    ObservationState.CENSORED: "{action} hides the outcome, and there is no independent or adjudicated reading.",
+    ObservationState.EXPOSED: "The value is from {source}, which the decision or the model's output may have swayed.",
+    ObservationState.PROXY: "The value is from {source}, which only stands in for the target.",
+    ObservationState.UNOBSERVED: "No source reported anything that counts, and missing is not negative.",
 }
-_INELIGIBLE = {
-    "no_value": "it has no value",
-    "state": "its state is not in train_on",
-    "model_derived": "its value was made by a model",
-    "no_consent": "a record on it withholds consent",
+_INELIGIBLE: dict[str, str] = {
+    Ineligibility.NO_VALUE: "it has no value",
+    Ineligibility.STATE: "its state is not in train_on",
+    Ineligibility.MODEL_DERIVED: "its value was made by a model",
+    Ineligibility.NO_CONSENT: "a record on it withholds consent",
 }
 _GAPS_OF_PART = {
-    "decision": {"missing_decision"},
-    "recommendation": {"missing_recommendation"},
-    "policy": {"missing_policy_version", "unknown_policy", "missing_decision"},
-    "action": {"missing_action"},
+    "decision": {Reason.MISSING_DECISION},
+    "recommendation": {Reason.MISSING_RECOMMENDATION},
+    "policy": {Reason.MISSING_POLICY_VERSION, Reason.UNKNOWN_POLICY, Reason.MISSING_DECISION},
+    "action": {Reason.MISSING_ACTION},
 }
 
 
 def why(path: PathRules | None, label: Label, gap_entries: Mapping[str, QuarantineEntry]) -> list[str]:
-    """`gap_entries` holds what was last written of the decision's entry for each gap."""
+    """Explain the label's state and eligibility. `gap_entries` has the decision's latest entry for each gap."""
     lines = [_STATES[label.observation_state].format(source=label.source, action=_censoring_action(path, label))]
-    if label.basis == "silence":
+    if label.basis == Basis.SILENCE:
         lines.append("That source reported nothing in the window, and is known to have been reporting throughout.")
     lines += [f"Gap {gap}. {_what_settles(gap, gap_entries.get(gap))}" for gap in label.gaps]
     if unused := [reading for reading in label.readings if reading.source != label.source]:
-        readings = (f"{r.source} {shown(r.value)} ({r.kind}{', by silence' * (r.basis == 'silence')})" for r in unused)
+        readings = (
+            f"{r.source} {shown(r.value)} ({r.kind}{', by silence' * (r.basis == Basis.SILENCE)})" for r in unused
+        )
         lines.append(f"Readings not used: {', '.join(readings)}.")
     if label.overridden and label.decision:
         lines.append(f"The action {label.action} overrode the policy's {label.decision.selected}.")
@@ -49,14 +52,14 @@ def why(path: PathRules | None, label: Label, gap_entries: Mapping[str, Quaranti
 
 
 def _what_settles(gap: str, entry: QuarantineEntry | None) -> str:
-    """A decision has one entry for a gap, with a step for each target that has it."""
+    """Say what closes the gap. The entry's detail is preferred, since it has a step for each affected target."""
     if entry is None:
         return GAPS.get(gap, "")
-    return entry.detail + " Its entry was dismissed, which settles nothing." * (entry.status != "open")
+    return entry.detail + " Its entry was dismissed, which settles nothing." * (entry.status != EntryStatus.OPEN)
 
 
 def _censoring_action(path: PathRules | None, label: Label) -> str:
-    """It need not be the last action: a letter may follow a decline."""
+    """Name the action that hides the outcome. It need not be the last: a loan is declined, then a notice is sent."""
     target = path.targets.get(label.target) if path else None
     in_force = [one for one in label.actions if one.event_time <= label.window_end] or label.actions[:1]
     done = [label.decision and label.decision.selected, *(one.action for one in in_force)]
@@ -65,7 +68,10 @@ def _censoring_action(path: PathRules | None, label: Label) -> str:
 
 
 def other_settings(path: PathRules | None, label: Label) -> list[str]:
-    """A label's digest takes in its own window, so it differs from its path's once the window has been changed."""
+    """Say so if the label was written under other settings than those given.
+
+    A label's digest includes its own window, so it also differs from the path's after the window has been changed.
+    """
     if path and label.rules == path.digest:
         return []
     if path is None or path.window_versions[-1].get(label.target) == label.window_end - label.decision_time:
@@ -74,7 +80,7 @@ def other_settings(path: PathRules | None, label: Label) -> list[str]:
 
 
 def awaited_on(path: PathRules, label: Label) -> list[str]:
-    """A required part that is neither on the label nor a gap of it."""
+    """The required parts that are still awaited: they are not on the label, and are not yet gaps."""
     present = {
         "decision": label.decision,
         "recommendation": label.recommendation,
@@ -98,8 +104,8 @@ def waits_to_mature(
     path: PathRules, label: Label, seen: datetime, clock: datetime, heartbeats: Mapping[str, datetime]
 ) -> list[str]:
     target, waits = path.targets[label.target], []
-    if clock <= (ripe := max(label.window_end, seen) + target.grace):
-        waits.append(f"{label.target}: the end of its window and grace, at {moment(ripe)}")
+    if clock <= (matures := max(label.window_end, seen) + target.grace):
+        waits.append(f"{label.target}: the end of its window and grace, at {moment(matures)}")
     for source in target.silent:
         if (heard := heartbeats.get(source)) is None or heard < label.window_end:
             last = f"last heartbeat {moment(heard)}" if heard else "it has sent no heartbeat"

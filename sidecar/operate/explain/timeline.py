@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sidecar.operate import text
 from sidecar.operate.decision_records import Fields
+from sidecar.rules.codes import EntryStatus, EntrySubject
 from sidecar.rules.ledger import Label, QuarantineEntry
 
 _PRECEDENCE = ("recommendation", "decision", "action", "outcome", "quarantine", "label")
@@ -61,7 +62,7 @@ def _record(record: Fields) -> str:
 
 
 def _quarantine_changes(entries: list[QuarantineEntry]) -> Iterator[Event]:
-    """An entry is also written again when only its advice has changed."""
+    """An event for each change of status or reason. An entry that was rewritten with new advice gives none."""
     said: dict[str, str] = {}
     for entry in entries:
         if said.get(entry.quarantine_id) != (says := _entry(entry)):
@@ -71,9 +72,11 @@ def _quarantine_changes(entries: list[QuarantineEntry]) -> Iterator[Event]:
 
 def _entry(entry: QuarantineEntry) -> str:
     about = (
-        "the decision" if entry.subject == "gap" else f"{entry.record_type or 'record'} at {text.place(entry.origin)}"
+        "the decision"
+        if entry.subject == EntrySubject.GAP
+        else f"{entry.record_type or 'record'} at {text.place(entry.origin)}"
     )
-    return f"{'opened' if entry.status == 'open' else 'resolved'}: {entry.reason}, for {about}"
+    return f"{'opened' if entry.status == EntryStatus.OPEN else 'resolved'}: {entry.reason}, for {about}"
 
 
 def _changes(revisions: list[Label]) -> Iterator[Event]:

@@ -1,4 +1,4 @@
-"""Resolves quarantine entries on an operator's word, with a reason that the journal keeps."""
+"""`sidecar quarantine dismiss`: resolves entries without using their records. The journal keeps the reason."""
 
 from datetime import datetime
 
@@ -7,18 +7,21 @@ from msgspec import Struct
 from sidecar.errors import SidecarError
 from sidecar.operate import text
 from sidecar.operate.deployment import Deployment
-from sidecar.operate.quarantine.entries import Choice, open_entries
+from sidecar.operate.quarantine.entries import EntryFilter, open_entries
+from sidecar.rules.codes import EntrySubject, Reason
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.quarantine import UNUSABLE
 from sidecar.terminal import counted
 
-_EFFECTS = {
-    "gap": "The labels keep their gap, and have no value until it is settled.",
-    "conflict": "The first record stands. The gap conflict closes on its labels, once no such entry is left for them.",
-    "unusable": "The gap unusable_record closes on the labels, once no such entry is left for them. They are then made "
-    "without the record, so a source with silence reads its silence unless the right outcome has been sent.",
-    "other": "The record is not used, and no label changes.",
-}
+_KEEPS_GAP = "The labels keep their gap, and have no value until it is settled."
+_CLOSES_CONFLICT = (
+    "The first record stands. The gap conflict closes on its labels, once no such entry is left for them."
+)
+_CLOSES_UNUSABLE = (
+    "The gap unusable_record closes on the labels, once no such entry is left for them. They are then made "
+    "without the record, so a source with silence reads its silence unless the right outcome has been sent."
+)
+_CHANGES_NOTHING = "The record is not used, and no label changes."
 
 
 class Group(Struct):
@@ -37,7 +40,13 @@ class Dismissal(Struct):
 
 
 def dismiss(
-    deployment: Deployment, choice: Choice, reason: str, as_of: datetime | None, *, dry_run: bool, wait_s: float
+    deployment: Deployment,
+    entry_filter: EntryFilter,
+    reason: str,
+    as_of: datetime | None,
+    *,
+    dry_run: bool,
+    wait_s: float,
 ) -> Dismissal:
     if not deployment.has_state:
         raise SidecarError(
@@ -50,11 +59,13 @@ def dismiss(
     if latest is None:
         raise SidecarError("the ledger has no clock yet: see `sidecar status`")
     # An entry with no target bears on every target, so choosing one target does not choose it.
-    among = choice.among(deployment.settings, entries.values())
-    chosen = [entry for entry in among if entry.recorded_time <= latest and choice.target in (None, entry.target)]
+    select = entry_filter.select(deployment.settings, entries.values())
+    chosen = [
+        entry for entry in select if entry.recorded_time <= latest and entry_filter.target in (None, entry.target)
+    ]
     groups: dict[tuple[str, str], list[str]] = {}
     for entry in chosen:
-        groups.setdefault((entry.reason, _EFFECTS[_effect(entry)]), []).append(entry.quarantine_id)
+        groups.setdefault((entry.reason, _effect(entry)), []).append(entry.quarantine_id)
     result = Dismissal(dry_run, [Group(*key, ids) for key, ids in sorted(groups.items())])
     if chosen and not dry_run:
         deployment.resolve(chosen, reason)
@@ -71,15 +82,16 @@ def dismiss(
 
 
 def _effect(entry: QuarantineEntry) -> str:
-    if entry.subject == "gap":
-        return "gap"
-    if entry.reason == "conflict":
-        return "other" if entry.record_type == "policy" else "conflict"
+    """Say what dismissing this entry does to labels."""
+    if entry.subject == EntrySubject.GAP:
+        return _KEEPS_GAP
+    if entry.reason == Reason.CONFLICT:
+        return _CHANGES_NOTHING if entry.record_type == "policy" else _CLOSES_CONFLICT
     if entry.reason in UNUSABLE and entry.record_type == "outcome":
-        return "unusable" if entry.decision_id or entry.case_id else "other"
-    doubtful = (*UNUSABLE, "outcome_before_decision", "unknown_correction")
+        return _CLOSES_UNUSABLE if entry.decision_id or entry.case_id else _CHANGES_NOTHING
+    doubtful = (*UNUSABLE, Reason.OUTCOME_BEFORE_DECISION, Reason.UNKNOWN_CORRECTION)
     named = entry.decision_id and entry.record_type in ("outcome", "action")
-    return "unusable" if named and entry.reason in doubtful else "other"
+    return _CLOSES_UNUSABLE if named and entry.reason in doubtful else _CHANGES_NOTHING
 
 
 def describe(result: Dismissal) -> str:

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from sidecar.ledger import Ledger
 from sidecar.operate import text
-from sidecar.operate.quarantine.entries import Choice, add_originals, open_entries
+from sidecar.operate.quarantine.entries import EntryFilter, add_originals, open_entries
+from sidecar.rules.codes import EntrySubject
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.settings import Settings
 from sidecar.terminal import counted
@@ -23,9 +24,9 @@ class Group(Struct):
     last_time: datetime
     paths: dict[str, int]
     fixes: dict[str, int]
-    """The commonest details."""
+    """The most common details, with how many entries have each."""
     examples: list[QuarantineEntry]
-    """The latest."""
+    """The most recent entries of the group."""
 
 
 class Listing(Struct):
@@ -34,8 +35,10 @@ class Listing(Struct):
     groups: list[Group]
 
 
-def listing(settings: Settings, ledger: Ledger, as_of: datetime | None, choice: Choice, examples: int) -> Listing:
-    entries = choice.among(settings, open_entries(ledger, as_of).values())
+def listing(
+    settings: Settings, ledger: Ledger, as_of: datetime | None, entry_filter: EntryFilter, examples: int
+) -> Listing:
+    entries = entry_filter.select(settings, open_entries(ledger, as_of).values())
     grouped: dict[tuple[str, str], list[QuarantineEntry]] = {}
     for entry in sorted(entries, key=lambda entry: entry.recorded_time, reverse=True):
         grouped.setdefault((entry.reason, entry.subject), []).append(entry)
@@ -61,7 +64,7 @@ def describe(found: Listing) -> str:
         return "The ledger has no clock yet, so nothing is known of its quarantine."
     lines = [f"Open in quarantine as of {text.moment(found.as_of)}: {found.open:,}"]
     for group in found.groups:
-        what = counted(group.count, "decision" if group.subject == "gap" else "record")
+        what = counted(group.count, "decision" if group.subject == EntrySubject.GAP else "record")
         lines += ["", f"{group.reason}: {what}, from {text.moment(group.first_time)} to {text.moment(group.last_time)}"]
         if group.paths:
             lines += text.wrapped("Paths: " + ", ".join(f"{path} ({n:,})" for path, n in group.paths.items()), "  ")

@@ -13,7 +13,7 @@ from sidecar.ledger import Ledger
 from sidecar.operate import text
 from sidecar.operate.decision_records import records_on
 from sidecar.operate.deployment import Deployment
-from sidecar.operate.quarantine.entries import Choice, open_entries
+from sidecar.operate.quarantine.entries import EntryFilter, open_entries
 from sidecar.operate.quarantine.redrive_candidates import RedriveCandidate, case_named_by, makes_decision
 from sidecar.operate.quarantine.redrive_plan import plan
 from sidecar.rules.ledger import LABELS, Label
@@ -24,7 +24,7 @@ from sidecar.terminal import counted
 _REASONS_SHOWN = 10
 
 
-class Kept(Struct):
+class KeptOpen(Struct):
     reason: str
     why: str
     quarantine_ids: list[str]
@@ -33,16 +33,18 @@ class Kept(Struct):
 class Redrive(Struct):
     dry_run: bool
     sent: dict[str, int]
-    """Entries, by reason."""
+    """How many entries were sent, by reason."""
     companions: int
-    """How many of them were not chosen, and had to go with those that were."""
-    kept: list[Kept]
+    """How many of the sent entries were not chosen, but had to go with those that were."""
+    kept: list[KeptOpen]
     resolved: int = 0
     newly_quarantined: dict[str, int] = {}
     """Entries of the same decisions and cases that have opened since, by reason."""
 
 
-def redrive(deployment: Deployment, choice: Choice, as_of: datetime | None, *, dry_run: bool, wait_s: float) -> Redrive:
+def redrive(
+    deployment: Deployment, entry_filter: EntryFilter, as_of: datetime | None, *, dry_run: bool, wait_s: float
+) -> Redrive:
     if not dry_run:
         deployment.require_these_settings()
     with deployment.ledger() as ledger:
@@ -50,36 +52,39 @@ def redrive(deployment: Deployment, choice: Choice, as_of: datetime | None, *, d
         if latest is None:
             raise SidecarError("the ledger has no clock yet: see `sidecar status`")
         chosen = [
-            entry for entry in choice.among(deployment.settings, entries.values()) if entry.recorded_time <= latest
+            entry
+            for entry in entry_filter.select(deployment.settings, entries.values())
+            if entry.recorded_time <= latest
         ]
         candidates = plan(deployment, ledger, entries.values(), chosen, datetime.now(UTC))
-    going = [candidate for candidate in candidates if not candidate.held]
+    sendable = [candidate for candidate in candidates if not candidate.kept_because]
     kept: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for candidate in candidates:
-        if candidate.held:
-            kept[candidate.entry.reason, candidate.held].append(candidate.entry.quarantine_id)
+        if candidate.kept_because:
+            kept[candidate.entry.reason, candidate.kept_because].append(candidate.entry.quarantine_id)
     result = Redrive(
         dry_run=dry_run,
-        sent=dict(Counter(candidate.entry.reason for candidate in going).most_common()),
+        sent=dict(Counter(candidate.entry.reason for candidate in sendable).most_common()),
         companions=len(candidates) - len(chosen),
-        kept=[Kept(*key, ids) for key, ids in sorted(kept.items(), key=lambda item: -len(item[1]))],
+        kept=[KeptOpen(*key, ids) for key, ids in sorted(kept.items(), key=lambda item: -len(item[1]))],
     )
-    if going and not dry_run:
-        _send(deployment, [arrival for candidate in going for arrival in candidate.arrivals])
+    if sendable and not dry_run:
+        _send(deployment, [arrival for candidate in sendable for arrival in candidate.arrivals])
         if not deployment.catches_up(wait_s):
             raise SidecarError(
                 f"the records were sent, and the sidecar has not read them after {wait_s:g} s, so their entries stay "
                 "open: see `sidecar status`, then run this again (copies do no harm)"
             )
-        _resolve(deployment, going, set(entries), result)
+        _resolve(deployment, sendable, set(entries), result)
         deployment.catches_up(wait_s)
     return result
 
 
 def _send(deployment: Deployment, arrivals: list[Arrival]) -> None:
-    """Outages go first. Outcomes go before the decisions that need them and the heartbeats that vouch for them.
+    """Send outages, then outcomes and other records, then decisions, then heartbeats.
 
-    No label is then derived from half of what was sent, even if this is interrupted.
+    Outcomes thus arrive before the decisions that need them and the heartbeats that vouch for them, so no label is
+    derived from half of the records, even if the command is interrupted.
     """
     outages, others, decisions, heartbeats = stages = [list[bytes]() for _ in range(4)]
     for one in sorted(arrivals, key=_oldest_first):
@@ -92,22 +97,30 @@ def _send(deployment: Deployment, arrivals: list[Arrival]) -> None:
 
 
 def _oldest_first(arrival: Arrival) -> tuple[datetime, int]:
-    """But an update goes before what it replaces, whose value must not stand in between."""
+    """Sort by event time. At equal times the highest sequence goes first, so a replaced value never shows."""
     time, sequence = moment(arrival.record)
     return time, -sequence
 
 
-def _resolve(deployment: Deployment, going: list[RedriveCandidate], before: set[str], result: Redrive) -> None:
-    """A refused record is now held, or has a new entry. An orphan keeps its own entry until it is on a label."""
+def _resolve(deployment: Deployment, sendable: list[RedriveCandidate], before: set[str], result: Redrive) -> None:
+    """Resolve the entries whose records were sent, and count the outcome in `result`.
+
+    A record that had been refused is now in the state, or has a new entry, so its old entry can close. An orphan would
+    reuse its old entry, so that stays open until the record is on a label.
+    """
     with deployment.ledger() as ledger:
         entries = open_entries(ledger)
-        still_open = [candidate for candidate in going if candidate.entry.quarantine_id in entries]
+        still_open = [candidate for candidate in sendable if candidate.entry.quarantine_id in entries]
         labelled = _labelled(ledger, [candidate for candidate in still_open if candidate.is_orphan])
-    done = [entries[p.entry.quarantine_id] for p in still_open if not p.is_orphan or p in labelled]
+    done = [
+        entries[candidate.entry.quarantine_id]
+        for candidate in still_open
+        if not candidate.is_orphan or candidate in labelled
+    ]
     if done:
         deployment.resolve(done)
-    result.resolved = len(going) - len(still_open) + len(done)
-    names = {name for candidate in going for name in candidate.names()}
+    result.resolved = len(sendable) - len(still_open) + len(done)
+    names = {name for candidate in sendable for name in candidate.names()}
     new = (entry for key, entry in entries.items() if key not in before and names & RedriveCandidate(entry).names())
     result.newly_quarantined = dict(Counter(entry.reason for entry in new))
 

@@ -10,6 +10,7 @@ from sidecar.errors import SidecarError
 from sidecar.intake.reader import Reader, Unavailable
 from sidecar.operate.deployment import Name
 from sidecar.rules import admission
+from sidecar.rules.codes import Reason
 from sidecar.rules.entry_markers import covers_unlisted_records, target_was_added_later
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.messages import Arrival, Refusal
@@ -17,34 +18,34 @@ from sidecar.rules.records import TYPE_NAMES, Decision, Erasure, Origin, Recomme
 from sidecar.rules.rulebook import Rulebook
 
 _IN_TRANSIT = timedelta(minutes=1)
-_NEVER = {
-    "conflict": "The first record stands, so this one would conflict again.",
-    "too_large": "No setting changes the limits.",
-    "future_time": "Its event_time is wrong, and would pass for right now: have the producer send it again.",
+_NEVER_SENT: dict[str, str] = {
+    Reason.CONFLICT: "The first record stands, so this one would conflict again.",
+    Reason.TOO_LARGE: "No setting changes the limits.",
+    Reason.FUTURE_TIME: "Its event_time is wrong, and would pass for right now: have the producer send it again.",
 }
-_ORPHANS = ("no_decision", "outcome_before_decision", "unknown_correction")
+_ORPHAN_REASONS = (Reason.NO_DECISION, Reason.OUTCOME_BEFORE_DECISION, Reason.UNKNOWN_CORRECTION)
 
 
 @dataclass(eq=False)
 class RedriveCandidate:
     entry: QuarantineEntry
     arrivals: list[Arrival] = field(default_factory=list)
-    held: str | None = None
-    """Why it stays in quarantine."""
-    missed: bool = False
-    """It stays, and it is an outcome that a label would be wrong without."""
+    kept_because: str | None = None
+    """Why the entry stays in quarantine. None if its records can be sent."""
+    loses_outcome: bool = False
+    """Whether the entry stays in quarantine and holds an outcome without which a label would be wrong."""
 
-    def hold(self, why: str, *, missed: bool = True) -> "RedriveCandidate":
-        self.held, self.missed = why, missed and self.entry.record_type == "outcome"
+    def keep_open(self, why: str, *, loses_outcome: bool = True) -> "RedriveCandidate":
+        self.kept_because, self.loses_outcome = why, loses_outcome and self.entry.record_type == "outcome"
         return self
 
     @property
     def is_orphan(self) -> bool:
-        """The join took the record and found no place for it. It may still hold it, and then heals it unasked."""
-        return self.entry.reason in _ORPHANS or target_was_added_later(self.entry)
+        """Whether the join accepted the record but found no label for it. If it is still held, it heals by itself."""
+        return self.entry.reason in _ORPHAN_REASONS or target_was_added_later(self.entry)
 
     def names(self) -> set[Name]:
-        """The decisions and cases that it bears on. A decision with no case is its own, so they share one space."""
+        """The decisions and cases that the entry affects. They share one set, since a decision may be its own case."""
         entry = self.entry
         names = [(entry.path, entry.decision_id), (entry.path, entry.case_id)]
         for one in self.arrivals:
@@ -61,24 +62,24 @@ def makes_decision(arrival: Arrival) -> bool:
     return isinstance(record, Decision) or (isinstance(record, Recommendation) and not record.shadow)
 
 
-def unpack(entry: QuarantineEntry, reader: Reader, rules: Rulebook, now: datetime) -> RedriveCandidate:
+def read_again(entry: QuarantineEntry, reader: Reader, rules: Rulebook, now: datetime) -> RedriveCandidate:
     candidate = RedriveCandidate(entry)
-    if entry.reason in _NEVER:
-        return candidate.hold(_NEVER[entry.reason], missed=entry.reason != "conflict")
+    if entry.reason in _NEVER_SENT:
+        return candidate.keep_open(_NEVER_SENT[entry.reason], loses_outcome=entry.reason != Reason.CONFLICT)
     if not entry.record:
-        return candidate.hold("The original was not kept: have the producer send it again.")
+        return candidate.keep_open("The original was not kept: have the producer send it again.")
     original = base64.b64decode(entry.record) if entry.record_encoding == "base64" else entry.record.encode()
     try:
         items = reader.read(original, Origin("quarantine", -1, 0), entry.recorded_time)
     except Unavailable as error:
         raise SidecarError(f"cannot read the entries again: {error}") from None
     if not items:
-        return candidate.hold("Its input now skips it, so it would go nowhere.", missed=False)
-    for item in _its_own(entry, items):
+        return candidate.keep_open("Its input now skips it, so it would go nowhere.", loses_outcome=False)
+    for item in _records_of_entry(entry, items):
         if isinstance(item, Refusal):
             return _refused(candidate, item)
-        if isinstance(item.record, (Erasure, Resolution)):  # Else any producer could have an operator send one.
-            return candidate.hold("An erasure or a resolution is never sent again.")
+        if isinstance(item.record, (Erasure, Resolution)):  # Only an operator may send these, not a producer.
+            return candidate.keep_open("An erasure or a resolution is never sent again.")
         # The first check finds a time that was in the future when it came. The second finds one too old by now.
         if refusal := admission.objection(rules, item) or admission.objection(
             rules, replace(item, recorded=now + _IN_TRANSIT)
@@ -88,8 +89,12 @@ def unpack(entry: QuarantineEntry, reader: Reader, rules: Rulebook, now: datetim
     return candidate
 
 
-def _its_own(entry: QuarantineEntry, items: list[Arrival | Refusal]) -> list[Arrival | Refusal]:
-    """An entry holds its whole message. The other records went on, and under a new mapping would not be duplicates."""
+def _records_of_entry(entry: QuarantineEntry, items: list[Arrival | Refusal]) -> list[Arrival | Refusal]:
+    """Pick the entry's own records out of its message.
+
+    An entry stores the whole message. The message's other records were accepted at the time, and under a changed
+    mapping they would not be recognised as duplicates, so they must not be sent again.
+    """
     if covers_unlisted_records(entry):
         return items
 
@@ -102,4 +107,4 @@ def _its_own(entry: QuarantineEntry, items: list[Arrival | Refusal]) -> list[Arr
 
 def _refused(candidate: RedriveCandidate, refusal: Refusal) -> RedriveCandidate:
     why = f"It would be refused as {refusal.reason}. {refusal.detail}"
-    return candidate.hold(why, missed=refusal.reason != "unknown_target")
+    return candidate.keep_open(why, loses_outcome=refusal.reason != Reason.UNKNOWN_TARGET)

@@ -11,7 +11,7 @@ from sidecar.errors import SidecarError
 from sidecar.ledger import open_ledger
 from sidecar.ledger.folder.manifest import MANIFEST, read_manifest
 from sidecar.operate import text
-from sidecar.operate.quarantine.entries import Choice, open_entries
+from sidecar.operate.quarantine.entries import EntryFilter, open_entries
 from sidecar.runtime.replay.run import replay
 from sidecar.settings import Settings
 from sidecar.terminal import counted
@@ -23,13 +23,13 @@ class Replayed(Struct):
     """None for a dry run."""
     before: dict[str, int]
     after: dict[str, int]
-    """Open entries, by reason."""
+    """`before` and `after` count the open entries by reason."""
 
 
 def replay_again(
-    settings: Settings, folder: Path, out: Path | None, choice: Choice, as_of: datetime | None
+    settings: Settings, folder: Path, out: Path | None, entry_filter: EntryFilter, as_of: datetime | None
 ) -> Replayed:
-    """`choice` only narrows what is counted: a replay of some records would not be a ledger."""
+    """Replay all of the folder's files. The filter only narrows what is counted, since a ledger needs every record."""
     manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
     if manifest is None or not manifest.inputs:
         raise SidecarError(f"{folder} does not say which files it was replayed from: run `sidecar replay` on them")
@@ -39,11 +39,11 @@ def replay_again(
             raise SidecarError(f"{folder} was replayed from {file}, which is gone: run `sidecar replay` on its files")
     with open_ledger(settings, folder) as ledger:
         clock = ledger.as_of(as_of)
-        before = Counter(entry.reason for entry in choice.among(settings, open_entries(ledger, as_of).values()))
+        before = Counter(entry.reason for entry in entry_filter.select(settings, open_entries(ledger, as_of).values()))
     with tempfile.TemporaryDirectory(prefix="sidecar-") as scratch:
         replay(settings, files, out or Path(scratch), clock)
         with open_ledger(settings, out or Path(scratch)) as ledger:
-            after = Counter(entry.reason for entry in open_entries(ledger).values() if choice.takes(entry))
+            after = Counter(entry.reason for entry in open_entries(ledger).values() if entry_filter.matches(entry))
     return Replayed([str(file) for file, _ in files], str(out) if out else None, dict(before), dict(after))
 
 

@@ -7,13 +7,15 @@ silence would stand in for the outcome left behind. So the entries of one decisi
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 from sidecar.intake.reader import Reader
 from sidecar.ledger import Ledger
 from sidecar.operate import outages
 from sidecar.operate.deployment import Deployment, Name
 from sidecar.operate.quarantine.entries import add_originals
-from sidecar.operate.quarantine.redrive_candidates import RedriveCandidate, case_named_by, makes_decision, unpack
+from sidecar.operate.quarantine.redrive_candidates import RedriveCandidate, case_named_by, makes_decision, read_again
+from sidecar.rules.codes import EntrySubject, Reason
 from sidecar.rules.ledger import LABELS, QuarantineEntry
 from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Heartbeat, Outage, Outcome
@@ -28,6 +30,12 @@ _OVER_AN_OUTAGE = (
 _OVER_A_REPORT = "It would vouch for a report of its source that stays in quarantine: redrive or dismiss {} first."
 
 
+class _DeclaredOutage(NamedTuple):
+    since: datetime
+    until: datetime
+    recorded: datetime
+
+
 def plan(
     deployment: Deployment,
     ledger: Ledger,
@@ -35,29 +43,33 @@ def plan(
     chosen: Collection[QuarantineEntry],
     now: datetime,
 ) -> list[RedriveCandidate]:
-    """A parcel for each chosen entry, and for each of the other open `entries` that must go with them."""
+    """Return a candidate for each chosen entry, and for each other open entry that must be sent with them."""
     rules, reader = deployment.settings.rulebook(), Reader(deployment.settings)
-    records = [entry for entry in entries if entry.subject == "record"]
+    records = [entry for entry in entries if entry.subject == EntrySubject.RECORD]
     add_originals(ledger, records)
-    groups = list(_groups([unpack(entry, reader, rules, now) for entry in records]))
+    groups = list(_groups([read_again(entry, reader, rules, now) for entry in records]))
     ids = {entry.quarantine_id for entry in chosen}
     wanted = _with_earlier_reports(rules, groups, ids)
-    known = _Known(deployment, ledger, {name for group in wanted for candidate in group for name in candidate.names()})
+    known = _KnownDecisions(
+        deployment, ledger, {name for group in wanted for candidate in group for name in candidate.names()}
+    )
     for group in wanted:
         _judge(group, known)
-    going = _going(candidate for group in wanted for candidate in group)
-    _hold_false_heartbeats(rules, ledger, going, [entry for group in groups for entry in _left_behind(group)])
+    sendable = _sendable(candidate for group in wanted for candidate in group)
+    _hold_false_heartbeats(rules, ledger, sendable, [entry for group in groups for entry in _left_behind(group)])
     candidates = [
         candidate
         for group in wanted
         for candidate in group
-        if not candidate.held or candidate.entry.quarantine_id in ids
+        if not candidate.kept_because or candidate.entry.quarantine_id in ids
     ]
-    return candidates + [RedriveCandidate(entry).hold(_GAP) for entry in chosen if entry.subject == "gap"]
+    return candidates + [
+        RedriveCandidate(entry).keep_open(_GAP) for entry in chosen if entry.subject == EntrySubject.GAP
+    ]
 
 
 def _groups(candidates: list[RedriveCandidate]) -> Iterator[list[RedriveCandidate]]:
-    """Parcels that share a decision or a case, directly or through others."""
+    """Group the candidates that share a decision or a case, directly or through other candidates."""
     sharing: defaultdict[Name, list[RedriveCandidate]] = defaultdict(list)
     for candidate in candidates:
         for name in candidate.names():
@@ -78,20 +90,21 @@ def _groups(candidates: list[RedriveCandidate]) -> Iterator[list[RedriveCandidat
 def _with_earlier_reports(
     rules: Rulebook, groups: list[list[RedriveCandidate]], ids: set[str]
 ) -> list[list[RedriveCandidate]]:
-    """The chosen groups. A report vouches for a source's silence before it, so its earlier reports go too.
+    """Return the groups with a chosen entry, and the groups that must be sent with them.
 
-    So does every outage of their paths, which could only put in doubt what they would otherwise say.
+    An outcome or heartbeat shows that its source was alive before it, so the source's earlier reports must go too, or
+    they would be read as silence. So must every outage on the same paths, which can only add gaps.
     """
 
     def reports(group: list[RedriveCandidate]) -> Iterator[tuple[Name, datetime]]:
-        for one in (arrival for candidate in group if not candidate.held for arrival in candidate.arrivals):
+        for one in (arrival for candidate in group if not candidate.kept_because for arrival in candidate.arrivals):
             if isinstance(record := one.record, (Outcome, Heartbeat)):
                 path = rules.paths[one.path]
                 if any(path.source_name(record.source) in target.silent for target in path.targets.values()):
                     yield (one.path, path.source_name(record.source)), record.event_time
 
     def arrivals(at: int) -> list[Arrival]:
-        return [one for candidate in _going(groups[at]) for one in candidate.arrivals]
+        return [one for candidate in _sendable(groups[at]) for one in candidate.arrivals]
 
     taken = {at for at, group in enumerate(groups) if any(candidate.entry.quarantine_id in ids for candidate in group)}
     added, heard = taken, dict[Name, datetime]()
@@ -113,38 +126,52 @@ def _with_earlier_reports(
 
 
 def _hold_false_heartbeats(
-    rules: Rulebook, ledger: Ledger, going: list[RedriveCandidate], left_behind: list[QuarantineEntry]
+    rules: Rulebook, ledger: Ledger, sendable: list[RedriveCandidate], left_behind: list[QuarantineEntry]
 ) -> None:
-    """A vouch was true when it came. Sent again, it is recorded now, and without the reports that stay behind."""
+    """Keep back each vouching heartbeat that was true when it came, but would be false if it were recorded now.
+
+    That is so if an outage was declared after it, or if one of the source's reports stays in quarantine.
+    """
     feeds: defaultdict[Name, list[tuple[RedriveCandidate, Heartbeat | Outage]]] = defaultdict(list)
-    for candidate in going:
+    for candidate in sendable:
         for one in candidate.arrivals:
             if isinstance(one.record, (Heartbeat, Outage)):
                 feeds[one.path, rules.paths[one.path].source_name(one.record.source)].append((candidate, one.record))
     for (name, source), sent in feeds.items():
         path = rules.paths[name]
         standing = outages.standing(outages.declarations(ledger, path, source))
-        declared = [(outages.start_of(one), one.event_time, one.recorded_time) for one in standing]
-        declared += [(one.since, one.event_time, p.entry.recorded_time) for p, one in sent if type(one) is Outage]
+        declared = [_DeclaredOutage(outages.start_of(one), one.event_time, one.recorded_time) for one in standing]
+        declared += [
+            _DeclaredOutage(one.since, one.event_time, candidate.entry.recorded_time)
+            for candidate, one in sent
+            if type(one) is Outage
+        ]
         doubts = (entry for entry in left_behind if outages.may_hide_a_report(rules, path, source, entry))
         last = max(doubts, key=lambda entry: entry.recorded_time, default=None)
         for candidate, beat in sent:
             if type(beat) is Heartbeat and beat.since:
                 came = candidate.entry.recorded_time
-                if any(beat.since <= start and end <= beat.event_time and came <= at for start, end, at in declared):
-                    candidate.hold(_OVER_AN_OUTAGE)
+                if any(
+                    beat.since <= one.since and one.until <= beat.event_time and came <= one.recorded
+                    for one in declared
+                ):
+                    candidate.keep_open(_OVER_AN_OUTAGE)
                 elif last and last.recorded_time >= beat.since:
-                    candidate.hold(_OVER_A_REPORT.format(last.quarantine_id))
+                    candidate.keep_open(_OVER_A_REPORT.format(last.quarantine_id))
 
 
 def _left_behind(group: list[RedriveCandidate]) -> list[QuarantineEntry]:
-    """The outages that stay, and the outcomes that stay without holding their decision back."""
-    decision_stays = any(candidate.held and candidate.entry.record_type == "decision" for candidate in group)
-    held = (candidate for candidate in group if candidate.held)
-    return [p.entry for p in held if p.entry.record_type == "outage" or (p.missed and not decision_stays)]
+    """The outages that stay in quarantine, and the outcomes that stay although their decision does not."""
+    decision_stays = any(candidate.kept_because and candidate.entry.record_type == "decision" for candidate in group)
+    held = (candidate for candidate in group if candidate.kept_because)
+    return [
+        candidate.entry
+        for candidate in held
+        if candidate.entry.record_type == "outage" or (candidate.loses_outcome and not decision_stays)
+    ]
 
 
-class _Known:
+class _KnownDecisions:
     """What the ledger and the state say of the decisions with these ids or cases."""
 
     def __init__(self, deployment: Deployment, ledger: Ledger, names: set[Name]) -> None:
@@ -157,50 +184,54 @@ class _Known:
                 self.targets[decision].add(head.target)
                 cases[decision] = case
         states = deployment.states(names | set(cases)) if names else {}
-        self.held = {name for name, state in states.items() if state.membership}
-        self.forgotten = set(cases) - self.held
-        self.held_cases = {(name[0], state.membership.case_id) for name, state in states.items() if state.membership}
+        self.in_state = {name for name, state in states.items() if state.membership}
+        self.forgotten = set(cases) - self.in_state
+        self.cases_in_state = {
+            (name[0], state.membership.case_id) for name, state in states.items() if state.membership
+        }
         self.forgotten_cases = {cases[name] for name in self.forgotten}
 
 
-def _judge(group: list[RedriveCandidate], known: _Known) -> None:
-    for candidate in _going(group):
+def _judge(group: list[RedriveCandidate], known: _KnownDecisions) -> None:
+    for candidate in _sendable(group):
         _check(candidate, known)
-    if missed := next((candidate for candidate in group if candidate.missed), None):
-        for candidate in _going(group):
-            candidate.hold(f"An outcome of the same decision or case cannot be sent (reason {missed.entry.reason}).")
-    if all(candidate.is_orphan for candidate in _going(group)):
-        for candidate in _going(group):
-            if not (candidate.entry.reason == "no_decision" and _has_decision(candidate, known)):
-                candidate.hold(_WAITING)
+    if lost := next((candidate for candidate in group if candidate.loses_outcome), None):
+        for candidate in _sendable(group):
+            candidate.keep_open(f"An outcome of the same decision or case cannot be sent (reason {lost.entry.reason}).")
+    if all(candidate.is_orphan for candidate in _sendable(group)):
+        for candidate in _sendable(group):
+            if not (candidate.entry.reason == Reason.NO_DECISION and _has_decision(candidate, known)):
+                candidate.keep_open(_WAITING)
 
 
-def _going(group: Iterable[RedriveCandidate]) -> list[RedriveCandidate]:
-    return [candidate for candidate in group if not candidate.held]
+def _sendable(group: Iterable[RedriveCandidate]) -> list[RedriveCandidate]:
+    return [candidate for candidate in group if not candidate.kept_because]
 
 
-def _check(candidate: RedriveCandidate, known: _Known) -> None:
+def _check(candidate: RedriveCandidate, known: _KnownDecisions) -> None:
     for one in candidate.arrivals:
         decision, case = (one.path, one.decision_id or ""), (one.path, case_named_by(one) or one.own_case or "")
         if decision in known.forgotten:
-            candidate.hold(_FORGOTTEN, missed=False)
+            candidate.keep_open(_FORGOTTEN, loses_outcome=False)
         elif (
             makes_decision(one)
-            and decision not in known.held
+            and decision not in known.in_state
             and not known.forgotten_cases.isdisjoint(candidate.names())
         ):
-            candidate.hold(_FORGOTTEN)  # The outcomes of its case may have gone with the other.
-        elif one.decision_id is None and case in known.forgotten_cases and case not in known.held_cases:
-            candidate.hold(_FORGOTTEN, missed=False)
+            candidate.keep_open(_FORGOTTEN)  # The outcomes of its case may have gone with the other.
+        elif one.decision_id is None and case in known.forgotten_cases and case not in known.cases_in_state:
+            candidate.keep_open(_FORGOTTEN, loses_outcome=False)
         elif isinstance(one.record, Outcome) and one.record.target not in known.targets.get(
             decision, {one.record.target}
         ):
-            candidate.hold("Its decision was first seen without this target, so has no such label.", missed=False)
+            candidate.keep_open(
+                "Its decision was first seen without this target, so has no such label.", loses_outcome=False
+            )
 
 
-def _has_decision(candidate: RedriveCandidate, known: _Known) -> bool:
-    """Had the join still held the record when the decision came, it would have healed."""
+def _has_decision(candidate: RedriveCandidate, known: _KnownDecisions) -> bool:
+    """Whether the orphan's decision now exists. If so, the join had dropped the orphan, or it would have healed."""
     entry = candidate.entry
     if entry.decision_id is not None:
-        return (entry.path, entry.decision_id) in known.held
-    return (entry.path, entry.case_id) in known.held_cases
+        return (entry.path, entry.decision_id) in known.in_state
+    return (entry.path, entry.case_id) in known.cases_in_state

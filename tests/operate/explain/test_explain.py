@@ -8,7 +8,7 @@ CHURN = '[paths.support.targets.churn]\nwindow = "1d"\nsources.crm.kind = "expos
 LETTER = decision("d1", at(hours=1), type="action", action="send_letter")
 
 
-def test_a_story_from_recommendation_to_correction(replayed):
+def test_a_timeline_from_recommendation_to_correction(replayed):
     sidecar = replayed(
         decision("d1", type="recommendation", model="router", model_version="v1", score=0.2, case_id="c"),
         decision("d1", selected="general_queue", policy_id="routing", policy_version="2"),
@@ -75,7 +75,7 @@ def test_what_it_waits_for_shrinks_as_time_passes(replayed):
     assert (waits("2025-03-20"), waits("2025-03-31")) == ([word.format("11")], [])
 
 
-def test_records_in_quarantine_are_part_of_the_story(replayed):
+def test_records_in_quarantine_are_part_of_the_timeline(replayed):
     sidecar = replayed(
         decision("d1", case_id="c"),
         outcome("d1", path="suport"),
@@ -92,9 +92,9 @@ def test_records_in_quarantine_are_part_of_the_story(replayed):
 def test_every_target_is_shown_unless_one_is_chosen(replayed):
     settings = settings_text("requires = []", more=CHURN)
     sidecar = replayed(decision("d1"), outcome("d1"), settings=settings, as_of=at(days=2))
-    story = sidecar.json("explain", "d1")
-    assert [one["label"]["observation_state"] for one in story["labels"]] == ["unobserved", "immature"]
-    assert [event["kind"] for event in story["timeline"]].count("decision") == 1
+    explanation = sidecar.json("explain", "d1")
+    assert [one["label"]["observation_state"] for one in explanation["labels"]] == ["unobserved", "immature"]
+    assert [event["kind"] for event in explanation["timeline"]].count("decision") == 1
     assert "helpdesk" not in sidecar.text("explain", "d1", "--target", "churn")
     with pytest.raises(SidecarError, match="churn, needed"):
         sidecar.invoke("explain", "d1", "--target", "chrun")
@@ -110,7 +110,7 @@ def test_an_id_on_two_paths_needs_a_choice(replayed):
 
 
 @pytest.mark.parametrize(("name", "says"), [("c", "is a case.*d1"), ("d2", "was erased"), ("d3", "has no decision")])
-def test_an_id_that_has_no_story(replayed, name, says):
+def test_an_id_that_has_no_explanation(replayed, name, says):
     sidecar = replayed(decision("d1", case_id="c"), decision("d2"), decision("d2", at(days=1), type="erasure"))
     with pytest.raises(SidecarError, match=says):
         sidecar.invoke("explain", name)
@@ -170,13 +170,14 @@ def test_the_histories_of_a_reused_id_are_kept_apart(replayed):
     first = [decision("d1", selected="first"), outcome("d1"), outcome("d1", source="typo")]
     second = [decision("d1", at(days=100), selected="second"), outcome("d1", at(days=101), value=0)]
     sidecar = replayed(*first, *second, settings=settings_text("requires = []", more=CHURN), as_of=at(days=120))
-    story = sidecar.json("explain", "d1")
-    assert min(event["time"] for event in story["timeline"]) == "2025-06-09T00:00:00Z"
-    assert ([one["label"]["value"] for one in story["labels"]], story["quarantine"]) == ([None, 0], [])
-    assert f"An earlier decision had this id. For its story, give --as-of {story['earlier_as_of']}" in sidecar.text(
-        "explain", "d1"
+    explanation = sidecar.json("explain", "d1")
+    assert min(event["time"] for event in explanation["timeline"]) == "2025-06-09T00:00:00Z"
+    assert ([one["label"]["value"] for one in explanation["labels"]], explanation["quarantine"]) == ([None, 0], [])
+    assert (
+        f"An earlier decision had this id. For its story, give --as-of {explanation['earlier_as_of']}"
+        in sidecar.text("explain", "d1")
     )
-    earlier = sidecar.json("explain", "d1", "--as-of", story["earlier_as_of"])
+    earlier = sidecar.json("explain", "d1", "--as-of", explanation["earlier_as_of"])
     assert (earlier["labels"][1]["label"]["gaps"], earlier["earlier_as_of"]) == (["unknown_source"], None)
 
 

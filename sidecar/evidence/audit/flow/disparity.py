@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -19,13 +19,18 @@ from sidecar.evidence.statistics import Estimate
 from sidecar.settings.flows import ChannelSettings
 
 MEASURES = {"positive_rate": None, "fpr": 0, "tpr": 1}
-"""Each is the share standing positive, among all cases or among those with this truth."""
+"""Each measure is the share of cases whose latest choice is positive, among those with this truth or among all."""
 _FEWEST = 10
 """With fewer positives than this in the two groups together, the approximation is not trusted."""
 
 Change = Literal["grows", "shrinks", "reverses", "steady", "too_few"]
-_Log = tuple[float, float]
-"""A logarithm and its variance."""
+
+
+class _LogRatio(NamedTuple):
+    """The logarithm of a rate or of a ratio of rates, with its variance."""
+
+    value: float
+    variance: float
 
 
 class Span(Struct):
@@ -54,7 +59,7 @@ class Disparity(Struct):
 
 
 def critical_value(comparisons: int) -> float:
-    """Bonferroni's: in a fair system, the chance that any of the comparisons names a stage is at most 5%."""
+    """Bonferroni's critical value: in a fair system, the chance that any comparison names a stage is at most 5%."""
     return NormalDist().inv_cdf(1 - 0.025 / max(1, comparisons))
 
 
@@ -65,7 +70,7 @@ def trace(
     measure: str,
     z: float,
 ) -> Disparity:
-    """The group against the reference: `keys` and `journeys` hold theirs, in that order."""
+    """Compare a group with the reference at each stage. `keys` and `journeys` each hold the group's first."""
     channels, truth = list(stages.values()), MEASURES[measure]
     steps, growth = [], {}
     for at, name in enumerate(stages):
@@ -77,7 +82,7 @@ def trace(
         level, factor = _minus(_level(ours), _level(theirs)), _minus(_factor(ours), _factor(theirs))
         change = _change(level, factor, z)
         if change in ("grows", "reverses"):
-            growth[name] = abs(factor[0])
+            growth[name] = abs(factor.value)
         bounds = None if truth is None else _bounds(journeys, at, channels, truth)
         steps.append(Step(name, _estimate(level, z), _estimate(factor, z), change, bounds))
     most = max(growth, key=lambda name: growth[name], default=None)
@@ -87,7 +92,7 @@ def trace(
 def _bounds(
     journeys: tuple[Sequence[Journey], Sequence[Journey]], at: int, channels: list[ChannelSettings], truth: int
 ) -> Span | None:
-    """None when no truth is missing."""
+    """How far cases of unknown truth could move the ratio at this stage. None if there are no such cases."""
     limits, missing = [], 0
     for side in journeys:
         counts = Counter[tuple[float | None, bool | None]]()
@@ -102,7 +107,7 @@ def _bounds(
 
 
 def _moves(journeys: Sequence[Journey], at: int, channels: list[ChannelSettings]) -> Counter[tuple[bool, bool]]:
-    """Cases by their standing before and after a stage. One that has only now entered was in play before."""
+    """Count cases by whether they were positive before and after a stage. A case that enters here was positive."""
     moves = Counter[tuple[bool, bool]]()
     for journey in journeys:
         if (after := journey.standing(at, channels)) is not None:
@@ -110,35 +115,37 @@ def _moves(journeys: Sequence[Journey], at: int, channels: list[ChannelSettings]
     return moves
 
 
-def _level(moves: Counter[tuple[bool, bool]]) -> _Log:
-    """The rate after the stage. The halves keep a count of nought finite."""
+def _level(moves: Counter[tuple[bool, bool]]) -> _LogRatio:
+    """The rate after the stage. Half a case is added so that a count of 0 has a finite logarithm."""
     after, everyone = moves[True, True] + moves[False, True] + 0.5, moves.total() + 0.5
-    return math.log(after / everyone), (everyone - after + 0.5) / (after * everyone)
+    return _LogRatio(math.log(after / everyone), (everyone - after + 0.5) / (after * everyone))
 
 
-def _factor(moves: Counter[tuple[bool, bool]]) -> _Log:
+def _factor(moves: Counter[tuple[bool, bool]]) -> _LogRatio:
     """The rate after over the rate before. They are of the same cases, so only those that moved add variance."""
     kept, dropped, added = moves[True, True] + 0.5, moves[True, False], moves[False, True]
-    return math.log((kept + added) / (kept + dropped)), (dropped + added + 0.5) / ((kept + added) * (kept + dropped))
+    return _LogRatio(
+        math.log((kept + added) / (kept + dropped)), (dropped + added + 0.5) / ((kept + added) * (kept + dropped))
+    )
 
 
-def _minus(ours: _Log, theirs: _Log) -> _Log:
-    return ours[0] - theirs[0], ours[1] + theirs[1]
+def _minus(ours: _LogRatio, theirs: _LogRatio) -> _LogRatio:
+    return _LogRatio(ours.value - theirs.value, ours.variance + theirs.variance)
 
 
-def _clear(log: _Log, z: float) -> bool:
-    return abs(log[0]) > z * math.sqrt(log[1])
+def _clear(log: _LogRatio, z: float) -> bool:
+    return abs(log.value) > z * math.sqrt(log.variance)
 
 
-def _change(level: _Log, factor: _Log, z: float) -> Change:
+def _change(level: _LogRatio, factor: _LogRatio, z: float) -> Change:
     if not _clear(factor, z):
         return "steady"
-    before, after = level[0] - factor[0], level[0]
-    if before * after < 0 and _clear(level, z) and _clear((before, level[1]), z):
+    before, after = level.value - factor.value, level.value
+    if before * after < 0 and _clear(level, z) and _clear(_LogRatio(before, level.variance), z):
         return "reverses"
     return "grows" if abs(after) > abs(before) else "shrinks"
 
 
-def _estimate(log: _Log, z: float) -> Estimate:
-    reach = z * math.sqrt(log[1])
-    return Estimate(math.exp(log[0]), math.exp(log[0] - reach), math.exp(log[0] + reach))
+def _estimate(log: _LogRatio, z: float) -> Estimate:
+    reach = z * math.sqrt(log.variance)
+    return Estimate(math.exp(log.value), math.exp(log.value - reach), math.exp(log.value + reach))

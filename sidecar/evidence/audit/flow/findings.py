@@ -15,11 +15,11 @@ RATE_NAMES = {"positive_rate": "positive rate", "fpr": "false positive rate", "t
 
 
 def of_disparities(disparities: list[Disparity]) -> Iterator[Finding]:
-    """For single attributes. An intersection is told only where none of its parts has the same disparity."""
+    """A finding for each disparity. An intersection is left out if one of its attributes has the same disparity."""
     found = [one for one in disparities if one.grows_most_at or _ends_unequal(one)]
-    told = {(one.measure, *one.group) for one in found if len(one.group) == 1}
+    reported = {(one.measure, *one.group) for one in found if len(one.group) == 1}
     for one in found:
-        if len(one.group) > 1 and any((one.measure, attribute) in told for attribute in one.group):
+        if len(one.group) > 1 and any((one.measure, attribute) in reported for attribute in one.group):
             continue
         step = next((step for step in one.stages if step.stage == one.grows_most_at), one.stages[-1])
         where = "grows most at" if one.grows_most_at else "builds up, at no one stage, as far as"

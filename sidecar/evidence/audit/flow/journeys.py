@@ -5,9 +5,15 @@ from dataclasses import dataclass
 
 from sidecar.evidence.audit.population import CHOICE, TRUTH, Question, check_binary, check_judgeable
 from sidecar.evidence.cohort import Cohort, Scope, naive
+from sidecar.rules.codes import ObservationState
 from sidecar.settings.flows import ChannelSettings
 
-_STRENGTH = ["adjudicated", "independent", "exposed", "proxy"]
+_STRENGTH = [
+    ObservationState.ADJUDICATED,
+    ObservationState.INDEPENDENT,
+    ObservationState.EXPOSED,
+    ObservationState.PROXY,
+]
 
 
 @dataclass(frozen=True)
@@ -23,13 +29,13 @@ class Journey:
     count: int
 
     def left_at(self, channels: Sequence[ChannelSettings]) -> int | None:
-        """None while the case is still on its way, or if its next record was lost."""
+        """The stage at which the case left the flow. None if it is still on its way, or its next record was lost."""
         last = self._last()
         side = "positive" if self.choices[last] else "negative"
         return last if last == len(channels) - 1 or channels[last].ends_on in (side, "either") else None
 
     def standing(self, stage: int, channels: Sequence[ChannelSettings]) -> bool | None:
-        """Its latest choice up to a stage. None before it entered, and past the last sight of an unfinished case."""
+        """The case's latest choice up to a stage. None before it entered, or if it is unfinished and not yet there."""
         if stage > self._last() and self.left_at(channels) is None:
             return None
         return next((choice for choice in reversed(self.choices[: stage + 1]) if choice is not None), None)
@@ -64,9 +70,10 @@ class Steps:
         self._stages += 1
 
     def journeys(self, scope: Scope) -> list[Journey]:
-        """A case belongs to the period by its first decision. At a stage that it met twice, the later choice stands.
+        """Count the cases that took each way through the flow.
 
-        Its attributes are the first logged, and its truth is the strongest kind of label, from the latest stage.
+        A case belongs to the period by its first decision. If it met a stage twice, the later choice stands. Its
+        attributes are the first logged, and its truth is the strongest kind of label, from the latest stage.
         """
         values = [
             f"first(key[{at}] ORDER BY stage, time, decision_id) FILTER (key[{at}] IS NOT NULL)"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from sidecar.evidence.audit.flow.stages import FlowGroup, follow
 from sidecar.evidence.audit.flow.structure import Finding, structural_findings
 from sidecar.evidence.audit.flow.training import TrainingSet, make_up
 from sidecar.evidence.audit.notions import Notion
-from sidecar.evidence.audit.population import COMPARED, Key, Question, Subjects, check_question, pick_reference
+from sidecar.evidence.audit.population import COMPARED, Key, Population, Question, check_question, pick_reference
 from sidecar.evidence.audit.process import process_fairness
 from sidecar.evidence.cohort import Cohort, Scope, open_cohort
 from sidecar.settings import Settings
@@ -25,7 +26,10 @@ from sidecar.settings.flows import FlowSettings
 LISTED = 200
 """The most groups listed for an attribute, or for the intersection."""
 
-_Members = list[tuple[Key, list[Journey]]]
+
+class _Group(NamedTuple):
+    key: Key
+    journeys: list[Journey]
 
 
 class FlowAudit(Struct, kw_only=True):
@@ -62,7 +66,7 @@ def flow_named(settings: Settings, name: str) -> FlowSettings:
 
 
 def audit_flow(host: Cohort, name: str, question: Question) -> FlowAudit:
-    """`host` gives the ledger, the time and the period."""
+    """Audit the flow `name`. The ledger, the as-of and the period are taken from the cohort `host`."""
     flow = flow_named(host.settings, name)
     stages = flow.stages()
     paths = [host.settings.paths[str(flow.channels[stage].path)] for stage in stages]
@@ -76,23 +80,23 @@ def audit_flow(host: Cohort, name: str, question: Question) -> FlowAudit:
     for members in _groupings(question.by, journeys):
         if len(members) > LISTED:
             warnings.append(
-                f"Of {len(members):,} groups by {', '.join(members[0][0])}, the {LISTED} largest are listed."
+                f"Of {len(members):,} groups by {', '.join(members[0].key)}, the {LISTED} largest are listed."
             )
         reference = pick_reference([key for key, _ in members], typed, host.path.audit.reference)
         kept = [member for at, member in enumerate(members) if at < LISTED or at == reference]
         groups += [follow(flow, stages, key, theirs, min_group) for key, theirs in kept]
-        large = [one for one in members[:COMPARED] if _size(one[1]) >= min_group]
-        if members and _size(members[reference][1]) >= min_group:
+        large = [one for one in members[:COMPARED] if _size(one.journeys) >= min_group]
+        if members and _size(members[reference].journeys) >= min_group:
             pairs += [(one, members[reference]) for one in large if one is not members[reference]]
     z, channels = critical_value(len(pairs) * (len(stages) + 1) * len(MEASURES)), {s: flow.channels[s] for s in stages}
     disparities = [
-        trace((ours[0], theirs[0]), (ours[1], theirs[1]), channels, measure, z)
+        trace((ours.key, theirs.key), (ours.journeys, theirs.journeys), channels, measure, z)
         for ours, theirs in pairs
         for measure in MEASURES
     ]
     overall = follow(flow, stages, {}, journeys, min_group)
     found = list(findings.of_disparities(disparities))
-    if host.path.audit.favourable_value == 0:  # Otherwise a false positive is the subject's good luck.
+    if host.path.audit.favourable_value == 0:  # Otherwise a false positive benefits the person.
         found += findings.of_last_stage(flow, disparities, groups)
     for stage, by_attribute in inputs.items():
         found += [one for attribute, seen in by_attribute.items() for one in findings.of_inputs(stage, attribute, seen)]
@@ -113,7 +117,7 @@ def audit_flow(host: Cohort, name: str, question: Question) -> FlowAudit:
     )
 
 
-def _beside(host: Cohort, path: str, target: str) -> AbstractContextManager[Cohort]:
+def _cohort_of_stage(host: Cohort, path: str, target: str) -> AbstractContextManager[Cohort]:
     scope = host.scope
     if (path, target) == (scope.path, scope.target):
         return nullcontext(host)
@@ -128,12 +132,14 @@ def _read(host: Cohort, flow: FlowSettings, question: Question) -> tuple[list[Jo
         channel = flow.channels[stage]
         path = host.settings.paths[str(channel.path)]
         has_truth = flow.target in path.targets
-        with _beside(host, str(channel.path), flow.target if has_truth else next(iter(path.targets))) as cohort:
+        with _cohort_of_stage(
+            host, str(channel.path), flow.target if has_truth else next(iter(path.targets))
+        ) as cohort:
             steps.add(cohort, channel, has_truth)
             for attribute in question.by:
                 if channel.kind == "model" and attribute in path.attributes:
-                    subjects = Subjects(cohort, Question((attribute,)))
-                    inputs[stage][attribute] = process_fairness(subjects, Features(subjects))
+                    population = Population(cohort, Question((attribute,)))
+                    inputs[stage][attribute] = process_fairness(population, Features(population))
     return steps.journeys(host.scope), dict(inputs)
 
 
@@ -141,14 +147,14 @@ def _size(journeys: list[Journey]) -> int:
     return sum(journey.count for journey in journeys)
 
 
-def _groupings(by: tuple[str, ...], journeys: list[Journey]) -> Iterator[_Members]:
+def _groupings(by: tuple[str, ...], journeys: list[Journey]) -> Iterator[list[_Group]]:
     """Each attribute alone, then all together. Within each, the largest group is first."""
     for attributes in dict.fromkeys([*((one,) for one in by), by]):
         members = defaultdict[tuple[str | None, ...], list[Journey]](list)
         for journey in journeys:
             members[tuple(journey.values[by.index(name)] for name in attributes)].append(journey)
         ranked = sorted(members.items(), key=lambda member: -_size(member[1]))
-        yield [(dict(zip(attributes, values, strict=True)), theirs) for values, theirs in ranked]
+        yield [_Group(dict(zip(attributes, values, strict=True)), theirs) for values, theirs in ranked]
 
 
 def _training_sets(
@@ -165,7 +171,7 @@ def _training_sets(
             yield TrainingSet(name, reader, [f"Add {', '.join(absent)} to paths.{site.path}.attributes."], [])
         else:
             live = [one for one in journeys if reader is None or one.choices[stages.index(reader)] is not None]
-            with _beside(host, site.path, site.target or flow.target) as cohort:
+            with _cohort_of_stage(host, site.path, site.target or flow.target) as cohort:
                 yield TrainingSet(name, reader, [], make_up(cohort, question.by, keys, live))
 
 

@@ -29,7 +29,7 @@ class StageFigures(Struct):
     own: Tally
     """The stage's choices, on the cases that reached it."""
     so_far: Tally
-    """Every case by its latest choice: the system, had it ended here."""
+    """Every case by its latest choice, as if the system ended at this stage."""
     left: Matrix
     """The cases whose way ended here."""
 

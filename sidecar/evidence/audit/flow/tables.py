@@ -1,5 +1,6 @@
 """A flow's audit as headings, sentences and tables."""
 
+from sidecar.evidence.audit.flow.disparity import Step
 from sidecar.evidence.audit.flow.run import FlowAudit
 from sidecar.evidence.audit.flow.stages import FlowGroup
 from sidecar.evidence.audit.matrix import CELLS
@@ -8,12 +9,19 @@ from sidecar.evidence.audit.tables import Digits, Section, Table, measure_name, 
 from sidecar.ledger.base import rfc3339
 
 
-def flow_sections(audit: FlowAudit) -> list[Section]:
+def no_disparity_note(audit: FlowAudit) -> list[str]:
+    """A sentence that says why no disparity is among the findings, or nothing if one is."""
+    if any(one.kind == "disparity" for one in audit.findings):
+        return []
+    return ["No stage shows a clear disparity." if audit.disparities else "No groups could be compared."]
+
+
+def flow_sections(audit: FlowAudit, *, list_findings: bool = True) -> list[Section]:
     as_of = f", as of {rfc3339(audit.scope.as_of)}" if audit.scope.as_of else ""
     notes = [f"{audit.overall.cases:,} cases through {' -> '.join(audit.stages)}, by {', '.join(audit.by)}{as_of}."]
-    if not any(one.kind == "disparity" for one in audit.findings):
-        notes.append("No stage shows a clear disparity." if audit.disparities else "No groups could be compared.")
-    notes += [f"Finding: {short(one.detail, 600)}" for one in audit.findings]
+    notes += no_disparity_note(audit)
+    if list_findings:
+        notes += [f"Finding: {short(one.detail, 600)}" for one in audit.findings]
     notes += [f"Note: {warning}" for warning in audit.warnings]
     sections = [Section("flow", f"Flow {audit.flow}", notes), _disparities(audit)]
     sections += [_stage(audit, stage) for stage in audit.stages]
@@ -28,13 +36,16 @@ def _name(group: FlowGroup) -> str:
     return (name_of(group.group) or "(everyone)") + (" (small)" if group.small else "")
 
 
+def _ratio_cell(step: Step) -> str:
+    if step.ratio.value is None:
+        return "-"
+    return f"{step.ratio.value:.2f}" + ("" if step.change == "steady" else f" {step.change}")
+
+
 def _disparities(audit: FlowAudit) -> Section:
     rows = []
     for one in audit.disparities:
-        ratios = [
-            "-" if step.ratio.value is None else f"{step.ratio.value:.2f} {step.change}".removesuffix(" steady")
-            for step in one.stages
-        ]
+        ratios = [_ratio_cell(step) for step in one.stages]
         rows.append(
             [name_of(one.group), name_of(one.reference), measure_name(one.measure), *ratios, one.stages[-1].ratio]
         )

@@ -1,4 +1,4 @@
-"""Who is in a training set, beside who the model meets."""
+"""Compares the groups in a training set with the groups in the traffic that the model meets."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ class MakeUp(Struct):
     live: Ratio
     gap: Estimate
     mean_label: Ratio
-    """What the set teaches about it."""
+    """The mean value of the group's labels, which is what the training set teaches about it."""
 
 
 class TrainingSet(Struct):
