@@ -4,8 +4,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 REQUIRE := PYTHON=$(PYTHON) sh tests/services/require.sh
 SERVERS := java mvn redis-server
+CONSTRAINTS := deploy/constraints.txt
+# Each file stays on one worker, and files start in the order that tests/selection.py gives them.
+PYTEST := $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test lint services services-stop chaos bench check-deploy rules
+# The tests start Python hundreds of times. Without cached bytecode, each start compiles every library again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help demo test test-fast lint services services-stop chaos bench check-deploy rules constraints
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -13,15 +19,21 @@ help: ## List the targets
 demo: .venv/installed-all ## Run a simulated support desk through the pipeline
 	@$(BIN)/sidecar demo
 
+# Three workers suit two cores, because the tests on real servers mostly wait.
 test: .venv/installed-dev ## Run the tests, with real Kafka, Redis, Valkey, Prometheus and Alertmanager
 	@$(REQUIRE) $(SERVERS) valkey-server git openssl prometheus promtool alertmanager chromium
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(PYTEST) -n 3 $(ARGS)
 
-lint: .venv/installed-dev ## Check style, formatting and types
+test-fast: .venv/installed-dev ## Run the quick tests that need no server
+	@$(REQUIRE) openssl
+	$(PYTEST) -n 2 -m 'not server and not slow' --durations 5 $(ARGS)
+
+lint: .venv/installed-dev ## Check style, formatting, types and the direction of imports
 	$(BIN)/ruff check . .ci
 	$(BIN)/ruff format --check . .ci
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/pre-commit validate-config .pre-commit-config.yaml
 
 services: .venv/installed-dev ## Start Kafka and Redis; use as: eval "$(make -s services)"
 	@$(REQUIRE) $(SERVERS)
@@ -38,9 +50,9 @@ bench: .venv/installed-dev ## Measure speed and state size
 	@$(REQUIRE) $(SERVERS)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-check-deploy: .venv/installed-dev ## Validate deploy/, docker-compose.yml and k8s/ with the real tools
+check-deploy: .venv/installed-dev ## Validate deploy/, docker-compose.yml, k8s/ and the workflow with the real tools
 	@$(REQUIRE) $(SERVERS) prometheus promtool alertmanager amtool wget
-	$(BIN)/python -m pytest -n 2 --dist loadfile tests/deploy/check_*.py $(ARGS)
+	$(PYTEST) -n 2 tests/deploy/check_*.py $(ARGS)
 
 rules: ## Copy deploy/prometheus/rules into the PrometheusRule in k8s/
 	{ printf '%s\n' '# Written by `make rules` from deploy/prometheus/rules. Edit those.' \
@@ -48,16 +60,20 @@ rules: ## Copy deploy/prometheus/rules into the PrometheusRule in k8s/
 	  sed -e '/^groups:/d' -e '/^ *#/d' -e '/^$$/d' -e 's/^/  /' deploy/prometheus/rules/*.yml; \
 	} > k8s/components/monitoring/prometheus-rule.yaml
 
+constraints: | $(BIN)/uv ## Pin the dependencies anew; ARGS=--upgrade also moves the pins that still fit
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 --fork-strategy fewest \
+		--no-annotate --custom-compile-command 'make constraints' --output-file $(CONSTRAINTS) $(ARGS)
+
 # Set-up writes to standard error only, so that the output of `make services` can be evaluated.
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	@$(REQUIRE) venv
 	@$(PYTHON) -m venv .venv >&2
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check uv >&2
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS) uv >&2
 
 # uv is quicker, but does not read pip's settings; where only those reach an index, pip does the work.
-.venv/installed-%: pyproject.toml | $(BIN)/uv
+.venv/installed-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/uv
 	@echo "Installing .[$*] into .venv" >&2
-	@$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[$*]' >&2 \
-		|| $(BIN)/python -m pip install --quiet --editable '.[$*]' >&2
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(CONSTRAINTS) --editable '.[$*]' >&2 \
+		|| $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS) --editable '.[$*]' >&2
 	@touch $@

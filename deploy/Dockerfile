@@ -1,12 +1,12 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t provenance-sidecar:0.1.0 .
-# --build-arg EXTRAS= leaves out the analysis libraries, which `run` and `capture` do not need.
+# The `server` extra is always installed, and is enough for `run` and `capture`: --build-arg EXTRAS= adds no other.
 FROM python:3.11.13-bookworm AS build
 ARG EXTRAS=all
 WORKDIR /src
-COPY pyproject.toml README.md ./
+COPY pyproject.toml README.md deploy/constraints.txt ./
 COPY schemas schemas
 COPY sidecar sidecar
-RUN python -m venv /opt/sidecar && /opt/sidecar/bin/pip install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}"
+RUN python -m venv /opt/sidecar && /opt/sidecar/bin/pip install --no-cache-dir --constraint constraints.txt ".[server${EXTRAS:+,$EXTRAS}]"
 
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/sidecar /opt/sidecar

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.selection import pytest_collection_modifyitems, pytest_runtest_protocol  # noqa: F401
 from tests.services import Kafka, Redis
 from tests.services.kafka import broker_answers
 

@@ -1,5 +1,7 @@
 """The package as users get it: outside the checkout, with dependencies resolved anew."""
 
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -8,21 +10,45 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.files import ROOT, dockerfile, run
+from sidecar.cli import cli
+from tests.deploy.files import ROOT, copy_image_sources, run
 from tests.deploy.worker import decisions_counted, post_decision
+from tests.live import Deployment
+from tests.runtime.http.sidecars import Sidecar
 from tests.services import Server, free_port
 from tests.services.web import answers
 
+pytestmark = pytest.mark.slow
+
 UV = Path(sys.executable).with_name("uv")
+SETTINGS = (ROOT / "deploy/compose/sidecar.toml").read_text()
+CONFIG = ("--config", "sidecar-demo/sidecar.toml")
+LEDGER = (*CONFIG, "--ledger", "sidecar-demo/ledger")
+BEYOND_THE_SERVER = {
+    "archive": ("analysis", [*CONFIG, "--out", "archive"]),
+    "export": ("analysis", [*LEDGER, "--out", "export"]),
+    "gate": ("analysis", LEDGER),
+    "measure": ("analysis", LEDGER),
+    "audit": ("report", LEDGER),
+    "report": ("report", [*LEDGER, "--out", "report.html"]),
+}
+"""The commands that need more than the `server` extra, with that extra and arguments that they accept."""
+CLIENT = """
+import json, sys
+from sidecar.client import Client
+
+with Client("support", strict=True, timeout=60, **json.loads(sys.argv[1])) as client:
+    client.decision("d1", selected="specialist")
+    client.outcome("d1", target="specialist_needed", source="helpdesk", value=True)
+print(client.stats.sent)
+"""
 
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     """Just the files that the Dockerfile copies, which shows that they are enough."""
     folder = tmp_path_factory.mktemp("source")
-    for copy in dockerfile("COPY"):
-        for name in [] if copy.startswith("--from") else copy.split()[:-1]:
-            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+    copy_image_sources(folder)
     shutil.copy(ROOT / ".gitignore", folder)
     return folder
 
@@ -76,6 +102,23 @@ def decisions_seen_by(tmp_path, kafka, redis_server, prefix):
     return count
 
 
+@pytest.fixture(scope="module")
+def bare(wheel, tmp_path_factory):
+    """The `sidecar` command of an environment that has the wheel and no extra."""
+    return install(tmp_path_factory.mktemp("bare"), wheel)
+
+
+def extra_asked_for(*command, cwd, env=None):
+    done = subprocess.run(command, cwd=cwd, env=env or {}, capture_output=True, text=True)
+    asked = re.fullmatch(r"sidecar: .*: pip install 'provenance-sidecar\[(\w+)\]'\n", done.stderr)
+    assert asked and (done.returncode, done.stdout) == (2, ""), (command, done.stderr)
+    return asked[1]
+
+
+def records_sent_by_the_client(sidecar, **route):
+    return int(run(sidecar.with_name("python"), "-I", "-c", CLIENT, json.dumps(route)))
+
+
 def labels_written_by_the_demo(sidecar, folder):
     run(sidecar, "demo", cwd=folder, env={})
     (labels,) = folder.glob("sidecar-demo/**/labels.jsonl")
@@ -91,9 +134,56 @@ def test_the_wheel_holds_every_file_of_the_package_and_the_schemas(wheel):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 
-def test_the_wheel_runs_a_worker_with_no_extras_and_the_demo_with_them(wheel, tmp_path, decisions_seen_by):
-    assert decisions_seen_by(install(tmp_path, wheel)) == 1
-    assert labels_written_by_the_demo(install(tmp_path, f"{wheel}[all]"), tmp_path) > 1000
+def test_with_no_extra_only_the_libraries_of_the_client_are_installed(bare):
+    installed = {path.name.partition("-")[0] for path in bare.parents[1].glob("lib/*/site-packages/*.dist-info")}
+    assert installed - {"typing_extensions"} == {"provenance_sidecar", "confluent_kafka", "msgspec"}
+
+
+def test_with_no_extra_every_command_names_the_one_that_it_needs(bare, tmp_path):
+    needed = dict.fromkeys([*cli.list_commands(None), "--help", "--version"], "server")
+    needed |= {name: extra for name, (extra, _) in BEYOND_THE_SERVER.items()}
+    assert {name: extra_asked_for(bare, name, cwd=tmp_path) for name in needed} == needed
+    assert extra_asked_for(bare.with_name("python"), "-m", "sidecar", cwd=tmp_path) == "server"
+
+
+@pytest.mark.server
+def test_with_no_extra_the_client_sends_by_http(bare, tmp_path):
+    with Sidecar(tmp_path, SETTINGS, SIDECAR_EMBEDDED__FOLDER=str(tmp_path / "data")) as sidecar:
+        assert records_sent_by_the_client(bare, url=sidecar.url) == 2
+        assert decisions_counted(sidecar.url) == 1
+
+
+def test_with_no_extra_the_client_sends_to_kafka(bare, tmp_path, kafka, redis_server, prefix):
+    with Deployment(tmp_path, SETTINGS, kafka.bootstrap, redis_server.url, prefix, partitions=1) as live:
+        live.create_inputs(decisions=1, outcomes=1)
+        assert records_sent_by_the_client(bare, kafka=kafka.bootstrap, prefix=prefix) == 2
+        assert decisions_counted(f"http://127.0.0.1:{live.start_worker().port}") == 1
+
+
+def test_each_extra_brings_what_the_commands_ask_it_for(wheel, tmp_path, kafka, decisions_seen_by):
+    sidecar = install(tmp_path, f"{wheel}[server]")
+    assert decisions_seen_by(sidecar) == 1
+    assert "quarantine" in run(sidecar, "--help", cwd=tmp_path, env={})
+    assert labels_written_by_the_demo(sidecar, tmp_path) > 1000
+    for name, (extra, arguments) in BEYOND_THE_SERVER.items():
+        assert extra_asked_for(sidecar, name, *arguments, cwd=tmp_path) == extra
+    msk = {
+        "SIDECAR_KAFKA__BOOTSTRAP": kafka.bootstrap,
+        "SIDECAR_KAFKA__SECURITY_PROTOCOL": "SASL_SSL",
+        "SIDECAR_KAFKA__SASL_MECHANISM": "OAUTHBEARER",
+        "SIDECAR_KAFKA__AWS_REGION": "eu-west-1",
+        "SIDECAR_HTTP__LISTEN": f"127.0.0.1:{free_port()}",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    assert extra_asked_for(sidecar, "capture", *CONFIG, cwd=tmp_path, env=msk) == "msk"
+
+    install(tmp_path, f"{wheel}[analysis]")
+    assert json.loads(run(sidecar, "measure", *LEDGER, "--json", cwd=tmp_path, env={}))["states"]
+    assert extra_asked_for(sidecar, "report", *BEYOND_THE_SERVER["report"][1], cwd=tmp_path) == "report"
+
+    install(tmp_path, f"{wheel}[report]")
+    assert labels_written_by_the_demo(sidecar, tmp_path) > 1000
+    assert (tmp_path / "sidecar-demo/report.html").exists()
 
 
 def test_a_git_url_gives_a_working_demo_and_worker(repository, tmp_path, decisions_seen_by):

@@ -31,13 +31,5 @@ def main() -> None:
     try:
         cli(prog_name="sidecar")
     except SidecarError as error:
-        _fail(str(error))
-    except ModuleNotFoundError as error:
-        if (error.name or "").startswith("sidecar"):
-            raise
-        _fail(f"this command needs {error.name}: pip install 'provenance-sidecar[all]'")
-
-
-def _fail(message: str) -> None:
-    click.echo("sidecar: " + "".join(c if c.isprintable() else " " for c in message), err=True)
-    sys.exit(2)
+        click.echo("sidecar: " + "".join(c if c.isprintable() else " " for c in str(error)), err=True)
+        sys.exit(2)

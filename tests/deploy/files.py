@@ -1,6 +1,7 @@
 """The deployment files, as data."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -46,6 +47,15 @@ def dockerfile(instruction):
     """The arguments of each use of an instruction in the Dockerfile."""
     lines = (DEPLOY / "Dockerfile").read_text().splitlines()
     return [line.split(maxsplit=1)[1] for line in lines if line.startswith(f"{instruction} ")]
+
+
+def copy_image_sources(folder):
+    """Fill a folder as the Dockerfile's COPY instructions fill the one in which it builds."""
+    allowed = (DEPLOY / "Dockerfile.dockerignore").read_text().splitlines()
+    for *names, target in [copy.split() for copy in dockerfile("COPY") if not copy.startswith("--from")]:
+        for name in names:
+            assert f"!{name}" in allowed, f"Dockerfile.dockerignore hides {name} from the build"
+            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / target)
 
 
 def entrypoint():
