@@ -22,6 +22,7 @@ MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 
 
+@pytest.mark.slow
 def test_the_readme_example_gives_an_eligible_label(tmp_path):
     (tmp_path / "sidecar.toml").write_text(blocks("README.md", "toml")[0])
     (tmp_path / "events.jsonl").write_text(blocks("README.md", "json")[0])

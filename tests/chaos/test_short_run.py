@@ -4,6 +4,7 @@ from tests.chaos.faults import FAULTS
 from tests.chaos.run import Plan, run
 
 
+@pytest.mark.server
 @pytest.mark.timeout(700)
 def test_one_fault_of_every_kind_loses_and_repeats_nothing(tmp_path):
     result = run(tmp_path, 1, Plan(brokers=1, faults=1, records=5000, cases_per_second=10))

@@ -46,6 +46,7 @@ def test_each_call_takes_every_field_of_its_record(kind):
     assert set(inspect.signature(getattr(Client, kind)).parameters) - {"self"} == fields
 
 
+@pytest.mark.server
 def test_the_manuals_calls_give_a_traceable_label_with_only_the_exit_to_flush_them(tmp_path):
     with Sidecar(tmp_path, PATHS) as sidecar:
         code = blocks("docs/reference/client.md", "python")[0].replace("http://127.0.0.1:9464", sidecar.url)
@@ -169,6 +170,7 @@ FORKS = """
 EACH_ONCE = ["buffered", "child", "connected", "parent", "worker"]
 
 
+@pytest.mark.slow
 def test_after_a_fork_each_process_sends_its_own_records_over_http():
     with server() as sink:
         python(FORKS.format(f"url={url(sink)!r}"))
@@ -197,6 +199,7 @@ def test_a_mistake_in_setting_it_up_is_raised_at_once(where):
         Client("support", **where)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["url='http://127.0.0.1:{}'", "kafka='127.0.0.1:{}'"])
 def test_a_process_still_exits_while_nothing_answers_and_says_what_it_lost(where):
     client = f"Client('support', timeout=0.5, {where.format(free_port())})"

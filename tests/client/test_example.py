@@ -3,12 +3,15 @@
 import os
 import sys
 
+import pytest
+
 from tests.runtime.http.sidecars import ROOT, Sidecar, call
 from tests.services import Server, free_port, wait_for
 
 EXAMPLE = ROOT / "examples/serving"
 
 
+@pytest.mark.server
 def test_a_routed_ticket_becomes_a_training_label(tmp_path):
     port = free_port()
 

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 NEWLY_LOADED = """
 import sys
 import msgspec
@@ -11,6 +13,7 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdl
 """
 
 
+@pytest.mark.slow
 def test_the_client_needs_no_package_but_msgspec():
     loaded = subprocess.run([sys.executable, "-c", NEWLY_LOADED], capture_output=True, text=True, check=True)
     assert loaded.stdout.split() == ["sidecar"]

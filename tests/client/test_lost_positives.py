@@ -3,6 +3,8 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from sidecar.client import Client
 from tests.rules.desk import settings_text
 from tests.runtime.http.sidecars import Sidecar
@@ -13,6 +15,7 @@ SETTINGS = settings_text("requires = []", 'grace = "0s"', window="1d", reopened=
 POSITIVE = {"target": "needed", "source": "reopened", "value": 1}
 
 
+@pytest.mark.server
 def test_fifty_dropped_positives_never_become_negatives(tmp_path):
     start = datetime.now(UTC) - timedelta(days=10)
     noon = start + timedelta(hours=12)

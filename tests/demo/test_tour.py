@@ -13,6 +13,8 @@ from sidecar.demo import history, lesson, release
 from sidecar.errors import SidecarError
 from tests.operate.commands import Commands
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[2] / "docs"
 BASE_INSTALL = """
 import sys

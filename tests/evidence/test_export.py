@@ -35,6 +35,7 @@ def test_suggestion_decision_action_and_outcome_have_their_own_columns(desk):
     assert manifest["policy_versions"] == [{"id": "routing", "version": "1", "digest": row["policy_digest"], "rows": 1}]
 
 
+@pytest.mark.slow
 def test_an_export_is_reproduced_after_corrections_and_only_an_erasure_removes_a_row(desk):
     for name in range(20):
         desk.decide(name, score=name / 20, case_id=f"case-{name // 2}")
@@ -55,6 +56,7 @@ def test_an_export_is_reproduced_after_corrections_and_only_an_erasure_removes_a
     assert erased.equals(before.filter(~pl.col("decision_id").is_in(["6", "7", "9"])))
 
 
+@pytest.mark.slow
 def test_a_blocked_export_writes_nothing_until_each_check_is_waived(desk):
     desk.configure(CATEGORY)
     desk.decide("old", "spam")
@@ -103,6 +105,7 @@ def test_the_value_column_has_the_targets_type(desk, kind, value, column):
     assert desk.measure()["outcome_rate"]["value"] == (None if kind == "category" else value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "now", "odd", "fit"),
     [

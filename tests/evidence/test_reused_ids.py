@@ -7,6 +7,8 @@ import pytest
 
 from tests.evidence.desk import FORGETFUL, SETTINGS, Desk, day, exported
 
+pytestmark = pytest.mark.slow
+
 
 def two_seasons(folder, later_prefix):
     folder.mkdir()

@@ -18,6 +18,7 @@ def training(desk):
     return sorted(name for (name, target), line in last.items() if target == "needed" and not line.get("retracted"))
 
 
+@pytest.mark.slow
 def test_a_later_revision_without_consent_reaches_back_to_every_as_of(desk):
     desk.decide("gone", 1)
     desk.decide("kept", 0)
@@ -54,6 +55,7 @@ def test_a_forgotten_label_is_withdrawn_and_a_later_one_with_its_id_is_not(desk,
     assert training(desk) == ["a", "b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("attribution", "left"), [("all", ["x", "d3"]), ("last", ["d1", "x", "d3"])])
 def test_a_cases_withdrawal_follows_its_attribution_and_its_target(desk, attribution, left):
     desk.configure(TWO_TARGETS.replace("requires", f'attribution = "{attribution}"\nrequires'))

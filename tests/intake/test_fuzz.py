@@ -141,6 +141,7 @@ def join(registry):
         yield run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 @given(data=st.data())
 def test_any_values_in_a_message(join, name, data):
@@ -187,6 +188,7 @@ def test_any_bytes_in_a_file(join, tmp_path_factory, name, data):
         join(settings, items)
 
 
+@pytest.mark.slow
 @given(altered(shipped("outcome"), VALUES | st.sampled_from(["null", "bytes", "Outcome", "array", "fixed", "decimal"])))
 def test_any_schema_in_a_registry(registry, schema):
     message = single_object(shipped("outcome"), OUTCOME | {"event_time": IN_AVRO["event_time"]})[10:]

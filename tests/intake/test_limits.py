@@ -1,9 +1,12 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.intake.reading import ROOT
 
 
+@pytest.mark.slow
 def test_input_past_a_limit_is_too_large_within_a_memory_cap(tmp_path):
     """In a process of its own, since the cap cannot be lifted and an overflow of the stack would end it."""
     done = subprocess.run(

@@ -75,6 +75,7 @@ def test_a_masked_id_or_result_is_not_believed(fields):
     assert records(upload(EVENT | {"masked": ["/input/decision", "/input/ssn"]})) == [RECORD]
 
 
+@pytest.mark.server
 def test_a_real_opa_logs_its_decisions_to_the_sidecar_and_to_its_console(tmp_path):
     bundle, port = tmp_path / "opa/routing", free_port()
     bundle.mkdir(parents=True)

@@ -81,6 +81,7 @@ def test_what_capture_passes_to_kafka_is_private_already(home, kafka, prefix):
 IDS = st.one_of(st.none(), st.text(max_size=5), st.integers(0, 9), st.booleans(), st.just("x" * 1025), st.just([1]))
 
 
+@pytest.mark.slow
 @given(st.sampled_from([SCORE, ACTION, decision("d1"), outcome()]), IDS, IDS, st.booleans())
 def test_passing_through_again_changes_nothing(record, case_id, actor, broken):
     once = read(record | {"case_id": case_id, "actor": actor} | ({"path": None} if broken else {}))

@@ -208,6 +208,7 @@ def test_silence_is_not_read_in_place_of_a_refused_outcome(tmp_path, line):
     assert last == {"d1": (None, ["unusable_record"]), "d2": (0, [])}
 
 
+@pytest.mark.slow
 @given(st.lists(JSON) | st.dictionaries(st.text(), JSON), st.sampled_from([None, 1]))
 def test_partial_parsing_reads_all_of_valid_json(document, indent):
     assert parse_partial_json(json.dumps(document, indent=indent).encode()) == document

@@ -42,6 +42,7 @@ def test_it_is_never_taken_for_absent_and_the_refusal_names_the_decision(mapping
     assert (refused.record_type, refused.path, refused.decision_id) == ("outcome", "support", "d1")
 
 
+@pytest.mark.server
 def test_the_http_server_passes_a_headers_bytes_on(tmp_path):
     settings = f"""{PATHS}
     [inputs.mine]

@@ -76,6 +76,7 @@ class Driver:
         return set(self.said.values())
 
 
+@pytest.mark.slow
 def test_no_kind_of_work_holds_all_of_many_large_decisions():
     driver, policy = Driver(), {"policy_id": "p", "policy_version": "1"}
     for n in range(DECISIONS):

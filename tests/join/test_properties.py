@@ -16,6 +16,8 @@ from sidecar.settings import parse_settings
 from tests.join.cluster import Cluster, arrivals
 from tests.traffic import START, Traffic, settings_text
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("SIDECAR_TEST_SEEDS", 12)))
 RULES = parse_settings(settings_text()).rulebook()
 

@@ -40,6 +40,7 @@ def as_avro(stream, value):
     return out.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -91,6 +92,7 @@ def test_a_refusal_of_any_size_goes_through_the_log_and_into_quarantine():
     assert 6 << 20 < len(context.outputs[0][2]) < MOST_BYTES
 
 
+@pytest.mark.slow
 def test_a_case_sends_no_more_than_a_decision_can_hold(cases):
     outcomes = [parse_json(data, ORIGIN, START, None).record for _, data in cases["updates"][0][1:]]
     context = Engine(RULES, MemoryStore()).context

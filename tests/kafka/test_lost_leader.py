@@ -1,11 +1,14 @@
 import os
 import signal
 
+import pytest
+
 from sidecar.kafka import reading, topics
 from sidecar.settings.kafka import KafkaSettings
 from tests.services import Kafka
 
 
+@pytest.mark.server
 def test_a_leader_that_does_not_answer_gives_no_end_offset(tmp_path, monkeypatch):
     with Kafka(tmp_path) as broker:
         kafka = KafkaSettings(bootstrap=broker.bootstrap, partitions=1)

@@ -4,6 +4,7 @@ import subprocess
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
+import pytest
 import redis
 from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
@@ -42,6 +43,7 @@ def secure_kafka(folder, port):
     return broker
 
 
+@pytest.mark.server
 def test_secrets_open_both_services_and_reach_neither_log_nor_ledger(tmp_path, prefix):
     folder, kafka_port, redis_port = write_certificates(tmp_path), free_port(), free_port()
     tls = ["--tls-cert-file", folder / "cert.pem", "--tls-key-file", folder / "key.pem", "--tls-auth-clients", "no"]

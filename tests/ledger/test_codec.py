@@ -44,6 +44,7 @@ def test_without_a_registry_the_ledger_is_json():
     assert codec.encode("journal", ENTRY) == codec.decode(ENTRY) == ENTRY
 
 
+@pytest.mark.slow
 def test_a_whole_ledger_comes_back_byte_for_byte(codec, tmp_path):
     events = [record | {"recorded_time": at.isoformat()} for at, record in Traffic(1, untidy=0.3).generate(40, 20)]
     (tmp_path / "in.jsonl").write_bytes(b"\n".join([*map(to_json, events), b"\xff"]))
@@ -57,6 +58,7 @@ def test_a_whole_ledger_comes_back_byte_for_byte(codec, tmp_path):
             assert codec.decode(message) == codec.decode(line) == line
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.text(), VALUES, max_size=5), st.datetimes(datetime(1000, 1, 1), datetime(9100, 1, 1)))
 def test_any_map_and_time_come_back_byte_for_byte(codec, definition, time):
     entry = JournalEntry(type="policy", event_time=time.replace(tzinfo=UTC), recorded_time=NOW, definition=definition)

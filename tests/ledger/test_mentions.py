@@ -20,7 +20,7 @@ UUID = "0b7e1c52-3f4a-4a57-9d0e-6c1f2a9b8e77"
         ("t-1", rb'{"note": "first\nt-1"}'),
         ("t-1", b"\xff\xfe\x80t-1\x90"),
         ("t-1", "case t-1 closed".encode("utf-16")),
-        ("t-1", gzip.compress(b"case=t-1")),
+        ("t-1", gzip.compress(b"case=t-1", mtime=0)),
         ("t-1", b'{"data": "%b"}' % base64.b64encode(b'{"ticket": "t-1"}')),
         ("t-1", b"\x00\x00\x00\x00\x07\x06t-1H" + UUID.encode()),
         (UUID, b"\x00\x00\x00\x00\x07\x06t-1H" + UUID.encode() + b"0"),

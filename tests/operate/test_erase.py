@@ -158,6 +158,7 @@ def test_a_replay_honours_an_erasure_in_its_input(tmp_path):
     assert visible(settings, tmp_path / "out") == {"d2", "c2"}
 
 
+@pytest.mark.server
 def test_the_command_erases_a_pseudonymous_case_from_an_embedded_sidecar(tmp_path):
     (tmp_path / "privacy.key").write_text(KEY)
     command = ["erase", "--config", "sidecar.toml", "--case", "SECRET"]

@@ -70,6 +70,7 @@ def test_the_bounds_of_a_unix_time_are_exact(scale):
             parse_time(value, None)
 
 
+@pytest.mark.slow
 @given(st.text() | st.integers() | st.floats(allow_nan=False) | st.from_regex(r"[0-9]{4}-[0-9T:.Z+ -]{0,30}"))
 def test_anything_is_a_time_in_utc_or_a_value_error(value):
     try:

@@ -187,6 +187,7 @@ def test_the_metric_shows_a_hole_while_its_windows_are_open(daily):
     assert uncovered_days() == 0
 
 
+@pytest.mark.slow
 def test_more_labels_than_one_step_takes_are_all_revisited(desk_with):
     desk = desk_with(path="requires = []", reopened='kind = "exposed", silence = 0, silence_means = "it is logged"')
     desk.send(*(desk.record("decision", number, selected="a") for number in range(1100)))

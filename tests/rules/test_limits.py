@@ -66,6 +66,7 @@ def test_a_case_cannot_assign_a_decision_more_than_it_may_hold(desk):
     assert "too_large" in desk.label("d1").gaps
 
 
+@pytest.mark.slow
 def test_outcomes_of_one_case(desk):
     desk.decide("d1", case_id="c", event_time=at(hours=1))
     *fitting, extra = outcomes(desk, limits.OUTCOMES_PER_CASE + 1, case_id="c")
@@ -83,6 +84,7 @@ def test_bytes_of_one_case(desk_with):
     assert refused(desk) == ["too_large"]
 
 
+@pytest.mark.slow
 def test_decisions_of_one_case(desk_with):
     desk = desk_with(path="requires = []")
     desk.send(*(desk.record("decision", n, case_id="c", selected="a") for n in range(limits.DECISIONS_PER_CASE)))

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+import pytest
+
 from sidecar.rules.entities import feed_key
 from sidecar.runtime.live.losses import sources_carried
 from sidecar.settings import parse_settings
@@ -66,6 +68,7 @@ def test_a_mapped_topic_carries_only_the_sources_that_its_records_can_bear_on():
     assert carried('type = "decision"\nselected = "x"') == set()
 
 
+@pytest.mark.slow
 def test_reports_that_gather_ahead_of_a_held_clock_stay_few_and_still_cover():
     desk = Desk(window="1h", target='grace = "1s"', reopened=SILENT)
     desk.decide("d")

@@ -61,6 +61,7 @@ def test_the_examples_of_the_page_are_valid():
     assert connection_options(examples[-1])["connections_max_idle_ms"] == 180_000
 
 
+@pytest.mark.slow
 def test_a_key_password_from_the_environment_serves_both_clients_and_is_not_shown(certificates):
     lock = ["openssl", "pkcs8", "-topk8", "-in", "key.pem", "-out", "locked.pem", "-passout", "pass:s3cret"]
     subprocess.run(lock, cwd=certificates, check=True)
@@ -147,6 +148,7 @@ def test_clients_share_a_token_and_keep_it_while_it_cannot_be_renewed(provider, 
     assert token_after(320) == provider.issued[1]
 
 
+@pytest.mark.slow
 def test_msk_names_missing_credentials_and_a_missing_signer(monkeypatch):
     use_aws_credentials(monkeypatch, None)
     assert "no AWS credentials were found" in token_refusal(aws_region="eu-west-2")

@@ -123,6 +123,7 @@ def test_only_the_rules_are_in_their_digest():
     assert parse_settings(PATHS + 'link_wait = "6m"').rulebook().digest != digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", TEXTS, ids=range(len(TEXTS)))
 @given(data=st.data())
 def test_any_values_give_settings_that_work_or_an_error_to_act_on(text, data):

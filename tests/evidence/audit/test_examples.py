@@ -11,6 +11,8 @@ from sidecar.runtime.replay.run import replay
 from sidecar.settings import load_settings
 from tests.evidence.audit.office import group, run
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 

@@ -27,6 +27,7 @@ def seeded(tmp_path_factory):
     return Office(tmp_path_factory.mktemp("seeded"), [loan(**row) for row in rows]), pd.DataFrame(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stage", "by"), [("recommendation", "team"), ("decision", "town"), ("action", "team,town")])
 def test_rates_agree_with_fairlearn(seeded, stage, by):
     office, frame = seeded
@@ -59,6 +60,7 @@ def test_a_fair_model_can_sit_in_an_unfair_system(seeded):
     assert gap(system, "equalized_odds", "fpr")["verdict"] == "gap"
 
 
+@pytest.mark.slow
 def test_the_reference_is_typed_or_declared_or_the_largest(seeded, tmp_path):
     office, _ = seeded
     assert office.audit("--by", "team")["reference"] == {"team": "a"}

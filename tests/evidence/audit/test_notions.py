@@ -39,6 +39,7 @@ def planted(tmp_path_factory):
     return Office(tmp_path_factory.mktemp("planted"), loans, LOANS + DECLARED).audit("--by", "team")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("notion", "measure", "within", "size"),
     [
@@ -55,20 +56,24 @@ def test_a_planted_gap_is_found_at_its_size(planted, notion, measure, within, si
     assert biased["gap"]["low"] - 1e-6 <= size <= biased["gap"]["high"] + 1e-6
 
 
+@pytest.mark.slow
 def test_the_logged_threshold_hides_what_overrides_do(planted):
     assert gap(planted, "threshold_fairness", "logged_threshold")["gap"]["value"] == 0
 
 
+@pytest.mark.slow
 def test_only_pairs_across_the_biased_line_are_treated_unalike(planted):
     assert planted["notions"]["individual_fairness"]["details"]["within_groups"]["numerator"] == 0
     assert gap(planted, "individual_fairness", "unlike_scores")["verdict"] == "gap"
 
 
+@pytest.mark.slow
 def test_a_proxy_is_found_and_an_id_is_not_taken_for_one(planted):
     details = planted["notions"]["process_fairness"]["details"]
     assert (details["protected"], details["proxies"]) == (["religion"], ["rent"])
 
 
+@pytest.mark.slow
 def test_a_path_through_a_resolving_variable_is_accepted(planted):
     details = planted["notions"]["causal_fairness"]["details"]
     assert details == {
@@ -131,6 +136,7 @@ def test_a_notion_that_lacks_its_inputs_says_what_to_log(tmp_path):
     assert "Log outcomes" in audit["long_run"]["needs"][0]
 
 
+@pytest.mark.slow
 def test_awkward_features_and_scores_are_survived(tmp_path):
     values = [None, True, 10**18, 1e308, -1e308, "x", [1], {"a": {}}, 0]
     loans = [

@@ -45,6 +45,7 @@ def test_too_few_independent_cases_cannot_tell(desk, how):
     assert check.verdict == "block" and "too few independent cases" in check.detail
 
 
+@pytest.mark.slow
 def test_scores_that_are_not_probabilities_are_compared_by_rank(desk):
     rows = contest(desk, says=lambda chance: {"score": 1000 * chance})
     better = judged(desk, "better")

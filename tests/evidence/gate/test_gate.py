@@ -36,6 +36,7 @@ def test_outcomes_must_be_traceable(desk, orphans, verdict):
     assert desk.replay().check("action_path_incomplete").verdict == verdict
 
 
+@pytest.mark.slow
 def test_an_open_window_blocks_and_names_the_latest_end_that_passes(desk):
     for at in (0, 19, 21.000001, 25):
         desk.decide(at, 1, at=at)
@@ -128,6 +129,7 @@ def test_an_outage_does_not_matter_to_labels_that_were_observed(desk):
     assert desk.replay().check("outcome_feed_silent").verdict == "pass"
 
 
+@pytest.mark.slow
 def test_outcomes_for_another_target_show_that_a_feed_is_alive(desk):
     desk.configure(LENIENT + '[paths.support.targets.other]\nwindow = "10d"\nsources.feed.kind = "exposed"')
     desk.decide("quiet", at=5)

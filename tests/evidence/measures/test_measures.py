@@ -71,6 +71,7 @@ def test_the_cohort_includes_its_start_and_not_its_end(desk):
     assert (latest["decisions"], latest["states"]["immature"]) == (2, 0)
 
 
+@pytest.mark.slow
 def test_an_earlier_as_of_gives_what_a_replay_stopped_then_gave(desk):
     for at in range(20):
         desk.decide(at, at % 2, at=at, score=at / 20)
@@ -166,6 +167,7 @@ def test_the_delta_pairs_routine_and_blind_readings_and_weights_the_sample(desk)
     assert rates == {"all": (4, 5), "without_proxies": (3, 4), "independent_only": (1, 3)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("values", "statement", "rate"),
     [
@@ -216,6 +218,7 @@ def test_a_selection_that_makes_no_sense_is_refused(desk, selection, message):
         desk.replay().measure(**selection)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("big", [1.7e308, 2**63 - 1])
 def test_extreme_records_give_figures_or_nulls(desk, big):
     for name in ("a\0", "b", "c"):

@@ -145,6 +145,7 @@ def test_a_ledger_that_cannot_be_audited_still_has_a_page(show, tmp_path, loans,
     assert words in show(Office(tmp_path, loans, settings)).inner_text("main")
 
 
+@pytest.mark.slow
 def test_the_same_ledger_gives_the_same_page(tmp_path):
     office = Office(tmp_path, lending("ab", 80))
     for name in ("one", "two"):
@@ -153,6 +154,7 @@ def test_the_same_ledger_gives_the_same_page(tmp_path):
     assert (tmp_path / "one.html").read_bytes() == (tmp_path / "two.html").read_bytes()
 
 
+@pytest.mark.slow
 def test_what_cannot_be_written_is_refused(tmp_path):
     office = Office(tmp_path, [loan(1, "a")])
     with pytest.raises(SidecarError, match="race is not kept"):

@@ -11,6 +11,8 @@ from tests.manual import blocks
 from tests.services import Redis, free_port
 from tests.services.redis import Sentinel, Valkey
 
+pytestmark = pytest.mark.server
+
 ANYTHING = ["--user", "default", "on", "nopass", "~*", "+@all"]
 
 

@@ -12,6 +12,8 @@ from sidecar.join.stores.sqlite import SqliteStore, peek
 from tests.join.cluster import MemoryStore
 from tests.services.redis import Valkey
 
+SERVERS = [pytest.param(name, marks=pytest.mark.server) for name in ("redis", "valkey")]
+
 
 @pytest.fixture(scope="module")
 def valkey_server(tmp_path_factory):
@@ -19,12 +21,12 @@ def valkey_server(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(params=["redis", "valkey"])
+@pytest.fixture(params=SERVERS)
 def client(request):
     return redis.Redis.from_url(request.getfixturevalue(f"{request.param}_server").url)
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis", "valkey"])
+@pytest.fixture(params=["memory", "sqlite", *SERVERS])
 def store(request, tmp_path, prefix):
     if request.param in ("memory", "sqlite"):
         return MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / "s.sqlite", durable=True)

@@ -33,6 +33,7 @@ def test_erasing_a_case_hides_a_decision_that_was_already_forgotten(desk):
     assert read(desk.replay(purge=False), "labels") == read(desk, "quarantine") == []
 
 
+@pytest.mark.slow
 def test_what_a_writer_has_not_committed_is_not_read(desk):
     before = busy(desk).replay().measure()
     with (desk.ledger / "labels.jsonl").open("a") as file:
@@ -47,6 +48,7 @@ def test_an_open_ledger_is_unchanged_by_a_new_replay(desk):
         assert list(ledger.records("labels")) == expected
 
 
+@pytest.mark.slow
 def test_the_three_streams_alone_are_a_ledger_however_they_were_saved(desk):
     before = busy(desk).replay().measure(as_of=day(20))
     for name in ("ledger.json", "journal.jsonl"):

@@ -75,6 +75,7 @@ def test_open_decisions_keep_their_window_through_changes_of_settings(tmp_path):
         assert desk.training() == {"new": 1, "old": 1}
 
 
+@pytest.mark.slow
 def test_the_gate_blocks_until_a_change_of_rules_has_reached_every_label(tmp_path, monkeypatch):
     def blocking(**selection):
         with open_cohort(desk.settings, **selection) as cohort:

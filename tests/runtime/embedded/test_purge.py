@@ -57,6 +57,7 @@ def test_no_file_holds_what_was_erased_and_the_ledger_goes_on(tmp_path):
     assert revisions == list(range(1, len(revisions) + 1)) and len(revisions) >= 3
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_step_leaves_a_whole_ledger_and_the_next_start_finishes(tmp_path, monkeypatch):
     (tmp_path / "filled").mkdir()
     with Desk(tmp_path / "filled", SETTINGS) as filled:

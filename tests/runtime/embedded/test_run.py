@@ -6,11 +6,15 @@ import json
 import resource
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from sidecar.operate import submit
 from sidecar.settings import parse_settings
 from tests.manual import blocks
 from tests.runtime.http.sidecars import Sidecar, call, decision
 from tests.services import wait_for
+
+pytestmark = pytest.mark.server
 
 SETTINGS = blocks("docs/how-to/embedded.md", "toml")[0]
 

@@ -7,6 +7,8 @@ import signal
 import time
 from datetime import UTC, datetime
 
+import pytest
+
 from sidecar.intake.reader import Reader
 from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topics import connect
@@ -54,6 +56,7 @@ def test_the_manuals_request_reaches_kafka_and_its_bad_record_is_still_refused_t
     assert read(found["decisions"][1], Origin(1, 0, 1), datetime.now(UTC))[0].record_type == "erasure"
 
 
+@pytest.mark.server
 def test_with_kafka_down_it_lives_says_why_and_acknowledges_nothing(prefix, tmp_path):
     with capture(tmp_path, f"127.0.0.1:{free_port()}", prefix, SIDECAR_HTTP__TIMEOUT_S="1") as sidecar:
         assert sidecar.post(decision("d1"), Authorization="Bearer s3cret").status == 503
@@ -62,11 +65,13 @@ def test_with_kafka_down_it_lives_says_why_and_acknowledges_nothing(prefix, tmp_
         assert sidecar.stop() == 0
 
 
+@pytest.mark.slow
 def test_without_kafka_it_says_what_to_set(tmp_path):
     result = Sidecar(tmp_path, blocks("docs/reference/client.md", "toml")[0]).cli("capture", "--config", "sidecar.toml")
     assert result.returncode == 2 and "kafka.bootstrap" in result.stderr
 
 
+@pytest.mark.server
 def test_a_broker_that_stops_answering_gets_no_request_acknowledged(prefix, tmp_path):
     def post(name):
         return sidecar.post(decision(name), Authorization="Bearer s3cret").status

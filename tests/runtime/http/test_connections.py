@@ -36,6 +36,7 @@ def is_open(connection):
     return any(c.raddr == connection.getsockname() for c in psutil.Process().net_connections())
 
 
+@pytest.mark.server
 def test_more_connections_than_files_stop_neither_senders_nor_probes_nor_the_ledger(tmp_path):
     sidecar = Sidecar(tmp_path, blocks("docs/how-to/embedded.md", "toml")[0], program=("-c", WITH_256_FILES))
     with sidecar, ExitStack() as stack:
@@ -60,6 +61,7 @@ def test_the_connection_that_has_been_idle_longest_gives_way():
         assert [n for n, connection in enumerate(connections) if not is_open(connection)] == [1]
 
 
+@pytest.mark.slow
 def test_requests_that_wait_for_the_sink_are_kept_and_leave_room_for_probes():
     with ThreadPoolExecutor(6) as pool, server(max_connections=8, timeout_s=1) as sink, ExitStack() as stack:
         sink.open = False
@@ -83,6 +85,7 @@ def test_headers_that_trickle_in_are_given_up_on(earlier):
                 time.sleep(0.1)
 
 
+@pytest.mark.slow
 def test_a_silent_connection_is_closed_and_one_between_requests_is_kept_longer():
     with server(timeout_s=1, idle_timeout_s=4) as sink, connect(sink.port) as used:
         used.sendall(PROBE)
@@ -94,6 +97,7 @@ def test_a_silent_connection_is_closed_and_one_between_requests_is_kept_longer()
         assert used.recv(1) == b""
 
 
+@pytest.mark.slow
 def test_a_sender_that_never_reads_its_answers_is_dropped():
     body = json.dumps([{}] * 10_000).encode()
     with server(timeout_s=1, idle_timeout_s=300) as sink, socket.socket() as connection:

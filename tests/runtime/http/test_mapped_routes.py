@@ -54,6 +54,7 @@ def test_capture_forwards_them_in_native_form_and_a_refusal_keeps_its_cause(kafk
     assert (refusal.reason, refusal.detail) == ("invalid", detail)
 
 
+@pytest.mark.server
 def test_embedded_they_join(tmp_path):
     with Sidecar(tmp_path, "paths.support.requires = []\n" + SETTINGS) as sidecar:
         detail = post_both(sidecar)

@@ -12,6 +12,7 @@ def sidecar_replay(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_summary(tmp_path):
     (tmp_path / "sidecar.toml").write_text(settings_text('requires = ["action"]'))
     actions = [decision(name, type="action", action="specialist") for name in ("d1", "d2")]
@@ -40,6 +41,7 @@ def test_nearly_all_is_not_shown_as_all(tmp_path):
     assert "3,000 labels, 99.9% traceable" in run(tmp_path, records).text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "arguments", "names"),
     [

@@ -6,6 +6,8 @@ import tracemalloc
 from collections import Counter
 from contextlib import contextmanager
 
+import pytest
+
 from sidecar.intake.native import parse_json
 from sidecar.rules.records import Origin
 from sidecar.runtime.embedded.processor import Processor
@@ -39,6 +41,7 @@ def bounded(ledger):
     assert states == {"immature": COUNT, "unobserved": COUNT}
 
 
+@pytest.mark.slow
 def test_replay(tmp_path):
     with gzip.open(file := tmp_path / "events.jsonl.gz", "wb", compresslevel=1) as stream:
         stream.writelines(lines())
@@ -46,6 +49,7 @@ def test_replay(tmp_path):
         replay(parse_settings(SETTINGS), [(file, None)], tmp_path / "out", at(minutes=1))
 
 
+@pytest.mark.slow
 def test_embedded_when_all_their_windows_close_at_once(tmp_path):
     with bounded(tmp_path), Storage(tmp_path) as storage:
         processor = Processor(parse_settings(SETTINGS.replace('window = "1s"', 'window = "1h"')), storage)

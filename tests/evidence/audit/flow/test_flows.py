@@ -69,6 +69,7 @@ def test_impact_is_weighed_by_the_stage_of_leaving_and_kept_apart_by_class(offic
     assert audit["affected_regardless"] == {"clerks": "Their work changes."}
 
 
+@pytest.mark.slow
 def test_a_case_belongs_to_the_period_of_its_first_decision(office):
     early, late = (office.audit("--flow", "f", flag, "2025-03-04")["overall"] for flag in ("--to", "--from"))
     assert (early["cases"], early["stages"]["review"]["own"]["cases"], late["cases"]) == (7, 3, 1)
@@ -79,6 +80,7 @@ def test_each_attribute_is_listed_beside_the_intersections(office):
     assert keys == [("a",), ("b",), ("north",), ("a", "north"), ("b", "north")]
 
 
+@pytest.mark.slow
 def test_a_flow_with_no_cases_still_has_its_structure(office):
     assert "trained on choices downstream" in office.run("audit", "--flow", "f", "--from", "2026-01-01")
     office.run("report", "--flow", "f", "--from", "2026-01-01", "--out", office.folder / "empty.html")
