@@ -48,6 +48,7 @@ def test_a_case_that_is_already_past_the_limit_gets_the_gap(tmp_path_factory, tm
     archive = subprocess.check_output(["git", "archive", RELEASE, "sidecar", "schemas"], cwd=Path(__file__).parents[1])
     subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
     release = f"import sys; sys.path.insert(0, {str(folder)!r})\n{STEPS}"
+    release = release.replace("sidecar.runtime.embedded", "sidecar.embedded")  # The release has the package there.
     assert steps(decisions + outcomes, 0, release)[0] == {1: 1000}
     said, peak_kb = steps([], 60)
     assert said == {"too_large": 1000}
