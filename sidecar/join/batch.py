@@ -65,7 +65,7 @@ class BatchSize:
         self.message_bytes = 0
         """The size of the messages that this batch has received, or has encoded to be sent later."""
 
-    def is_full(self, *, for_input: bool = False) -> bool:
+    def is_full(self, for_input: bool = False) -> bool:
         context = self._context
         messages = self.message_bytes + context.assigned_bytes + BYTES_PER_MESSAGE * len(context.messages)
         limit = _BATCH_BYTES if for_input else 2 * _BATCH_BYTES

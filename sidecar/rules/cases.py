@@ -11,6 +11,8 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.rules import (
     admission,
     attribution,
@@ -107,7 +109,7 @@ class Case:
         if state.erased:
             self._send(member, erase=True)
             return
-        known = member._replace(decision_time=message.previous_time) if message.previous_time else None
+        known = replace(member, decision_time=message.previous_time) if message.previous_time else None
         full = not known and len(state.members) + len(state.forgotten or ()) >= limits.DECISIONS_PER_CASE
         if not (known or full) and (state.outcomes or state.unusable):
             self._check_limits(joining=1)
@@ -269,7 +271,7 @@ class Case:
                 assignments[member.decision_id].give, assignments[member.decision_id].reset = share, True
         # A member that leaves needs no message: it has been forgotten, or has dropped the case's outcomes itself.
         if old and not new:
-            assignments.pop(old[1], None)
+            assignments.pop(old.decision_id, None)
         for assignment in assignments.values():
             fan_out.send(self._context, assignment)
         # When the first member joins or the last leaves, the reason changes for every outcome that has no owner.

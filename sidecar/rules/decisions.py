@@ -214,18 +214,18 @@ def link(context: Context, path: PathRules, decision_id: str, state: DecisionSta
         context.counts["decisions", path.name] += 1
         context.levels["open_decisions", path.name] += 1
     case_id, time = case_of(state, decision_id), first.record.event_time
-    if (case_id, time) == state.membership:
+    if (membership := Membership(case_id, time)) == state.membership:
         return False
     previous_time = None
     if state.membership:
-        old_case, previous_time = state.membership
+        old_case, previous_time = state.membership.case_id, state.membership.decision_time
         if old_case != case_id:
             context.messages.append(
                 LeaveCase(tick, path.name, old_case, Member(previous_time, decision_id, state.window_version))
             )
             _drop_all_from_case(state)
             previous_time = None
-    state.membership = Membership(case_id, time)
+    state.membership = membership
     _widen_decision_span(context, path, time)
     context.messages.append(
         JoinCase(tick, path.name, case_id, Member(time, decision_id, state.window_version), previous_time)

@@ -4,7 +4,7 @@ They are stored as arrays, so the order of fields is part of the stored format: 
 """
 
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -31,7 +31,7 @@ class Wait(NamedTuple):
     """The queue is sorted by this. It is the end of the label's window in Unix microseconds, or 0 for a policy."""
 
 
-class Membership(NamedTuple):
+class Membership(Struct, array_like=True, frozen=True, gc=False):
     """The case that a decision has joined, and the decision time under which that case knows it."""
 
     case_id: str
@@ -88,6 +88,7 @@ class LastRevision(Struct, array_like=True, gc=False):
     """Whether the metric of matured labels has counted this one."""
 
     @staticmethod
+    @cache
     def pack_state(observation_state: ObservationState, traceable: bool) -> int:
         """The lowest bit is set if the label has a gap. The bits above it are the state's position in its enum."""
         return _STATES.index(observation_state) << 1 | (not traceable)

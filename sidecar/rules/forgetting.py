@@ -96,7 +96,7 @@ def is_empty(state: DecisionState) -> bool:
 def _close(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
     """Leave the case, and take the decision out of the gauges."""
     if state.membership:
-        case_id, time = state.membership
+        case_id, time = state.membership.case_id, state.membership.decision_time
         consumed = [digest(stored.record) for stored in state.case_outcomes]
         tick = state.changed or context.tick
         context.messages.append(

@@ -21,6 +21,8 @@ Gaps = dict[Reason, Advice | None]
 """Each gap with the advice that would close it. None stands for the general text in `quarantine.GAPS`."""
 _LATEST = datetime.max.replace(tzinfo=UTC)
 _NO_EVIDENCE = Evidence()
+# Most revisions need these two, and looking a member up on its enum is slow.
+_IMMATURE, _NO_VALUE = ObservationState.IMMATURE, Ineligibility.NO_VALUE
 
 
 def defining_record(state: DecisionState) -> StoredRecord[Any] | None:
@@ -70,7 +72,7 @@ class LabelBuilder:
         assert state.membership, "a decision joins its case before it is derived"
         self._context, self._path, self._state = context, path, state
         self.decision_id = decision_id
-        self.case_id, self.decision_time = state.membership
+        self.case_id, self.decision_time = state.membership.case_id, state.membership.decision_time
         self.gaps: Gaps = (
             {Reason.TOO_LARGE: None} if state.overflow or state.case_overflow or state.case_outcomes_overflow else {}
         )
@@ -248,14 +250,10 @@ class LabelBuilder:
         if mature:
             observation_state, reading, readings = self._conclude(name, window_end, evidence, gaps)
         else:
-            observation_state, reading, readings = (
-                ObservationState.IMMATURE,
-                None,
-                evidence.readings(target, read_silence=False),
-            )
+            observation_state, reading, readings = _IMMATURE, None, evidence.readings(target, read_silence=False)
         ineligible: list[str] = []
         if reading is None:
-            ineligible.append(Ineligibility.NO_VALUE)
+            ineligible.append(_NO_VALUE)
         else:
             if observation_state not in target.train_on:
                 ineligible.append(Ineligibility.STATE)

@@ -55,7 +55,7 @@ class Refusal(_Message, tag=2):
     """It is an early copy of an undated refusal. It gives labels their gap, and writes no quarantine entry."""
 
 
-class Member(NamedTuple):
+class Member(Struct, array_like=True, frozen=True, order=True, gc=False):
     """A decision as its case knows it. Members sort by decision time, then by id."""
 
     decision_time: datetime

@@ -16,6 +16,8 @@ from sidecar.rules.parts import FLAG_OF, PartFlags
 from sidecar.rules.records import StoredRecord
 from sidecar.rules.rulebook import PathRules
 
+_IMMATURE = ObservationState.IMMATURE  # Every revision needs it, and looking a member up on its enum is slow.
+
 
 def revise(context: Context, path: PathRules, decision_id: str, state: DecisionState, not_before: int) -> None:
     """Derive the decision's labels, write those that have changed, and forget the decision if it is due.
@@ -70,7 +72,7 @@ def _review_records(context: Context, path: PathRules, decision_id: str, state: 
     for holder, one, why in to_review:
         if why:
             wake = min(wake, _withdraw(context, path, decision_id, state, one, tick))
-        stays = state.membership is not None and why != Reason.UNKNOWN_TARGET
+        stays = why is not None and state.membership is not None and why != Reason.UNKNOWN_TARGET
         if not orphans.review(context, path, decision_id, one, why, tick, stays=stays):
             holder.remove(one)
         elif why:
@@ -148,7 +150,7 @@ def _write(
     digest = xxh3_64_intdigest(content)
     if digest == last.digest:
         return
-    packed_state = last.pack_state(label.observation_state, label.traceable)
+    packed_state = LastRevision.pack_state(label.observation_state, label.traceable)
     if packed_state != last.packed_state or not last.revision:
         context.levels[_labels_gauge(label, label.observation_state, label.traceable)] += 1
         if last.revision:
@@ -164,7 +166,7 @@ def _write(
     if label.eligible or last.eligible:
         context.outputs.append(Output(TRAINING, key, value if label.eligible else None))
         last.eligible = label.eligible
-    if label.observation_state == ObservationState.IMMATURE:
+    if label.observation_state == _IMMATURE:
         last.matured = None
     elif last.matured is None:
         last.matured = tick

@@ -95,7 +95,7 @@ def _states(
         name: state
         for (name, _), state in states.items()
         if not state.erased
-        and not ledger.erasures.hide(name, decision_id, state.membership and state.membership.case_id)
+        and not ledger.erasures.hide(name, decision_id, state.membership.case_id if state.membership else None)
     }
 
 
