@@ -21,7 +21,7 @@ demo: .venv/installed-all ## Run a simulated support desk through the pipeline
 
 # Three workers suit two cores, because the tests on real servers mostly wait.
 test: .venv/installed-dev ## Run the tests, with real Kafka, Redis, Valkey, Prometheus and Alertmanager
-	@$(REQUIRE) $(SERVERS) valkey-server git openssl prometheus promtool alertmanager chromium
+	@$(REQUIRE) $(SERVERS) valkey-server curl git openssl prometheus promtool alertmanager chromium
 	$(PYTEST) -n 3 $(ARGS)
 
 test-fast: .venv/installed-dev ## Run the quick tests that need no server

@@ -8,9 +8,11 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.live import Deployment
 from tests.selection import pytest_collection_modifyitems, pytest_runtest_protocol  # noqa: F401
 from tests.services import Kafka, Redis
 from tests.services.kafka import broker_answers
+from tests.services.registry import Registry
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -51,3 +53,15 @@ def redis_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Redis]:
 def prefix() -> str:
     """A topic prefix that no other test, or earlier run, has used."""
     return f"test-{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def deploy(tmp_path, kafka, redis_server, prefix):
+    """Makes a `Deployment` from the text of its settings, on the shared servers."""
+    return lambda text, **options: Deployment(tmp_path, text, kafka.bootstrap, redis_server.url, prefix, **options)
+
+
+@pytest.fixture
+def registry():
+    with Registry() as running:
+        yield running

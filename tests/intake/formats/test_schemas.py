@@ -35,6 +35,7 @@ AVRO = {
     inspect.BoolType: {"boolean"},
     inspect.IntType: {"int", "long"},
     inspect.FloatType: {"double"},
+    inspect.EnumType: {"string"},
     inspect.StrType: {"string"},
     inspect.DateTimeType: {"timestamp-micros"},
     inspect.DictType: {"map"},

@@ -112,7 +112,7 @@ def test_a_sender_that_never_reads_its_answers_is_dropped():
 @pytest.mark.parametrize(("kind", "element"), [(Route, b"0"), (ControlRoute, b'"AAAA"')])
 def test_an_array_that_is_too_long_is_refused_before_it_is_built(kind, element):
     route = kind(parse_settings(PATHS), "/route")
-    assert len(route.read(b"[%b]" % b",".join([element] * 10_000), [])[0]) == 10_000
+    assert len(route.read(b"[%b]" % b",".join([element] * 10_000), [])) == 10_000
     for count in (10_001, 1_000_000):
         body = b"[%b]" % b",".join([element] * count)
         tracemalloc.start()
