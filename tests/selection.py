@@ -9,7 +9,6 @@ SERVER_FIXTURES = {"kafka", "redis_server", "running", "browser"}
 
 LONGEST_FIRST = (
     "tests/chaos/test_short_run.py",
-    "tests/chaos/test_three_brokers.py",
     "tests/runtime/live/test_live.py",
     "tests/test_install.py",
     "tests/runtime/live/test_bounds.py",
