@@ -51,7 +51,9 @@ def test_kafka_gives_the_labels_of_a_replay(name, tmp_path, kafka, redis_server,
     with Deployment(tmp_path, settings, kafka.bootstrap, redis_server.url, prefix, partitions=3) as live:
         live.create_inputs(recommendations=2, decisions=5, actions=1, outcomes=4, policies=2)
         for recorded, number in timed:
-            live.send(records[number], recorded=recorded, key=str(keys.random()))
+            # An outcome's versions keep their order. A conflict that is read after its update gets no entry.
+            identity = records[number].get("event_id") if records[number]["type"] == "outcome" else None
+            live.send(records[number], recorded=recorded, key=str(identity or keys.random()))
         live.flush()
         worker = live.start_worker()
         replay(live.settings, [(case / "events.jsonl", None)], tmp_path / "replayed", live.catch_up(500))

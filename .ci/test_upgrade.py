@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import urllib.request
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -90,7 +91,9 @@ def test_what_the_release_stored_is_carried_on(mode, old_program, tmp_path, kafk
             def said():
                 return {label["decision_id"]: label["gaps"] or label["value"] for label in read("labels")}
 
-            wait_for(lambda: said() == wanted, 60, f"the labels to be {wanted}")
+            with suppress(TimeoutError):
+                wait_for(lambda: said() == wanted, 60, "the labels")
+            assert said() == wanted
 
         worker = start(old_program)
         post(worker, BEFORE)
@@ -98,6 +101,8 @@ def test_what_the_release_stored_is_carried_on(mode, old_program, tmp_path, kafk
         wait_for(lambda: "no_decision" in {entry["reason"] for entry in read("quarantine")}, 60, "the orphan's entry")
         assert worker.stop() == 0
         stored = read("labels")
+        # On Kafka the two conflicting outcomes may go to different partitions, so either can be the first.
+        first = [label for label in stored if label["decision_id"] == "contested"][-1]["outcomes"][0]["value"]
 
         worker = start()
         hole = ["feed_outage"]
@@ -109,7 +114,7 @@ def test_what_the_release_stored_is_carried_on(mode, old_program, tmp_path, kafk
         command("quarantine", "dismiss", "--id", conflict["quarantine_id"], "--reason", "the first is right")
         update = record("outcome", case_id="c", value=5, event_id="o", sequence=1)
         post(worker, [*BEFORE[:8], record("decision", "orphan"), update])
-        reaches(silent=0, positive=1, text=1, word=["invalid"], ruled=1, contested=1, shared=5, orphan=1)
+        reaches(silent=0, positive=1, text=1, word=["invalid"], ruled=1, contested=first, shared=5, orphan=1)
 
         assert worker.stop() == 0
         labels = read("labels")
