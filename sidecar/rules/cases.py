@@ -7,7 +7,7 @@ A case that passes a limit *overflows*: it revokes every assignment, and its out
 therefore the same whichever record took it past the limit, and each later record costs at most one message.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import Any
 
@@ -119,9 +119,22 @@ class Case:
             return
         if known is None or attribution.has_member(state, known):
             self._replace(known, member)
+            self._hold_back_predecessor(member, message.tick)
             unusable = [one for one in state.unusable if member.decision_time <= one.recorded]
             if unusable and not state.overflow:
                 self._send(member, unusable=unusable)
+
+    def _hold_back_predecessor(self, member: Member, tick: int) -> None:
+        """With "last", a member takes outcomes that were its predecessor's until the member was recorded.
+
+        If that was late, the predecessor could mature in between, and read silence because the outcome has gone
+        straight to a member that the clock has not reached. An empty assignment makes it wait for the clock.
+        """
+        path, members = self._path, self._state.members
+        if path.attribution == "last" and (at := bisect_left(members, member)):
+            grace = min(target.grace for target in path.targets.values())
+            if tick >= ticks.passed(member.decision_time - path.clock_skew + grace):
+                self._send(members[at - 1])
 
     def leave(self, message: LeaveCase) -> None:
         """Remove a member that has been forgotten or has moved to another case."""

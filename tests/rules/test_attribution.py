@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.rules.desk import at
+from tests.rules.desk import SILENT, Desk, at
 
 LAST = 'attribution = "last"'
 
@@ -173,3 +173,19 @@ def test_a_correction_for_the_case_does_not_reach_an_outcome_for_the_decision(de
     desk.report_case("d1", value=0, corrects="o")
     desk.wait_until_mature()
     assert (desk.says("d1"), desk.open_reasons()) == (("exposed", 1), ["unknown_correction"])
+
+
+def test_a_late_decision_that_is_read_early_does_not_make_the_one_before_it_read_silence():
+    desk = Desk(path=LAST, reopened=SILENT)
+    desk.decide("first", case_id="c")
+    desk.select("second", case_id="c", event_time=at(days=1), recorded=at(days=20))
+    desk.report_case("c", "reopened", event_time=at(days=2), recorded=at(days=2))
+    desk.wait(days=14)
+    desk.vouch()
+    desk.wait(days=1)
+    # As of this clock the outcome is still the first decision's, although its case has assigned it to the second.
+    assert desk.says("first") == ("immature", None)
+    desk.wait(days=6)
+    assert desk.says("first") == ("proxy", 0)
+    assert desk.label("first").recorded_time == at(days=20)
+    desk.close()
