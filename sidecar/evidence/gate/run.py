@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.gate import checks, feeds, gain
-from sidecar.evidence.gate.verdict import Check, Finding, Verdict
+from sidecar.evidence.gate.verdict import GAIN, Check, Evidence, Finding, Verdict
 
 _EMPTY = "The cohort is empty, so there is nothing to trace: check --path, --target, --from, --to and --as-of."
 
@@ -16,7 +16,7 @@ def _checks(candidate: str | None, baseline: str | None) -> dict[str, Callable[[
         "label_window_open": checks.label_window_open,
         "policy_not_reconstructable": checks.policy_not_reconstructable,
         "subgroup_without_exposure": checks.subgroup_without_exposure,
-        "gain_not_independent": lambda cohort: gain.gain_not_independent(cohort, candidate, baseline),
+        GAIN: lambda cohort: gain.gain_not_independent(cohort, candidate, baseline),
         "selective_observation": checks.selective_observation,
         "outcome_feed_silent": feeds.outcome_feed_silent,
         "revision_pending": checks.revision_pending,
@@ -27,7 +27,11 @@ def _checks(candidate: str | None, baseline: str | None) -> dict[str, Callable[[
 CHECKS = tuple(_checks(None, None))
 
 
-def judge(cohort: Cohort, candidate: str | None = None, baseline: str | None = None) -> Verdict:
+def judge(
+    cohort: Cohort, candidate: str | None = None, baseline: str | None = None, evidence: Evidence = "all"
+) -> Verdict:
+    if evidence != "all":
+        raise SidecarError("the gate cannot yet judge independent labels alone")
     if (candidate is None) != (baseline is None):
         raise SidecarError("give both --candidate and --baseline, or neither")
     if candidate is not None and candidate == baseline:
@@ -39,5 +43,19 @@ def judge(cohort: Cohort, candidate: str | None = None, baseline: str | None = N
         else:
             finding = Finding("block", _EMPTY) if name == CHECKS[0] else Finding("not_applicable", "No labels.")
         results.append(Check(name, finding.verdict, finding.detail, finding.figures or {}))
-    blocked = any(result.verdict == "block" for result in results)
-    return Verdict("block" if blocked else "pass", results, cohort.scope, cohort.size, cohort.cases)
+    fit = not any(check.verdict == "block" for check in results if check.name != GAIN)
+    better = any(check.verdict == "pass" for check in results if check.name == GAIN)
+    claim = "These labels may be trained on." if fit else "Do not train on these labels."
+    if candidate:
+        claim += f" {candidate} is {'' if better else 'not '}shown to be better than {baseline}."
+    return Verdict(
+        verdict="pass" if fit and (better or candidate is None) else "block",
+        labels_verdict="pass" if fit else "block",
+        candidate_verdict=None if candidate is None else "pass" if better else "block",
+        claim=claim,
+        evidence=evidence,
+        checks=results,
+        cohort=cohort.scope,
+        decisions=cohort.size,
+        cases=cohort.cases,
+    )

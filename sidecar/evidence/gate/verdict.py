@@ -10,6 +10,9 @@ from sidecar.terminal import counted
 
 FORMAT = 1
 Result = Literal["pass", "block", "not_applicable"]
+Evidence = Literal["all", "independent"]
+GAIN = "gain_not_independent"
+"""The one check that is about a candidate. Every other is about the labels."""
 _MOST_NAMED = 5
 
 
@@ -29,6 +32,13 @@ class Check(Struct, frozen=True):
 
 class Verdict(Struct, frozen=True):
     verdict: Literal["pass", "block"]
+    """A block if the labels or the candidate are blocked."""
+    labels_verdict: Literal["pass", "block"]
+    candidate_verdict: Literal["pass", "block"] | None
+    """None when no candidate was named."""
+    claim: str
+    """What the verdict says and no more: of which decisions, and what nothing independent has checked."""
+    evidence: Evidence
     checks: list[Check]
     cohort: Scope
     decisions: int
@@ -49,8 +59,8 @@ class Verdict(Struct, frozen=True):
         for check in self.checks:
             word = {"pass": "pass", "block": "BLOCK", "not_applicable": "n/a"}[check.verdict]
             lines += [f"{word:<7}{check.name}", paragraph(check.detail, " " * 7)]
-        last = f"BLOCK: {', '.join(self.blocking)}" if self.blocking else "PASS: this cohort may be trained on."
-        return "\n".join([*lines, "", last])
+        last = f"BLOCK: {', '.join(self.blocking)}" if self.blocking else "PASS"
+        return "\n".join([*lines, "", paragraph(self.claim), "", last])
 
 
 def some(items: list[str], total: int | None = None) -> str:
