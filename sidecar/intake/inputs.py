@@ -13,6 +13,7 @@ from sidecar.intake.declared import DeclaredPaths
 from sidecar.intake.formats.messages import Decoder
 from sidecar.intake.formats.tables import without_nulls
 from sidecar.intake.forwarded import native_json
+from sidecar.intake.left_out import FILTERED, KEPT, MESSAGES, READ, RECORDS, Cause, Key, LeftOut
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY, Mapping
 from sidecar.intake.message import FORMAT, HeaderValues, Message, Original
 from sidecar.intake.rows import minimised, partial_native_records, read_native_fields
@@ -59,16 +60,18 @@ class Input:
             received=recorded,
         )
 
-    def read(self, original: Original, origin: Origin, recorded: datetime | None) -> list[Item]:
+    def read(self, original: Original, origin: Origin, recorded: datetime | None, counted: list[Key]) -> list[Item]:
+        """Read a message, or a batch of them, and add to `counted` what became of each."""
         items: list[Item] = []
+        keys: list[Key] = []
         size = values = 0
         body = None
         try:
             if not original.is_decoded and self._system.skips(original.headers):
-                return []
+                raise LeftOut("other_event")
             body = self._body(original)
             for part, element in _parts(original, body):
-                for item in self._read_part(part, element, origin, recorded):
+                for item in self._read_part(part, element, origin, recorded, keys):
                     items.append(item)
                     size += len(item.raw)
                     values += values_in(item.raw) if isinstance(item, Arrival) else 0
@@ -76,10 +79,14 @@ class Input:
                         raise TooLarge(TOO_MANY)
                     if size > 2 * limits.DECOMPRESSED_BYTES or values > MAX_VALUES:
                         raise TooLarge("Its records would be too large together: send smaller batches.")
+        except LeftOut as left_out:
+            keys = [(MESSAGES, self.name, left_out.cause)]
         except (Fault, RecursionError) as error:
             fault = error if isinstance(error, Fault) else TooLarge(TOO_DEEP)
             partial_records = self.partial_records(original, fault.partial_content() if body is None else body)
-            return [*self._refusals(original, origin, recorded, fault, partial_records)]
+            items = [*self._refusals(original, origin, recorded, fault, partial_records)]
+            keys = [(MESSAGES, self.name, READ)]
+        counted += keys or [(MESSAGES, self.name, "no_rows")]
         return items
 
     def partial_records(self, original: Original, body: Any) -> Iterator[dict[str, Any]]:
@@ -87,7 +94,7 @@ class Input:
         for element in body if isinstance(body, list) else [body]:
             message = self._message(original, element)
             with suppress(Fault, RecursionError):
-                if not self._system.unwrap(message):
+                if self._unwrap(message):
                     continue
             with suppress(Fault, RecursionError):
                 if not self._mappings:
@@ -102,9 +109,18 @@ class Input:
             raise Undecodable("The message is empty or a tombstone.")
         return self._system.decode(data, self._values)
 
-    def _read_part(self, part: Original, body: Any, origin: Origin, recorded: datetime | None) -> Iterator[Item]:
+    def _unwrap(self, message: Message) -> Cause | None:
+        """Take the system's wrapping off the message, or say why it is left out."""
+        try:
+            return None if self._system.unwrap(message) else "other_event"
+        except LeftOut as left_out:
+            return left_out.cause
+
+    def _read_part(
+        self, part: Original, body: Any, origin: Origin, recorded: datetime | None, counted: list[Key]
+    ) -> Iterator[Item]:
         raw, repeated, unlisted = None, 0, 0
-        for item in self._items(part, body, origin, recorded):
+        for item in self._items(part, body, origin, recorded, counted):
             if isinstance(item, Arrival):
                 item.raw = native_json(item)  # Its times are now in UTC, so it no longer needs the input's zone.
                 yield item
@@ -132,7 +148,9 @@ class Input:
             return part
         return replace(part, value=kept, encoding=part.encoding if part.is_row else "document")
 
-    def _items(self, part: Original, body: Any, origin: Origin, recorded: datetime | None) -> Iterator[Item]:
+    def _items(
+        self, part: Original, body: Any, origin: Origin, recorded: datetime | None, counted: list[Key]
+    ) -> Iterator[Item]:
         """The records of one message. Its refusals have no original yet: `_read_part` adds that."""
 
         def refuse(fault: Fault, partial_records: Iterable[dict[str, Any]]) -> list[Refusal]:
@@ -141,17 +159,26 @@ class Input:
 
         message = self._message(part, body)
         try:
-            if not self._system.unwrap(message):
+            if cause := self._unwrap(message):
+                counted.append((MESSAGES, self.name, cause))
                 return
         except Fault as fault:
+            counted.append((MESSAGES, self.name, READ))
             yield from refuse(fault, self.partial_records(part, [body]))
             return
-        for mapping in self._mappings:
+        results: list[Key] = []
+        for number, mapping in enumerate(self._mappings, 1):
+            table = (RECORDS, self.name, str(number), mapping.type)
             try:
                 for record in mapping.records(message):
-                    yield native.parse_unchecked(record, origin, recorded, self.zone)
+                    results.append((*table, FILTERED if record is None else KEPT))
+                    if record is not None:
+                        yield native.parse_unchecked(record, origin, recorded, self.zone)
             except Fault as fault:
+                results.append((*table, KEPT))
                 yield from refuse(fault, mapping.partial_records(message))
+        is_read = not self._mappings or any(key[-1] == KEPT for key in results)
+        counted += [*results, (MESSAGES, self.name, READ if is_read else FILTERED if results else "no_rows")]
         if self._mappings:
             return
         if isinstance(body, dict):

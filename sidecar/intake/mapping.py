@@ -47,7 +47,7 @@ class Mapping:
         Quarantine then keeps the message and not the mapped record, so a corrected mapping can read it again.
         """
         text_key = settings.key_format == "text"
-        self._type, self._sources = record.type, record.fields()
+        self.type, self._sources = record.type, record.fields()
         self._declared, self._checks_values = declared, checks_values
         self._each = _Each(record.each, lookup(record.each, text_key)) if record.each else None
         self._where = [
@@ -70,9 +70,10 @@ class Mapping:
         # A model server gives one id to a whole batch, so each row's decision gets its index after it.
         self._numbered = settings.format in META and not _by_row(self._sources.get("decision_id"))
 
-    def records(self, message: Message) -> Iterator[UncheckedRecord]:
-        """A record for each row that passes the filters. Raises a `Fault` if the rows or filters cannot be read."""
+    def records(self, message: Message) -> Iterator[UncheckedRecord | None]:
+        """A record for each row, or None if it is filtered. Raises a `Fault` if the rows or filters cannot be read."""
         if not self._passes(message, by_row=False):
+            yield None
             return
         if self._each is None:
             yield self._record(message)
@@ -82,6 +83,7 @@ class Mapping:
             message.meta["index"] = index
             try:
                 if not self._passes(message, by_row=True):
+                    yield None
                     continue
                 fields, problem = self._record(message)
             except Invalid as fault:
@@ -140,7 +142,7 @@ class Mapping:
         return True
 
     def _read(self, finders: dict[str, Lookup], message: Message) -> UncheckedRecord:
-        fields: dict[str, Any] = {"type": self._type}
+        fields: dict[str, Any] = {"type": self.type}
         problem = None
         for name, find in finders.items():
             try:

@@ -13,6 +13,7 @@ from sidecar.intake.formats.avro import SINGLE_OBJECT
 from sidecar.intake.formats.messages import Decoder
 from sidecar.intake.formats.registry import FRAMED
 from sidecar.intake.inputs import Input
+from sidecar.intake.left_out import MESSAGES, READ, Key, Tally
 from sidecar.intake.message import FORMAT, Original, header_value, original_in
 from sidecar.intake.native import UNTIMED, parse_json
 from sidecar.intake.privacy import Privacy
@@ -40,12 +41,16 @@ class Reader:
     """Reads native records, or the messages of the named inputs. Bad input becomes a refusal.
 
     Only `Unavailable` is raised. Without `private`, the caller applies the privacy settings itself.
+    What became of each message of an input is added to `tally`, which several readers may share.
     """
 
-    def __init__(self, settings: Settings, inputs: Sequence[str] = (), private: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, inputs: Sequence[str] = (), private: bool = True, tally: Tally | None = None
+    ) -> None:
         if unknown := [name for name in inputs if name not in settings.inputs]:
             known = ", ".join(settings.inputs) or "none"
             raise SidecarError(f"the settings have no input {unknown[0]!r} (they have: {known})")
+        self.tally = Tally() if tally is None else tally
         self._zone = zone_of(settings.timezone)
         self._decoder = Decoder(settings.registry)
         self._declared = DeclaredPaths(settings)
@@ -67,7 +72,7 @@ class Reader:
         if self._inputs:
             named = {name.lower(): header_value(text) for name, text in headers or () if text is not None}
             originals = [(one, one.original(value or b"", origin, recorded, key, named)) for one in self._inputs]
-            return self._finish([item for one, kept in originals for item in one.read(kept, origin, recorded)])
+            return self._finish(self._read_inputs(originals, origin, recorded))
         if not value:
             detail = "The message is empty or a tombstone: to delete an outcome, send a record with a null value."
             return [Refusal(recorded or UNTIMED, origin, b"", Reason.UNDECODABLE, detail)]
@@ -90,13 +95,11 @@ class Reader:
 
     def read_decoded(self, body: Any, kind: Decoded, origin: Origin) -> list[Item]:
         """Read one record of a file that has been decoded as a whole."""
-        items: list[Item] = []
-        for one in self._inputs:
-            original = one.original(body, origin, None, None, {})
-            original.encoding = kind
-            items += one.read(original, origin, None)
         if self._inputs:
-            return self._finish(items)
+            originals = [
+                (one, replace(one.original(body, origin, None, None, {}), encoding=kind)) for one in self._inputs
+            ]
+            return self._finish(self._read_inputs(originals, origin, None))
         if kind == "document":
             return self._finish([native.parse_document(body, origin, None, self._zone)])
         try:
@@ -111,10 +114,20 @@ class Reader:
         items: list[Item] = []
         for one in self._inputs:
             original = replace(one.original(None, origin, None, None, {}), encoding=kind)
+            self.tally[MESSAGES, one.name, READ] += 1
             items += refusals.for_message(
                 replace(whole), one.partial_records(original, body), None, one.zone, self._declared
             )
         return self._finish(items or self._native_refusals(whole, body, None, kind))
+
+    def _read_inputs(
+        self, originals: list[tuple[Input, Original]], origin: Origin, recorded: datetime | None
+    ) -> list[Item]:
+        """Nothing is counted until every input has read the message, since after `Unavailable` it is read again."""
+        counted: list[Key] = []
+        items = [item for one, original in originals for item in one.read(original, origin, recorded, counted)]
+        self.tally.update(counted)
+        return items
 
     def _native_refusals(
         self, whole: Refusal, body: Any, recorded: datetime | None, kind: Decoded = "document"
@@ -149,7 +162,7 @@ class Reader:
         elif one := self._known.get(original.input):
             if recorded is None and refusal.recorded is not UNTIMED:
                 recorded = refusal.recorded
-            return one.read(original, refusal.origin, recorded)
+            return self._read_inputs([(one, original)], refusal.origin, recorded)
         else:
             refusal.detail = f"It was read by the input {original.input[:200]!r}, which the settings no longer have."
         return [refusal]
