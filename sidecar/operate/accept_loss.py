@@ -78,11 +78,16 @@ def _lost(deployment: Deployment) -> list[InputReport]:
 def _await_journal(deployment: Deployment, deadline: float) -> None:
     """Wait until each partition has applied every chunk sent to it so far, so that the outages are in the journal."""
     sent = [report.chunks_sent for report in deployment.reports()]
-    while time.monotonic() < deadline and not all(
+    while not all(
         applied >= to[report.partition]
         for report in deployment.reports()
         for applied, to in zip(report.chunks_applied, sent, strict=False)
     ):
+        if time.monotonic() > deadline:
+            raise SidecarError(
+                "the loss is accepted, but its outages have not all reached the journal yet. "
+                "Later, `sidecar quarantine list` gives the vouch that each label with the gap feed_outage needs"
+            )
         time.sleep(_POLL_S)
 
 

@@ -55,10 +55,10 @@ def test_a_source_cannot_vouch_for_what_we_lost():
 
 
 def test_a_mapped_topic_carries_only_the_sources_that_its_records_can_bear_on():
-    def carried(record):
+    def carried(record, path=""):
         fields = 'decision_id = { body = "id" }\nevent_time = { body = "at" }\npath = "support"'
         more = f'[inputs.i]\ntopic = "t"\n[[inputs.i.records]]\n{fields}\n{record}'
-        settings = parse_settings(settings_text(more=more))
+        settings = parse_settings(settings_text(path, more=more))
         return {source for _, source in sources_carried(settings, settings.rulebook(), "t")}
 
     outcome = 'type = "outcome"\ntarget = "needed"\nvalue = 1\nsource = '
@@ -66,6 +66,8 @@ def test_a_mapped_topic_carries_only_the_sources_that_its_records_can_bear_on():
     assert carried(outcome + '{ body = "from" }') == set(SOURCES)
     assert carried('type = "action"\naction = "x"') == set(SOURCES)
     assert carried('type = "decision"\nselected = "x"') == set()
+    # The outcomes of a lost decision's case would go to the decision before it.
+    assert carried('type = "decision"\nselected = "x"', path='attribution = "last"') == set(SOURCES)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Origin, Outage
-from sidecar.rules.rulebook import Rulebook
+from sidecar.rules.rulebook import PathRules, Rulebook
 from sidecar.settings import Settings
 from sidecar.settings.inputs import RecordSettings
 
@@ -35,8 +35,9 @@ def outages(
 def sources_carried(settings: Settings, rules: Rulebook, topic: str) -> set[tuple[str, str]]:
     """The paths and sources whose labels a lost record of this topic could make wrong.
 
-    A native topic takes any record. A lost action can change the label of any source. The loss of any other part of
-    a decision shows by itself, as a gap.
+    A native topic takes any record. A lost action can change the label of any source. So can a lost decision or
+    recommendation where `attribution` is "last", since the outcomes of its case then go to the decision before it.
+    Elsewhere their loss shows by itself, as a gap.
     """
     every = {(name, source) for name, path in rules.paths.items() for source in path.sources}
     inputs = [one for one in settings.inputs.values() if one.topic == topic]
@@ -44,14 +45,21 @@ def sources_carried(settings: Settings, rules: Rulebook, topic: str) -> set[tupl
         return every
     carried = set()
     for mapping in [mapping for one in inputs for mapping in one.mappings()]:
-        if mapping.type in ("action", "outcome", "outage"):
-            path, source = _constant(mapping, "path"), _constant(mapping, "source")
-            carried |= {
-                (name, declared)
-                for name, declared in every
-                if path in (None, name) and (source is None or rules.paths[name].source_name(source) == declared)
-            }
+        path, source = _constant(mapping, "path"), _constant(mapping, "source")
+        carried |= {
+            (name, declared)
+            for name, declared in every
+            if path in (None, name)
+            and _loss_leaves_no_gap(mapping.type, rules.paths[name])
+            and (source is None or rules.paths[name].source_name(source) == declared)
+        }
     return carried
+
+
+def _loss_leaves_no_gap(record_type: str, path: PathRules) -> bool:
+    if record_type in ("decision", "recommendation"):
+        return path.attribution == "last"
+    return record_type in ("action", "outcome", "outage")
 
 
 def _constant(mapping: RecordSettings, field: str) -> str | None:

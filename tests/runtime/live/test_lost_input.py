@@ -87,7 +87,7 @@ def test_lost_outcomes_hold_the_clock_until_accepted_and_never_become_negatives(
         wait_for(lambda: datetime.now(UTC) > ripe, 20, "every window to end")
         live.send(now("heartbeat", source="s", since=started.isoformat()), partition=0)
         live.flush()
-        assert f"accept-loss --topic {topic}" in live.command("status").stdout
+        wait_for(lambda: f"accept-loss --topic {topic}" in live.command("status").stdout, 60, "status to name it")
         assert topic in worker.log.read_text()
         refused = live.command("accept-loss", "--topic", live.kafka.topic("actions"), "--reason", "a guess")
         assert refused.returncode == 2 and f"they report one in {topic}" in refused.stderr
