@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -21,6 +21,17 @@ from sidecar.settings import Settings
 from sidecar.settings.paths import PathSettings
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
+Term = str | tuple[str, str]
+"""SQL for a row's value, or for its value and its weight."""
+
+
+class Within(NamedTuple):
+    """A mean whose interval allows for skew, and for values that are too rare to have been seen."""
+
+    term: str
+    weight: str = "1"
+    limits: tuple[float, float] | None = None
+    """The least and the most that a value can be. Without them, the extremes that were seen are used."""
 
 
 class Scope(Struct, frozen=True, rename={"start": "from", "end": "to"}):
@@ -40,6 +51,9 @@ class Scope(Struct, frozen=True, rename={"start": "from", "end": "to"}):
 class Cohort:
     """A DuckDB database with the view `cohort` (see `columns`), and `labels`, `quarantine` and `journal`.
 
+    The view has three weights. `independent_weight` goes with the `independent` reading. `weight` goes with `value`
+    among labels that were all drawn. `stands_for` goes with `value` where drawn labels are mixed with routine ones.
+
     SQL is only ever the program's own. Users' text goes in as parameters.
     """
 
@@ -55,7 +69,10 @@ class Cohort:
         band = " + ".join(["score::BOOLEAN::INT * 0", *(f"(score >= '{edge!r}'::DOUBLE)::INT" for edge in edges)])
         limits = ((">=", scope.start), ("<", scope.end))
         period = " AND ".join(f"decision_time {sign} '{naive(time)}'::TIMESTAMP" for sign, time in limits if time)
-        database.execute(f"CREATE VIEW cohort AS SELECT *, {band} AS band FROM labels WHERE {period or 'true'}")
+        database.execute(
+            f"""CREATE VIEW cohort AS SELECT *, {band} AS band, if(by_draw, weight, 1) AS stands_for FROM labels
+                WHERE {period or "true"}"""
+        )
         found = self.one(
             """SELECT count(*) AS size, count(DISTINCT case_id) AS cases, count(value_text) AS texts,
                count(*) FILTER (value NOT IN (0, 1)) AS amounts, count(*) FILTER (list_contains(ineligible, ?)) AS wrong
@@ -87,22 +104,24 @@ class Cohort:
 
     def outcome_rates(
         self,
-        shares: Mapping[str, str] | None = None,
-        means: Mapping[str, str | tuple[str, str]] | None = None,
+        shares: Mapping[str, Term] | None = None,
+        means: Mapping[str, Term | Within] | None = None,
+        *,
+        weight: str = "1",
         **how: Any,
     ) -> list[dict[str, Any]]:
-        """`ratios`, with the mean of the column `value` as `outcome_rate`. Text has no mean."""
+        """`ratios`, with the mean of the column `value`, weighted by `weight`, as `outcome_rate`. Text has no mean."""
         shares, means = dict(shares or {}), dict(means or {})
         if self.values == "number":
-            means["outcome_rate"] = "value"
+            means["outcome_rate"] = Within("value", weight)
         else:
-            shares["outcome_rate"] = "value = 1" if self.values == "binary" else "NULL"
+            shares["outcome_rate"] = ("value = 1" if self.values == "binary" else "NULL", weight)
         return self.ratios(shares, means, **how)
 
     def ratios(
         self,
-        shares: Mapping[str, str] | None = None,
-        means: Mapping[str, str | tuple[str, str]] | None = None,
+        shares: Mapping[str, Term] | None = None,
+        means: Mapping[str, Term | Within] | None = None,
         *,
         by: Mapping[str, str] | None = None,
         source: str = "cohort",
@@ -110,19 +129,43 @@ class Cohort:
     ) -> list[dict[str, Any]]:
         """For each group of `by`, in order: its keys, `rows`, `cases`, and a `Ratio` under each name.
 
-        A share is an expression that is true or false, and a mean is a number or a number and its weight.
+        A share is an expression that is true or false, and a mean is a number. Either may come with a weight.
         Rows on which it is null are not in its denominator. Without `by` there is exactly one group.
         """
-        shares, means, by = shares or {}, means or {}, by or {}
-        terms = [(term, "1") if isinstance(term, str) else term for term in (*shares.values(), *means.values())]
+        shares, means = shares or {}, means or {}
+        groups = self.sums({**shares, **means}, by=by, source=source, parameters=parameters)
+        for group in groups:
+            for name in shares:
+                group[name] = statistics.share(group[name])
+            for name, term in means.items():
+                sums = group[name]
+                group[name] = (
+                    statistics.within(sums, term.limits) if isinstance(term, Within) else statistics.mean(sums)
+                )
+        return groups
+
+    def sums(
+        self,
+        terms: Mapping[str, Term | Within],
+        *,
+        by: Mapping[str, str] | None = None,
+        source: str = "cohort",
+        parameters: Mapping[str, Any] | None = None,
+    ) -> list[dict[str, Any]]:
+        """As `ratios`, but with the `Sums` of each term."""
+        by = by or {}
         keys = [f"k{i}" for i in range(len(by))]
         per_row = [f"{sql} AS {key}" for key, sql in zip(keys, by.values(), strict=True)]
         per_case, totals = [], []
-        for i, (term, weight) in enumerate(terms):
-            per_row += [f"({term})::DOUBLE AS v{i}", f"({weight})::DOUBLE AS w{i}"]
-            per_case += [f"sum(v{i} * w{i}) AS y{i}", f"sum(w{i}) FILTER (v{i} IS NOT NULL) AS m{i}"]
-            sums = (f"y{i}", f"m{i}", f"y{i} * y{i}", f"y{i} * m{i}", f"m{i} * m{i}")
-            totals += [f"count(m{i})", *(f"coalesce(fsum({one}), 0)" for one in sums)]
+        for i, term in enumerate(terms.values()):
+            value, weight = (term, "1") if isinstance(term, str) else term[:2]
+            v, w, y, m = f"v{i}", f"w{i}", f"y{i}", f"m{i}"
+            per_row += [f"({value})::DOUBLE AS {v}", f"CASE WHEN {v} IS NOT NULL THEN ({weight})::DOUBLE END AS {w}"]
+            per_case += [f"sum({v} * {w}) AS {y}", f"sum({w}) AS {m}", f"sum({w} * {w}) AS ww{i}"]
+            per_case += [f"sum({v} * {v} * {w}) AS vv{i}", f"min({v}) AS least{i}", f"max({v}) AS most{i}"]
+            sums = (y, m, f"{y} * {y}", f"{y} * {m}", f"{m} * {m}", f"ww{i}", f"vv{i}")
+            totals += [f"count({m})", *(f"coalesce(fsum({one}), 0)" for one in sums)]
+            totals += [f"coalesce(min(least{i}), 0)", f"coalesce(max(most{i}), 0)"]
         found = self.database.execute(
             f"""SELECT {", ".join([*keys, "coalesce(sum(n), 0)", "count(*)", *totals])} FROM (
                     SELECT {", ".join([*keys, "count(*) AS n", *per_case])}
@@ -131,12 +174,12 @@ class Cohort:
                 ) {f"GROUP BY {', '.join(keys)} ORDER BY {', '.join(keys)}" if keys else ""}""",
             parameters,
         ).fetchall()
-        groups = []
+        groups, width = [], len(Sums._fields)
         for row in found:
             group = dict(zip([*by, "rows", "cases"], row, strict=False))
-            for i, name in enumerate([*shares, *means]):
-                at = len(by) + 2 + 6 * i
-                group[name] = (statistics.share if i < len(shares) else statistics.mean)(Sums(*row[at : at + 6]))
+            for i, name in enumerate(terms):
+                at = len(by) + 2 + width * i
+                group[name] = Sums(*row[at : at + width])
             groups.append(group)
         return groups
 

@@ -99,7 +99,11 @@ def load_labels(
     _fill(database, "revisions", "FROM batch", _KEYS, iter(lambda: list(islice(keys, _BATCH_ROWS)), []))
     database.execute(_CHOOSE)
     last = database.execute("SELECT line FROM chosen").fetchnumpy()["line"]
-    load_lines(database, table, f"SELECT {columns.COLUMNS} FROM {PARSED}", lines_at(ledger, last))
+    rules = path.targets[target]
+    database.execute("SET VARIABLE censored_by = ?::VARCHAR[]", [list(rules.censored_by)])
+    database.execute("SET VARIABLE revealed_by = ?::VARCHAR[]", [list(rules.revealed_by or ()) or None])
+    select = f"SELECT {columns.COLUMNS}, {columns.BY_DRAW} AS by_draw FROM {PARSED}"
+    load_lines(database, table, select, lines_at(ledger, last))
     database.execute(
         f"""UPDATE {table} SET eligible = false, ineligible = list_append(ineligible, 'no_consent')
             WHERE line IN (SELECT line FROM chosen WHERE withdrawn) AND NOT list_contains(ineligible, 'no_consent');

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 from scipy.special import ndtri, stdtrit
 
 _TAIL = 0.975
@@ -40,12 +41,26 @@ class Sums(NamedTuple):
     yy: float
     ym: float
     mm: float
+    ww: float
+    """The sum over rows of the weight squared."""
+    vv: float
+    """The sum over rows of the weight times the value squared."""
+    least: float
+    most: float
 
     def variance(self) -> float:
         """The cluster-robust variance of y / m. It needs at least two cases."""
         mean = self.y / self.m
         spread = max(0.0, self.yy - 2 * mean * self.ym + mean * mean * self.mm)
         return self.cases / (self.cases - 1) * spread / (self.m * self.m)
+
+    def size(self) -> float:
+        """The effective size: Kish's for the weights, made smaller as far as the rows of a case are alike."""
+        by_case, by_row = self.m * self.m / self.mm, self.m * self.m / self.ww
+        spread = self.vv / self.m - (self.y / self.m) * (self.y / self.m)
+        if self.cases < 2 or self.least == self.most:  # The data cannot say, so take a case's rows to be the same.
+            return by_case
+        return min(by_row, max(by_case, spread / variance)) if (variance := self.variance()) else by_row
 
 
 NOTHING = Ratio(0, 0, None, None, None)
@@ -68,17 +83,46 @@ def ratio(numerator: int, denominator: int) -> Ratio:
 
 
 def share(sums: Sums) -> Ratio:
-    """A share of rows, with Wilson's interval at the effective size of Korn and Graubard (1998)."""
-    if sums.cases == sums.m:
-        return ratio(int(sums.y), int(sums.m))
-    value = sums.y / sums.m
-    if sums.cases > 1 and 0 < value < 1:
-        variance = sums.variance()
-        size = min(sums.m, value * (1 - value) / variance) if variance else sums.m
-        size = max(1.0, size * float(stdtrit(sums.m - 1, _TAIL) / stdtrit(sums.cases - 1, _TAIL)) ** 2)
-    else:  # The data cannot say how alike a case's rows are, so take them to be the same.
-        size = sums.m * sums.m / sums.mm
-    return Ratio(int(sums.y), int(sums.m), value, *wilson(value, size), sums.cases)
+    """A share of rows, which may have weights and may repeat cases."""
+    return within(sums, (0, 1))
+
+
+def within(sums: Sums, limits: tuple[float, float] | None) -> Ratio:
+    """A mean of values that have limits, with a score interval. For a plain share, that is Wilson's.
+
+    Without limits it takes the extremes that were seen, and is never narrower than Student's.
+    """
+    found = mean(sums)
+    if found.value is None or not all(map(math.isfinite, sums)) or not (sums.mm and sums.ww):
+        return found
+    least, most = limits or (sums.least, sums.most)
+    if least == most or (limits is None and found.low is None):
+        return replace(found, low=None, high=None)
+    value, size = min(most, max(least, found.value)), sums.size()
+    widest = (value - least) * (most - value) / size
+    if sums.cases < 2:
+        variance = widest
+    elif math.isclose(sums.variance() * (1 - 1 / sums.cases), widest) and math.isclose(size, sums.cases):
+        variance = widest  # Equal cases, each at one limit or the other: the variance follows from the mean.
+    else:
+        variance = sums.variance() * (float(stdtrit(sums.cases - 1, _TAIL)) / Z) ** 2
+    low, high = value - reach(value - least, variance, size), value + reach(most - value, variance, size)
+    if limits is None and found.low is not None and found.high is not None:
+        low, high = min(low, found.low), max(high, found.high)
+    return replace(found, value=value, low=low, high=high)
+
+
+def reach(room: float, variance: float, size: float) -> float:
+    """How far a 95% score interval reaches from a mean towards a limit that is `room` away.
+
+    A mean that is further by d is tested with the variance that the data would have if enough of their weight were
+    moved to the limit to give that mean: (1 - d / room) * (variance + d * room / size).
+    """
+    if room <= 0:
+        return 0.0
+    a, b = 1 + Z * Z / size, Z * Z * (room / size - variance / room)
+    root = math.hypot(b, 2 * Z * math.sqrt(a * variance))
+    return min(room, (b + root) / (2 * a) if b >= 0 else 2 * Z * Z * variance / (root - b))
 
 
 def mean(sums: Sums) -> Ratio:

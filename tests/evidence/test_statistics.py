@@ -7,8 +7,9 @@ from sidecar.evidence.text import table
 
 
 def sums(totals, sizes):
+    """For cases with `sizes` rows, of which `totals` are 1 and the rest 0."""
     y, m = np.array(totals, float), np.array(sizes, float)
-    return Sums(len(y), y.sum(), m.sum(), y @ y, y @ m, m @ m)
+    return Sums(len(y), y.sum(), m.sum(), y @ y, y @ m, m @ m, m.sum(), y.sum(), (y == m).all() * 1, y.any() * 1)
 
 
 @pytest.mark.parametrize(("hits", "size"), [(0, 1), (0, 40), (7, 40), (40, 40), (2253, 6216)])
