@@ -1,6 +1,7 @@
 """Reads the time of a record, which may be a moment or a whole day."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import NamedTuple
@@ -13,6 +14,11 @@ _MICROS: dict[str, int | Decimal] = {"s": 10**6, "ms": 1000, "us": 1, "ns": Deci
 _DAY = re.compile(r"([0-9]{4}(?:-[0-9]{2}-[0-9]{2}|-?W[0-9]{2}-?[0-9])) ?(Z|UTC|[-+][0-9]{2}(?::?[0-9]{2}){1,2})?")
 _COMPACT = re.compile(r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[0-9]{4}|[0-9]{6,12})?")
 _COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_SPACED_OFFSET = re.compile(
+    r"(?<=[0-9]) +(?:(?:UTC|GMT)?([-+][0-9]{2}:?[0-9]{2}|[-+][0-9]{2})(?: [A-Z]{3,5})?|Z|UTC|GMT)$"
+)
+_AFTER_FRACTION = re.compile(r"[.,][0-9]+[^0-9Z+-]")
+"""Between a long fraction and its offset, `fromisoformat` skips any text, even `PM`."""
 _SHORTEST, _LONGEST = timedelta(hours=21), timedelta(hours=27)  # Of a day: clocks change by up to three hours.
 
 
@@ -46,6 +52,8 @@ def parse_time(value: str | int | float, zone: tzinfo | None, field: str = "even
             return _unix(Decimal(value), field)
         if day := parse_day(value, zone, field):
             return day.first
+    if len(value) > 27 and _AFTER_FRACTION.search(value):
+        return _in_utc(_other_spelling(value, field), zone, field)
     try:
         time = datetime.fromisoformat(value)
     except ValueError:
@@ -66,11 +74,11 @@ def parse_day(value: object, zone: tzinfo | None, field: str = "event_time") -> 
     return day
 
 
-def in_unit(number: Decimal, unit: str) -> datetime | date:
-    """A Unix time whose unit is known. A whole number of days is a day alone."""
+def in_unit(number: Decimal, unit: str, wall: bool = False) -> datetime | date:
+    """A Unix time whose unit is known. A whole number of days is a day alone. A `wall` time has no zone yet."""
     if not (abs(number) < 10**20 and (time_us := int(number * _MICROS[unit])) in _UNIX_US):
         raise ValueError(f"as a Unix time in {unit} it is not between 1990 and 2100, so check time_unit")
-    time = from_micros(time_us)
+    time = from_micros(time_us).replace(tzinfo=None if wall else UTC)
     return time.date() if unit == "d" and number == int(number) else time
 
 
@@ -87,14 +95,14 @@ def _in_utc(time: datetime, zone: tzinfo | None, field: str) -> datetime:
 
 
 def _other_spelling(text: str, field: str) -> datetime:
-    """RFC 3339 also allows a lower-case t and z, and a 60th second."""
-    tidy = text.strip().upper().replace(" UTC", "Z")
+    """RFC 3339 also allows a lower-case t and z, and a 60th second. Databases put a space before the offset."""
+    tidy = _SPACED_OFFSET.sub(lambda found: found[1] or "Z", text.strip().upper())
     if tidy[16:19] == ":60":
         tidy = tidy[:16] + ":59.999999" + tidy[19:].lstrip(".0123456789")
-    try:
-        return datetime.fromisoformat(tidy)
-    except ValueError:
-        raise ValueError(f"{field} is neither RFC 3339, such as 2026-03-01T09:30:00Z, nor a Unix time") from None
+    if not _AFTER_FRACTION.search(tidy):
+        with suppress(ValueError):
+            return datetime.fromisoformat(tidy)
+    raise ValueError(f"{field} is neither RFC 3339, such as 2026-03-01T09:30:00Z, nor a Unix time") from None
 
 
 def _unix(number: int | Decimal, field: str) -> datetime:

@@ -77,3 +77,23 @@ def test_anything_is_a_time_in_utc_or_a_value_error(value):
         assert parse_time(value, ZoneInfo("Pacific/Kiritimati")).tzinfo is UTC
     except ValueError as error:
         assert str(error).startswith("event_time")
+
+
+@pytest.mark.parametrize("fraction", ["", ".25", ".250", ".250000", ".2500000", ".250000999", ",25"])
+@pytest.mark.parametrize(
+    ("clock", "offset"),
+    [
+        *[("10:30", offset) for offset in ("+0100", "+01:00", "+01", "+0100 CET", "GMT+01:00")],
+        *[("09:30", offset) for offset in ("Z", "UTC", "GMT", "+0000 UTC")],
+        ("04:00", "-05:30"),
+    ],
+)
+def test_a_space_before_the_offset(clock, fraction, offset):
+    time = parse_time(f"2026-03-01 {clock}:00{fraction} {offset}", ZoneInfo("Asia/Tokyo"))
+    assert time == MOMENT.replace(microsecond=250_000 if fraction else 0)
+
+
+@pytest.mark.parametrize("end", [".123456 PM +01:00", ".1234567PM+01:00", ".123 PM +0100", ".123456 CET"])
+def test_no_text_after_the_seconds_is_passed_over(end):
+    with pytest.raises(ValueError, match="neither RFC 3339"):
+        parse_time("2026-03-01 09:30:00" + end, UTC)
