@@ -192,6 +192,7 @@ class Input:
         meta = {"received": part.received and part.received.isoformat(), "source": part.source}
         key = functools.partial(self._key, part.key)
         message = Message(body, part.headers, meta, functools.cache(key) if self._uses_key else key, parser)
+        message.untyped_fields = part.untyped
         if part.is_row and isinstance(body, dict):
             message.untyped, message.cells, message.body = True, body, without_nulls(body)
         return message

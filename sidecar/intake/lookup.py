@@ -95,13 +95,15 @@ def _leaf(source: Source, text_key: bool) -> Lookup:
         return lambda message: Found(_header(message, header), untyped=True)
     if source.column:
         column = fold(source.column)
-        return lambda message: Found(_columns(message).get(column), message.untyped)
+        return lambda message: Found(
+            _columns(message).get(column), message.untyped or column in map(fold, message.untyped_fields)
+        )
     if source.constant is not None:
         found = Found(source.constant)
         return lambda message: found
     search = _search(source.body or source.row or source.key or source.meta or "")
     if source.body:
-        return lambda message: Found(search(message.body), message.untyped)
+        return lambda message: Found(search(message.body), message.untyped or source.body in message.untyped_fields)
     if source.row:
         return lambda message: Found(search(message.row), message.untyped_rows)
     if source.key:

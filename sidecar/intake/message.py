@@ -55,6 +55,8 @@ class Original(Struct, tag="message", omit_defaults=True, kw_only=True):
     source: str = ""
     received: datetime | None = None
     recorded_time: Any = None
+    untyped: tuple[str, ...] = ()
+    """The top-level fields that are text with no type of their own, such as the names of partition folders."""
 
     @property
     def is_row(self) -> bool:
@@ -108,6 +110,8 @@ class Message:
     parser: ValueParser
     untyped: bool = False
     """The body is a row of cells."""
+    untyped_fields: tuple[str, ...] = ()
+    """The top-level fields that are like cells, in a body that otherwise has types."""
     cells: dict[str, Any] = field(default_factory=dict)
     """The same row with its null cells, such as `NULL`, which `body` leaves out."""
     untyped_rows: bool = False

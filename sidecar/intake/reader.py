@@ -68,11 +68,13 @@ class Reader:
         recorded: datetime | None,
         key: bytes | None = None,
         headers: Headers | None = None,
+        untyped: Sequence[str] = (),
     ) -> list[Item]:
+        """`untyped` names the top-level fields that a mapping is to read as it reads a table's cells."""
         if self._inputs:
             named = {name.lower(): header_value(text) for name, text in headers or () if text is not None}
             originals = [(one, one.original(value or b"", origin, recorded, key, named)) for one in self._inputs]
-            return self._finish(self._read_inputs(originals, origin, recorded))
+            return self._finish(self._read_inputs(originals, origin, recorded, untyped))
         if not value:
             detail = "The message is empty or a tombstone: to delete an outcome, send a record with a null value."
             return [Refusal(recorded or UNTIMED, origin, b"", Reason.UNDECODABLE, detail)]
@@ -93,13 +95,13 @@ class Reader:
             return self._finish(self._native_refusals(item, several, recorded))
         return self._finish([item])
 
-    def read_decoded(self, body: Any, kind: Decoded, origin: Origin) -> list[Item]:
+    def read_decoded(self, body: Any, kind: Decoded, origin: Origin, untyped: Sequence[str] = ()) -> list[Item]:
         """Read one record of a file that has been decoded as a whole."""
         if self._inputs:
             originals = [
                 (one, replace(one.original(body, origin, None, None, {}), encoding=kind)) for one in self._inputs
             ]
-            return self._finish(self._read_inputs(originals, origin, None))
+            return self._finish(self._read_inputs(originals, origin, None, untyped))
         if kind == "document":
             return self._finish([native.parse_document(body, origin, None, self._zone)])
         try:
@@ -121,11 +123,14 @@ class Reader:
         return self._finish(items or self._native_refusals(whole, body, None, kind))
 
     def _read_inputs(
-        self, originals: list[tuple[Input, Original]], origin: Origin, recorded: datetime | None
+        self, originals: list[tuple[Input, Original]], origin: Origin, recorded: datetime | None, untyped: Sequence[str]
     ) -> list[Item]:
         """Nothing is counted until every input has read the message, since after `Unavailable` it is read again."""
         counted: list[Key] = []
-        items = [item for one, original in originals for item in one.read(original, origin, recorded, counted)]
+        items: list[Item] = []
+        for one, original in originals:
+            original.untyped = tuple(untyped)
+            items += one.read(original, origin, recorded, counted)
         self.tally.update(counted)
         return items
 
@@ -162,7 +167,7 @@ class Reader:
         elif one := self._known.get(original.input):
             if recorded is None and refusal.recorded is not UNTIMED:
                 recorded = refusal.recorded
-            return self._read_inputs([(one, original)], refusal.origin, recorded)
+            return self._read_inputs([(one, original)], refusal.origin, recorded, original.untyped)
         else:
             refusal.detail = f"It was read by the input {original.input[:200]!r}, which the settings no longer have."
         return [refusal]

@@ -31,8 +31,10 @@ MAPPABLE_TYPES = {
 }
 DELETED = "deleted"
 """The field by which a CSV row or a mapping deletes an outcome, since neither can tell null from absent."""
-MAPS = ("features", "attributes", "details", "definition")
-Format = Literal["json", "avro", "bare-avro", "csv", "kserve", "opa", "sagemaker-capture", "sagemaker-ground-truth"]
+MAPS = ("features", "attributes", "details", "definition", "scores")
+Format = Literal[
+    "json", "avro", "bare-avro", "csv", "parquet", "kserve", "opa", "sagemaker-capture", "sagemaker-ground-truth"
+]
 
 _NEVER_CONSTANT = ("decision_id", "case_id", "event_id", "corrects")
 _OWN_ROUTES = ("/v1/records", "/metrics", "/healthz", "/readyz")
@@ -166,6 +168,10 @@ class InputSettings(Section):
     time_format: str | None = None
     time_unit: Literal["s", "ms", "us", "ns", "d"] | None = None
     decimal: Literal[".", ","] | None = None
+    escape: str | None = Field(default=None, pattern=r'^[^\w\s,;|"]$')
+    """A table's escape character."""
+    columns: tuple[str, ...] = ()
+    """The names of the columns, in order, of a table that has no header."""
     bundle: str | None = None
     """OPA: the bundle whose revision is the policy version."""
     component: str = "predictor"
@@ -202,8 +208,10 @@ class InputSettings(Section):
             raise ValueError("where needs a [[records]] table")
         if self.format == "bare-avro" and len(self.schema_files) != 1:
             raise ValueError("bare-avro needs exactly one file in schema_files, since a message does not say which")
-        if self.format == "csv" and (self.topic or self.route):
-            raise ValueError("csv is read from files only")
+        if self.format in ("csv", "parquet") and (self.topic or self.route):
+            raise ValueError(f"{self.format} is read from files only")
+        if (self.escape or self.columns) and (self.topic or self.route):
+            raise ValueError("escape and columns describe a table, which is read from files only")
         if self.accept_compaction and not self.topic:
             raise ValueError("accept_compaction needs a topic")
         if self.time_format and self.time_unit:

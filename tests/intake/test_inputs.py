@@ -223,3 +223,11 @@ def test_privacy_applies_to_mapped_records_unless_the_caller_sees_to_it():
 def test_a_refusal_never_quotes_a_case_id(conversion):
     refused = refusal(mapped(outcomes(case_id=f'{{ body = "c", {conversion} }}'), {"c": "annabel"}))
     assert "Correct case_id" in refused.detail and "annabel" not in refused.detail
+
+
+@pytest.mark.parametrize("source", ['{ body = "id" }', '{ column = "ID" }'])
+def test_a_field_that_is_named_as_untyped_is_read_as_a_cell_also_on_a_redrive(source):
+    wrong, right = (outcomes(decision_id=source, value=f'{{ body = "{name}" }}') for name in "xv")
+    raw = refusal(Reader(wrong, ["mine"]).read_decoded({"id": "7.0", "v": 1}, "document", ORIGIN, ["id"])).raw
+    assert read(right, raw)[0].decision_id == "7"
+    assert mapped(right, {"id": "7.0", "v": 1})[0].decision_id == "7.0"
