@@ -11,14 +11,17 @@ from typing import Any
 import fastavro
 import msgspec
 from fastavro import _read_py
-from fastavro.schema import fingerprint, to_parsing_canonical_form
+from fastavro.schema import SchemaParseException, fingerprint, to_parsing_canonical_form
 
 from sidecar.parsing.bounded import TOO_DEEP
 from sidecar.parsing.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
 
 SINGLE_OBJECT = b"\xc3\x01"
+TYPE = "@type"
+"""The key that holds the name of a record's type, where a message could be of several."""
 _MAX_EMPTY_VALUES = 64
+_HOLDER = {"type": "record", "name": "provenance.Holder", "fields": []}
 
 
 class Schema:
@@ -31,8 +34,10 @@ class Schema:
         """For each record type, how many values it gives without reading a byte. None while it is being inspected."""
         try:
             for part in (*references, text):
-                self.parsed: Any = fastavro.parse_schema(json.loads(part), self.named)
+                self.parsed: Any = _parse(part, self.named)
             self._inspect(self.parsed, 0)
+            # fastavro remembers the named types only of a record, so anything else is read as a field of this one.
+            self._holder: Any = fastavro.parse_schema(_HOLDER, dict(self.named))
         except Exception as error:  # A malformed schema makes fastavro raise nearly anything.
             raise Undecodable(f"The Avro schema cannot be used: {_brief(error)}.") from None
         # The compiled reader has no limit on recursion: deep input would overflow the stack and kill the process.
@@ -45,16 +50,34 @@ class Schema:
         return SINGLE_OBJECT + bytes.fromhex(fingerprint(to_parsing_canonical_form(self.parsed), "CRC-64-AVRO"))
 
     def read(self, stream: io.BytesIO) -> Any:
-        return self._value(stream, self.parsed)
+        if isinstance(self.parsed, dict) and "fields" in self.parsed:
+            return self._value(stream, self.parsed)
+        kind, name = self._branch(stream)
+        value = self._field(stream, {"name": "value", "type": kind})["value"]
+        return value | name if name else value
 
     def leading_fields(self, data: bytes) -> dict[str, Any]:
         """The fields of a record that come before the first that is damaged, or has too many values."""
         found: dict[str, Any] = {}
         stream = _LimitedReads(data)
         with suppress(Fault):
-            for field in self.parsed.get("fields", ()) if isinstance(self.parsed, dict) else ():
-                found |= self._value(stream, self.parsed | {"fields": [field]})
+            kind, found = self._branch(stream)
+            for field in kind.get("fields", ()) if isinstance(kind, dict) else ():
+                found |= self._field(stream, field)
         return found
+
+    def _branch(self, stream: io.BytesIO) -> tuple[Any, dict[str, Any]]:
+        """The type of the next value. If it is one record of a union, also its name, under `TYPE`."""
+        kind = self.parsed
+        if is_union := isinstance(kind, list):
+            if not 0 <= (index := self._value(stream, "long")) < len(kind):
+                raise Undecodable("It does not match its Avro schema: it is of no type in the union.")
+            kind = kind[index]
+        kind = self.named.get(kind, kind) if isinstance(kind, str) else kind
+        return kind, {TYPE: kind["name"]} if is_union and isinstance(kind, dict) and "fields" in kind else {}
+
+    def _field(self, stream: io.BytesIO, field: dict[str, Any]) -> Any:
+        return self._value(stream, self._holder | {"fields": [field]})
 
     def _value(self, stream: io.BytesIO, schema: Any) -> Any:
         try:
@@ -120,6 +143,15 @@ class _LimitedReads(io.BytesIO):
         if self.reads_left < 0:
             raise TooLarge
         return super().read(size)
+
+
+def _parse(text: str | bytes, named: dict[str, Any]) -> Any:
+    """Many writers allow a default that does not fit its field. It does no harm, since reading never uses one."""
+    try:
+        fastavro.parse_schema(schema := json.loads(text), dict(named))
+    except SchemaParseException:
+        schema = json.loads(text, object_hook=lambda part: {key: part[key] for key in part if key != "default"})
+    return fastavro.parse_schema(schema, named)
 
 
 def _without_decimals(value: Any) -> Any:

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from sidecar.errors import SidecarError
-from sidecar.intake.formats import schemas
+from sidecar.intake.formats import framing, schemas
 from sidecar.intake.formats.avro import SINGLE_OBJECT, Schema
-from sidecar.intake.formats.registry import FRAMED, PREFIX_BYTES, registry_of
+from sidecar.intake.formats.protobuf import wire
+from sidecar.intake.formats.registry import registry_of
+from sidecar.intake.message import HeaderValues
 from sidecar.parsing.bounded import load_json, load_json_or_gzip
 from sidecar.parsing.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
@@ -32,6 +34,18 @@ class Decoder:
     def _by_header(self) -> dict[bytes, Schema]:
         return {schema.header: schema for schema in (*schemas.for_input(), *self._schemas)}
 
+    def with_prefix(self, data: Any, headers: HeaderValues, name: str) -> Any:
+        """A key or value as `decode` takes it, if its schema id came in the header `name`."""
+        return data if self._bare else framing.with_prefix(data, headers, name)
+
+    def writer_schema(self, data: bytes) -> Schema | None:
+        """The Avro schema that `decode` reads these bytes with. None if they are not Avro."""
+        if self._bare:
+            return self._schemas[0]
+        if self._registry and (frame := framing.frame_of(data)):
+            return self._registry.schema(frame.schema_id)
+        return self._by_header.get(data[:_HEADER_BYTES]) if data.startswith(SINGLE_OBJECT) else None
+
     def decode(self, data: bytes) -> Any:
         if self._bare:
             return _read(self._schemas[0], data)
@@ -42,17 +56,34 @@ class Decoder:
                     "write it with one from schemas/, or add its schema to an input's schema_files."
                 )
             return _read(schema, data[_HEADER_BYTES:])
-        if data.startswith(FRAMED) and len(data) > PREFIX_BYTES:
-            return self._framed(int.from_bytes(data[1:PREFIX_BYTES]), data[PREFIX_BYTES:])
-        return load_json_or_gzip(data)
+        if frame := framing.frame_of(data):
+            return self._framed(frame)
+        try:
+            return load_json_or_gzip(data)
+        except Undecodable as fault:
+            if advice := framing.unread_framing(data):
+                raise Undecodable(advice).with_partial_content(fault.partial_content) from None
+            raise
 
-    def _framed(self, schema_id: int, data: bytes) -> Any:
+    def _framed(self, frame: framing.Frame) -> Any:
+        data = frame.payload
         if self._registry:
-            schema = self._registry.schema(schema_id)
+            schema = self._registry.schema(frame.schema_id)
             return _read(schema, data) if schema else load_json(data)
         if data.startswith((b"{", b"[")):  # JSON needs no schema to be read.
             return load_json(data)
+        if _is_framed_protobuf(data):
+            raise Undecodable(
+                f"It looks like Protobuf with a schema id: set registry.url, and {framing.SET_UP_PROTOBUF}."
+            )
         raise Undecodable("It is not JSON. If it is Avro in a schema registry's framing, set registry.url.")
+
+
+def _is_framed_protobuf(payload: bytes) -> bool:
+    try:
+        return wire.looks_like_a_message(wire.split_indexes(payload)[1])
+    except Undecodable:
+        return False
 
 
 def _read(schema: Schema, data: bytes) -> Any:

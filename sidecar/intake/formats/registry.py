@@ -3,32 +3,47 @@
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sidecar.errors import SidecarError
 from sidecar.intake.formats.avro import Schema
+from sidecar.intake.formats.framing import BY_ID, SET_UP_PROTOBUF, SchemaId
 from sidecar.parsing.faults import Unavailable, Undecodable
 from sidecar.settings.registry import RegistrySettings
 
-FRAMED = b"\x00"
+if TYPE_CHECKING:
+    from confluent_kafka.schema_registry import SchemaRegistryClient
+
+FRAMED = BY_ID
 """A message in Confluent's framing starts with this, then four bytes of schema id."""
 PREFIX_BYTES = 5
 _NO_SUCH_SCHEMA = 40403
 _NOT_REGISTERED = (40401, _NO_SUCH_SCHEMA)
 _REFUSED = (409, 422)
 _CACHED_SCHEMAS = 1000
+_AS_DESCRIPTOR = "serialized"
+"""The format in which a registry gives a Protobuf schema already compiled."""
 
 
 class Registry:
     def __init__(self, settings: RegistrySettings) -> None:
+        self._settings = settings
+        self._client = self._connect()
+        self.schema = functools.lru_cache(_CACHED_SCHEMAS)(self._schema)
+        self.protobuf = functools.lru_cache(_CACHED_SCHEMAS)(self._protobuf)
+
+    def _connect(self) -> "SchemaRegistryClient":
         from confluent_kafka.schema_registry import SchemaRegistryClient  # It takes a second to import.
 
-        self._settings = settings
         try:
-            self._client = SchemaRegistryClient(settings.client_config())
+            return SchemaRegistryClient(self._settings.client_config())
         except (OSError, ValueError) as error:
             raise SidecarError(f"registry: cannot use its url, ca_file, cert_file or key_file: {error}") from None
-        self.schema = functools.lru_cache(_CACHED_SCHEMAS)(self._schema)
+
+    @functools.cached_property
+    def _descriptor_client(self) -> "SchemaRegistryClient":
+        """A client remembers each schema by its id alone, in whichever format it first fetched it."""
+        return self._connect()
 
     def register(self, subject: str, text: str) -> int:
         from confluent_kafka.schema_registry import Schema as Registered
@@ -53,36 +68,25 @@ class Registry:
                     ) from None
                 raise
 
-    def _schema(self, schema_id: int) -> Schema | None:
+    def _schema(self, schema_id: SchemaId) -> Schema | None:
         """None for a JSON Schema, whose messages are plain JSON after the prefix."""
-        from confluent_kafka.schema_registry.error import SchemaRegistryError
-
-        unknown = Undecodable(f"The schema registry has no schema {schema_id}: is it the one that the producer uses?")
-        if not 0 < schema_id < 2**31:
-            raise unknown
         with self._errors_as_unavailable():
-            try:
-                found = self._client.get_schema(schema_id)
-            except SchemaRegistryError as error:
-                # A bare 404 may come from a proxy or a wrong URL, and says nothing about the message.
-                if error.error_code == _NO_SUCH_SCHEMA:
-                    raise unknown from None
-                raise
+            found = _fetch(self._client, schema_id)
             if found.schema_type == "JSON":
                 return None
+            if found.schema_type == "PROTOBUF":
+                raise Undecodable(f"Schema {schema_id} is Protobuf: {SET_UP_PROTOBUF}.")
             if found.schema_type not in (None, "AVRO"):
-                raise Undecodable(f"Schema {schema_id} is {found.schema_type}: send Avro or JSON.")
-            if not found.schema_str:
-                raise ValueError("its answer holds no schema")
-            return Schema(found.schema_str, list(self._references(found, set())))
+                raise Undecodable(f"Schema {schema_id} is {found.schema_type}: send Avro, Protobuf or JSON.")
+            return Schema(_text(found), [text for _, text in _references(self._client, found, set())])
 
-    def _references(self, schema: Any, seen: set[tuple[str, int]]) -> Iterator[str]:
-        for reference in schema.references or ():
-            if (key := (reference.subject, reference.version)) not in seen:
-                seen.add(key)
-                found = self._client.get_version(*key, deleted=True).schema
-                yield from self._references(found, seen)
-                yield found.schema_str or ""
+    def _protobuf(self, schema_id: SchemaId) -> tuple[str, tuple[tuple[str, str], ...]] | None:
+        """The schema, and the name and schema of each file that it imports. None if it is not Protobuf."""
+        with self._errors_as_unavailable():
+            if _fetch(self._client, schema_id).schema_type != "PROTOBUF":
+                return None
+            found = _fetch(self._descriptor_client, schema_id, _AS_DESCRIPTOR)
+            return _text(found), tuple(_references(self._descriptor_client, found, set(), _AS_DESCRIPTOR))
 
     @contextmanager
     def _errors_as_unavailable(self) -> Iterator[None]:
@@ -95,6 +99,44 @@ class Registry:
             cause = f"it answered {status}" if status else str(error)[:200] or type(error).__name__
             hint = ": check registry.username and its password" if status in (401, 403) else ""
             raise Unavailable(f"cannot use the schema registry at {self._settings.url}: {cause}{hint}") from None
+
+
+def _fetch(client: "SchemaRegistryClient", schema_id: SchemaId, form: str | None = None) -> Any:
+    from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+    unknown = Undecodable(f"The schema registry has no schema {schema_id}: is it the one that the producer uses?")
+    try:
+        if not isinstance(schema_id, int):
+            return client.get_schema_by_guid(str(schema_id), fmt=form)
+        if 0 < schema_id < 2**31:
+            return client.get_schema(schema_id, fmt=form)
+    except SchemaRegistryError as error:
+        if error.error_code == _NO_SUCH_SCHEMA:
+            raise unknown from None
+        # A bare 404 may come from a proxy or a wrong URL, and says nothing about the message. But a registry that
+        # has no GUIDs answers so too, and any bytes that start like one would then hold their partition for ever.
+        if error.http_status_code != 404 or isinstance(schema_id, int):
+            raise
+        client.get_schema_types()
+    raise unknown
+
+
+def _references(
+    client: "SchemaRegistryClient", schema: Any, seen: set[tuple[str, str, int]], form: str | None = None
+) -> Iterator[tuple[str, str]]:
+    """The name and text of each schema that this one needs, each after those that it needs itself."""
+    for reference in schema.references or ():
+        if (key := (reference.name if form else "", reference.subject, reference.version)) not in seen:
+            seen.add(key)
+            found = client.get_version(reference.subject, reference.version, deleted=True, fmt=form).schema
+            yield from _references(client, found, seen, form)
+            yield reference.name, _text(found)
+
+
+def _text(schema: Any) -> str:
+    if not schema.schema_str:
+        raise ValueError("its answer holds no schema")
+    return str(schema.schema_str)
 
 
 @functools.lru_cache(8)

@@ -106,7 +106,7 @@ def test_nor_does_a_registry_that_is_not_there():
 def test_what_the_registry_cannot_explain_is_undecodable(registry):
     settings = with_registry(registry)
     protobuf = registry.add("other", "syntax", schemaType="PROTOBUF")
-    assert "PROTOBUF" in refusal(read(settings, protobuf + b"x"), "undecodable").detail
+    assert 'format = "protobuf"' in refusal(read(settings, protobuf + b"x"), "undecodable").detail
     assert "no schema 99" in refusal(read(settings, b"\0\0\0\0\x63x"), "undecodable").detail
     assert "no schema" in refusal(read(settings, b"\0\xff\xff\xff\xffx"), "undecodable").detail
 

@@ -1,0 +1,1 @@
+"""Protobuf. Only `wire` may be imported at the start: the other modules load Google's library."""
