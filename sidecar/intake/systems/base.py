@@ -1,17 +1,28 @@
 """What an input does to a message before its fields are mapped. By default, nothing."""
 
 import base64
+from datetime import tzinfo
 from typing import Any
 
+from sidecar.intake.declared import DeclaredPaths
 from sidecar.intake.formats.messages import Decoder
+from sidecar.intake.mapping import Mapping
 from sidecar.intake.message import HeaderValues, Message
 from sidecar.parsing.faults import Invalid, Undecodable
-from sidecar.settings.inputs import InputSettings
+from sidecar.settings.inputs import InputSettings, RecordSettings
 
 
 class System:
+    needs_key = False
+    """Whether it reads the Kafka key, even if the mapping does not."""
+
     def __init__(self, settings: InputSettings) -> None:
         self.settings = settings
+
+    def mapping(
+        self, record: RecordSettings, declared: DeclaredPaths, checks_values: bool, zone: tzinfo | None
+    ) -> Mapping:
+        return Mapping(self.settings, record, declared, checks_values)
 
     def needs_header(self, header: str) -> bool:
         """Whether it needs this header, besides those that the mapping names."""
@@ -20,6 +31,12 @@ class System:
     def skips(self, headers: HeaderValues) -> bool:
         """Whether the headers alone show that the message gives no record."""
         return False
+
+    def check_empty(self) -> None:
+        """Raises `LeftOut` if a message with no value is normal for this system."""
+
+    def decode_key(self, data: bytes, decoder: Decoder) -> Any:
+        return decoder.decode(data)
 
     def decode(self, data: bytes, decoder: Decoder) -> Any:
         return decoder.decode(data)
