@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from sidecar.intake import native, refusals
 from sidecar.intake.declared import DeclaredPaths
-from sidecar.intake.formats.messages import Decoder
+from sidecar.intake.formats import decoders
+from sidecar.intake.formats.framing import KEY_HEADER, VALUE_HEADER
 from sidecar.intake.formats.tables import without_nulls
 from sidecar.intake.forwarded import native_json
 from sidecar.intake.left_out import FILTERED, KEPT, MESSAGES, READ, RECORDS, Cause, Key, LeftOut
-from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY, Mapping
+from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY
 from sidecar.intake.message import FORMAT, HeaderValues, Message, Original
 from sidecar.intake.rows import minimised, partial_native_records, read_native_fields
 from sidecar.intake.systems import SYSTEMS, System
@@ -36,13 +37,13 @@ class Input:
         self.zone = zone_of(own.timezone or settings.timezone)
         self._parser = ValueParser(own.decimal, False, own.time_format, own.time_unit)
         self._semicolon_parser = ValueParser(own.decimal, True, own.time_format, own.time_unit)
-        self._values = Decoder(settings.registry, own.schema_files, bare=own.format == "bare-avro")
-        self._keys = Decoder(settings.registry, own.schema_files)
+        self._values = decoders.for_values(settings.registry, own)
+        self._keys = decoders.for_keys(settings.registry, own)
         self._system = SYSTEMS.get(own.format, System)(own)
         keeps_messages = not (settings.privacy.pseudonymise or settings.privacy.drop_features)
-        self._mappings = [Mapping(own, record, declared, keeps_messages) for record in own.mappings()]
+        self._mappings = [self._system.mapping(one, declared, keeps_messages, self.zone) for one in own.mappings()]
         self._headers = {leaf.header for leaf in own.leaves() if leaf.header}
-        self._uses_key = any(leaf.key for leaf in own.leaves())
+        self._uses_key = self._system.needs_key or any(leaf.key for leaf in own.leaves())
 
     def original(
         self, value: Any, origin: Origin, recorded: datetime | None, key: bytes | None, headers: HeaderValues
@@ -51,8 +52,8 @@ class Input:
         return Original(
             format=FORMAT,
             input=self.name,
-            value=value,
-            key=key if self._uses_key else None,
+            value=self._values.with_prefix(value, headers, VALUE_HEADER),
+            key=self._keys.with_prefix(key, headers, KEY_HEADER) if self._uses_key else None,
             headers={
                 name: text for name, text in headers.items() if name in self._headers or self._system.needs_header(name)
             },
@@ -106,6 +107,7 @@ class Input:
         if original.is_decoded:
             return original.value
         if not (data := check_json_size(original.data())):
+            self._system.check_empty()
             raise Undecodable("The message is empty or a tombstone.")
         return self._system.decode(data, self._values)
 
@@ -201,8 +203,8 @@ class Input:
         kind = self.settings.key_format
         if not key:
             return None
-        if kind in ("json", "avro"):
-            return self._keys.decode(key)
+        if kind in ("json", "avro", "protobuf"):
+            return self._system.decode_key(key, self._keys)
         if kind == "integer" and len(key) in (2, 4, 8):
             return int.from_bytes(key, signed=True)
         if kind == "text":

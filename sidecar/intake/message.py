@@ -124,3 +124,5 @@ class Message:
     """The element of `each` that is being mapped."""
     columns: dict[str, Any] | None = None
     """The body by folded column name, once a `column` source has asked for it."""
+    unwrapped: Any = None
+    """What the input's system made of the message, for its own mappings to read."""

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from sidecar.errors import SidecarError
 from sidecar.intake import native, refusals
 from sidecar.intake.declared import DeclaredPaths
+from sidecar.intake.formats import framing
 from sidecar.intake.formats.avro import SINGLE_OBJECT
 from sidecar.intake.formats.messages import Decoder
-from sidecar.intake.formats.registry import FRAMED
 from sidecar.intake.inputs import Input
 from sidecar.intake.left_out import MESSAGES, READ, Key, Tally
-from sidecar.intake.message import FORMAT, Original, header_value, original_in
+from sidecar.intake.message import FORMAT, HeaderValues, Original, header_value, original_in
 from sidecar.intake.native import UNTIMED, parse_json
 from sidecar.intake.privacy import Privacy
 from sidecar.intake.rows import partial_native_records, read_native_fields
@@ -34,7 +34,7 @@ __all__ = ["Headers", "Reader", "Unavailable"]
 Headers = Sequence[tuple[str, bytes | str | None]]
 Decoded = Literal["document", "cells", "semicolon-cells"]
 _BRACE = ord("{")
-_NOT_PLAIN_JSON = (SINGLE_OBJECT, FRAMED, GZIP)
+_NOT_PLAIN_JSON = (SINGLE_OBJECT, framing.BY_ID, framing.BY_GUID, GZIP)
 
 
 class Reader:
@@ -72,14 +72,15 @@ class Reader:
     ) -> list[Item]:
         """`untyped` names the top-level fields that a mapping is to read as it reads a table's cells."""
         if self._inputs:
-            named = {name.lower(): header_value(text) for name, text in headers or () if text is not None}
+            named = _by_name(headers)
             originals = [(one, one.original(value or b"", origin, recorded, key, named)) for one in self._inputs]
             return self._finish(self._read_inputs(originals, origin, recorded, untyped))
         if not value:
             detail = "The message is empty or a tombstone: to delete an outcome, send a record with a null value."
             return [Refusal(recorded or UNTIMED, origin, b"", Reason.UNDECODABLE, detail)]
         if value[0] != _BRACE:
-            if value.startswith(_NOT_PLAIN_JSON):
+            value = self._decoder.with_prefix(value, _by_name(headers), framing.VALUE_HEADER)
+            if value.startswith(_NOT_PLAIN_JSON) or framing.unread_framing(value):
                 return self._finish(self._framed(value, origin, recorded))
             value = without_bom(value)
         item = parse_json(value, origin, recorded, self._zone)
@@ -178,3 +179,7 @@ class Reader:
             for number, item in enumerate(items, 1):
                 item.origin = Origin(item.origin.source, item.origin.partition, item.origin.offset, number)
         return [self._privacy.apply(item) for item in items] if self._privacy else items
+
+
+def _by_name(headers: Headers | None) -> HeaderValues:
+    return {name.lower(): header_value(text) for name, text in headers or () if text is not None}

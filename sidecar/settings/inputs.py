@@ -33,13 +33,30 @@ DELETED = "deleted"
 """The field by which a CSV row or a mapping deletes an outcome, since neither can tell null from absent."""
 MAPS = ("features", "attributes", "details", "definition", "scores")
 Format = Literal[
-    "json", "avro", "bare-avro", "csv", "parquet", "kserve", "opa", "sagemaker-capture", "sagemaker-ground-truth"
+    "json",
+    "avro",
+    "bare-avro",
+    "protobuf",
+    "csv",
+    "parquet",
+    "debezium",
+    "kserve",
+    "opa",
+    "sagemaker-capture",
+    "sagemaker-ground-truth",
 ]
 
 _NEVER_CONSTANT = ("decision_id", "case_id", "event_id", "corrects")
 _OWN_ROUTES = ("/v1/records", "/metrics", "/healthz", "/readyz")
+_OF_ONE_FORMAT = {
+    "bundle": "opa",
+    "component": "kserve",
+    "message_type": "protobuf",
+    "accept_unknown_fields": "protobuf",
+}
 _COMMON_META = ("received", "source", "index")
 META = {
+    "debezium": ("op", "table", "time", "key", "sequence"),
     "kserve": ("id", "time", "model", "model_version", "service", "namespace", "component", "endpoint", "rows"),
     "opa": ("path", "bundle", "revision"),
     "sagemaker-capture": ("id", "time", "endpoint", "variant", "input", "output", "rows"),
@@ -53,6 +70,7 @@ def _from_meta(**fields: str) -> dict[str, Any]:
 
 _ROWS = _from_meta(each="rows", decision_id="id", event_time="time")
 _READY_MADE: dict[str, dict[str, Any]] = {
+    "debezium": {"type": "outcome"} | _from_meta(event_id="key", sequence="sequence"),
     "kserve": _ROWS | {"type": "recommendation"} | _from_meta(model="model", model_version="model_version"),
     "opa": {"type": "decision", "event_time": {"body": "timestamp"}, "event_id": {"body": "decision_id"}}
     | _from_meta(policy_id="bundle", policy_version="revision"),
@@ -161,7 +179,11 @@ class InputSettings(Section):
     route: str | None = Field(default=None, pattern=r"^(/[A-Za-z0-9._-]+){1,10}$")
     format: Format = "json"
     schema_files: tuple[File, ...] = ()
-    key_format: Literal["text", "integer", "json", "avro"] = "text"
+    message_type: str | None = None
+    """Protobuf: the full name of the messages' type."""
+    accept_unknown_fields: bool = False
+    """Protobuf: read a message even if it has a field or an enum value that its schema lacks."""
+    key_format: Literal["text", "integer", "json", "avro", "protobuf"] = "text"
     accept_compaction: bool = False
     where: Conditions = ()
     timezone: ZoneName | None = None
@@ -186,6 +208,8 @@ class InputSettings(Section):
             return given
         ready = _READY_MADE.get(str(given.get("format")), {})
         records = records if isinstance(records, list) else [records]
+        if given.get("format") == "debezium":
+            given = {"key_format": "json"} | given
         return given | {"records": [_with_defaults(ready, one) if isinstance(one, dict) else one for one in records]}
 
     @field_validator("time_format")
@@ -202,7 +226,7 @@ class InputSettings(Section):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if self.format in META and not self.records:
+        if self.format in (*META, "protobuf") and not self.records:
             raise ValueError(f"the format {self.format} needs a [[records]] table, with at least its path")
         if self.where and not self.records:
             raise ValueError("where needs a [[records]] table")
@@ -216,7 +240,12 @@ class InputSettings(Section):
             raise ValueError("accept_compaction needs a topic")
         if self.time_format and self.time_unit:
             raise ValueError("give time_format or time_unit, not both")
-        for key, owner in (("bundle", "opa"), ("component", "kserve")):
+        outcomes = [record for record in self.mappings() if record.type == "outcome"]
+        if self.format == "debezium" and any(one.each or "corrects" in one.fields() for one in outcomes):
+            raise ValueError(
+                "with the format debezium an outcome follows its row, so it takes neither each nor corrects"
+            )
+        for key, owner in _OF_ONE_FORMAT.items():
             if key in self.model_fields_set and self.format != owner:
                 raise ValueError(f"{key} goes with the format {owner}")
         known = (*_COMMON_META, *META.get(self.format, ()))
@@ -246,7 +275,12 @@ class InputSettings(Section):
         return None
 
     def may_be_compacted(self) -> bool:
-        loses_nothing = not self.where and all(record.is_latest_of_its_key() for record in self.mappings())
+        """Debezium follows a delete with a tombstone, and compaction then removes the delete."""
+        loses_nothing = (
+            self.format != "debezium"
+            and not self.where
+            and all(record.is_latest_of_its_key() for record in self.mappings())
+        )
         return self.accept_compaction or (bool(self.records) and loses_nothing)
 
     def mappings(self) -> tuple[RecordSettings, ...]:
@@ -261,4 +295,6 @@ def _with_defaults(ready: dict[str, Any], record: dict[str, Any]) -> dict[str, A
     """Add a format's ready-made fields to a `[[records]]` table, leaving out those that its type does not have."""
     native_type = MAPPABLE_TYPES.get(str(record.get("type", ready.get("type"))))
     names = ("type", "each", *(native_type.__struct_fields__ if native_type else ()))
+    if ready.get("event_id") == {"meta": "key"} and native_type is not native_types.Outcome:
+        names = tuple(name for name in names if name != "event_id")  # Its updates would conflict with it.
     return {name: value for name, value in ready.items() if name in names} | record
