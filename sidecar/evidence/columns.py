@@ -98,12 +98,12 @@ _ROUTINE = _first_reading(
     )
 )
 """The routine reading: the one that would give the value if there were no independent or adjudicated one."""
+_IS_INDEPENDENT = """(r.kind = 'independent'
+    OR r.kind = 'adjudicated' AND r.sample_probability IS NOT NULL AND r.saw_model_output IS NOT TRUE)"""
 _INDEPENDENT = _first_reading(
-    "r.kind = 'independent' AND r.basis = 'observed'",
-    "r.kind = 'independent'",
-    "r.kind = 'adjudicated' AND r.saw_model_output IS NOT TRUE",
+    *(f"{_IS_INDEPENDENT} AND {first}" for first in ("r.source = l.source", "r.basis = 'observed'", "true"))
 )
-"""The reading that is evidence from outside the loop."""
+"""The reading that is evidence from outside the loop. A ruling that was not drawn is none: an appeal chooses itself."""
 _GIVER = _first_reading("r.source = l.source")
 """The reading that gives the label its value."""
 _VALUE = f"if({_GIVER}.model_derived IS TRUE, NULL, l.value)"
@@ -137,13 +137,14 @@ _STEPS = """list_prepend(l.decision.selected, [a.action FOR a IN l.actions
     IF a.event_time <= greatest(l.window_end, l.actions[1].event_time)])"""
 _REVEALS = "coalesce(getvariable('revealed_by'), l.decision.candidates, [])"
 # As in `rules.view`, the last step that either hides or reveals the outcome decides.
-_BLOCKED = f"""coalesce(list_contains(getvariable('censored_by'), [s FOR s IN {_STEPS}
+BLOCKED = f"""coalesce(list_contains(getvariable('censored_by'), [s FOR s IN {_STEPS}
     IF list_contains(getvariable('censored_by'), s) OR list_contains({_REVEALS}, s)][-1]),
     getvariable('revealed_by') IS NOT NULL)"""
+"""Whether the actions hid the outcome, even if a review then gave the label a value."""
 _UNDRAWN = "[r.kind FOR r IN l.readings IF r.sample_probability IS NULL AND r.model_derived IS NOT TRUE]"
 BY_DRAW = f"""CASE WHEN {_GIVER}.sample_probability IS NULL THEN false
     WHEN list_has_any({_UNDRAWN}, ['adjudicated', 'independent']) THEN false
-    ELSE len({_UNDRAWN}) = 0 OR {_BLOCKED} END"""
+    ELSE len({_UNDRAWN}) = 0 OR {BLOCKED} END"""
 """Whether a label has a value only because it was drawn. It needs the target's two lists of actions as variables.
 
 Only such a label stands for others in a figure of all labels. One that had a routine value anyway stands for itself,

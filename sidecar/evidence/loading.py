@@ -49,6 +49,7 @@ _OTHER_FIELDS: dict[str, Any] = {
     "origin": {"topic": "VARCHAR"},
 }
 PARSED = f"(SELECT line, text, json_transform(text, '{columns.SHAPE}') AS l FROM batch)"
+AS_ROWS = f"SELECT {columns.COLUMNS}, {columns.BLOCKED} AS blocked, {columns.BY_DRAW} AS by_draw FROM {PARSED}"
 # Histories are told apart as in `ledger.histories`. Of each it takes the last revision in time, and notes whether
 # that one or any later is withdrawn.
 _CHOOSE = """
@@ -102,8 +103,7 @@ def load_labels(
     rules = path.targets[target]
     database.execute("SET VARIABLE censored_by = ?::VARCHAR[]", [list(rules.censored_by)])
     database.execute("SET VARIABLE revealed_by = ?::VARCHAR[]", [list(rules.revealed_by or ()) or None])
-    select = f"SELECT {columns.COLUMNS}, {columns.BY_DRAW} AS by_draw FROM {PARSED}"
-    load_lines(database, table, select, lines_at(ledger, last))
+    load_lines(database, table, AS_ROWS, lines_at(ledger, last))
     database.execute(
         f"""UPDATE {table} SET eligible = false, ineligible = list_append(ineligible, 'no_consent')
             WHERE line IN (SELECT line FROM chosen WHERE withdrawn) AND NOT list_contains(ineligible, 'no_consent');

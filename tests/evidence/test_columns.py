@@ -34,3 +34,14 @@ def test_a_drawn_label_stands_for_others_only_if_it_would_have_had_no_value(desk
         "unobserved": [4, 4, 4],
         "censored": [4, 4, 4],
     }
+
+
+def test_a_ruling_is_independent_evidence_only_if_it_was_drawn_and_blind(desk):
+    for name, fields in {
+        "appeal": {},
+        "drawn": {"sample_probability": 0.5},
+        "drawn, but saw the score": {"sample_probability": 0.5, "saw_model_output": True},
+    }.items():
+        desk.decide(name)
+        desk.outcome(name, 1, "board", **fields)
+    assert column(desk, "independent_weight") == {"appeal": None, "drawn": 2, "drawn, but saw the score": None}
