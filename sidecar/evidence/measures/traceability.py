@@ -3,38 +3,52 @@
 from sidecar.evidence.cohort import Cohort, naive
 from sidecar.evidence.statistics import Ratio
 
+# What is open in quarantine and is, or may be, an outcome, with whatever its original says plainly.
 QUARANTINED_OUTCOMES = """(
     SELECT * REPLACE (coalesce(target, fields ->> 'target') AS target, coalesce(source, fields ->> 'source') AS source,
-        TRY_CAST(regexp_extract(fields ->> 'event_time', '^(.+)(Z|[+]00:00)$', 1) AS TIMESTAMP) AS event_time)
+        TRY_CAST(regexp_extract(fields ->> 'event_time', '^(.+)(Z|[+]00:00)$', 1) AS TIMESTAMP) AS event_time),
+        coalesce(record_type = 'outcome', (fields ->> 'type') = 'outcome', ends_with(origin.topic, '.outcomes'), false)
+            AS is_outcome
     FROM (SELECT *, TRY_CAST(record AS JSON) AS fields FROM quarantine)
-    WHERE coalesce(record_type = 'outcome', (fields ->> 'type') = 'outcome', ends_with(origin.topic, '.outcomes'))
+    WHERE is_outcome OR record_type IS NULL AND reason IN ('undecodable', 'invalid', 'too_large')
 )"""
-"""The outcomes that are open in quarantine, with whatever their originals say plainly."""
+_PRESENT_NAME = "coalesce(map($earlier::VARCHAR[], $now::VARCHAR[])[{0}], {0})"
 
 # An outcome that names only its case can be on several labels, and counts once.
-_ON_LABELS = """
-    SELECT min(case_id) AS case_id, bool_or(traceable) AS traced
+_ON_LABELS = f"""
+    SELECT min(case_id) AS case_id, bool_or(traceable) AS traced, {_PRESENT_NAME.format("o.source")} AS source,
+        o.value, true AS is_outcome, NULL::VARCHAR AS input, NULL::VARCHAR AS topic
     FROM (SELECT case_id, traceable, unnest(outcomes) AS o FROM cohort)
-    GROUP BY o.decision_id, o.case_id, coalesce(map($earlier::VARCHAR[], $now::VARCHAR[])[o.source], o.source),
+    GROUP BY o.decision_id, o.case_id, {_PRESENT_NAME.format("o.source")},
         o.event_id, o.event_time, o.value, o.corrects"""
 
 _WITHDRAWN = "labels WHERE list_contains(ineligible, 'no_consent')"
 
 # A quarantined outcome counts against every cohort that it could belong to: with a misspelt path, against all.
 # It does not count if it only withdraws consent for a forgotten label, since that has taken effect.
+# A time that was refused says nothing of the period, and nor does the time that a file's line borrows from another.
 _IN_QUARANTINE = f"""
-    SELECT min(coalesce(case_id, decision_id, quarantine_id)), false FROM {QUARANTINED_OUTCOMES}
+    SELECT min(coalesce(case_id, decision_id, quarantine_id)), false, min({_PRESENT_NAME.format("source")}),
+        any_value(if((fields ->> 'type') = 'outcome', fields -> 'value', NULL)), bool_or(is_outcome),
+        min(if((fields ->> 'type') = 'message', fields ->> 'input', NULL)), min(origin.topic)
+    FROM {QUARANTINED_OUTCOMES}
     WHERE NOT coalesce(
         list_contains($other_paths::VARCHAR[], path) OR list_contains($other_targets::VARCHAR[], target)
         OR decision_id IN (SELECT decision_id FROM labels EXCEPT SELECT decision_id FROM cohort)
         OR reason = 'no_decision' AND (fields ->> 'consent') = 'false' AND if(decision_id IS NULL,
             case_id IN (SELECT case_id FROM {_WITHDRAWN}), decision_id IN (SELECT decision_id FROM {_WITHDRAWN}))
-        OR coalesce(event_time, recorded_time) < $earliest::TIMESTAMP
-        OR event_time >= $latest::TIMESTAMP AND list_contains($windowed::VARCHAR[], source), false)
+        OR reason NOT IN ('future_time', 'outcome_before_decision') AND (
+            coalesce(event_time, if(origin.topic IS NULL, NULL, recorded_time)) < $earliest::TIMESTAMP
+            OR event_time >= $latest::TIMESTAMP AND list_contains($windowed::VARCHAR[], source)), false)
     GROUP BY coalesce(record, quarantine_id)"""
 
 
-def policy_traceability(cohort: Cohort) -> Ratio:
+def list_outcomes(cohort: Cohort) -> None:
+    """Make the table `all_outcomes`: each that may belong to the cohort, with its `source`, `value` and `traced`.
+
+    It includes the messages that could not be read, for which `is_outcome` is false. Their `input` or `topic` says
+    where they came from.
+    """
     scope, sources = cohort.scope, cohort.rules.targets[cohort.scope.target].sources
     parameters = {
         "other_paths": [name for name in cohort.settings.paths if name != scope.path],
@@ -45,6 +59,12 @@ def policy_traceability(cohort: Cohort) -> Ratio:
         "latest": scope.end and naive(scope.end + cohort.target.window),
         "windowed": [one for name, source in sources.items() if source.windowed for one in cohort.names_of(name)],
     }
-    outcomes = f"({_ON_LABELS} UNION ALL {_IN_QUARANTINE})"
-    traced: Ratio = cohort.ratios({"traced": "traced"}, source=outcomes, parameters=parameters)[0]["traced"]
+    outcomes = f"{_ON_LABELS} UNION ALL {_IN_QUARANTINE}"
+    cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE all_outcomes AS {outcomes}", parameters)
+
+
+def policy_traceability(cohort: Cohort) -> Ratio:
+    list_outcomes(cohort)
+    outcomes = "(FROM all_outcomes WHERE is_outcome)"
+    traced: Ratio = cohort.ratios({"traced": "traced"}, source=outcomes)[0]["traced"]
     return traced
