@@ -7,17 +7,33 @@ from sidecar.join.facts import SharedFacts
 from sidecar.join.state import State
 from sidecar.rules import admission, consent, decisions, quarantine, resolutions, ticks
 from sidecar.rules.codes import Reason
-from sidecar.rules.entities import CASE, DECISION, names_in
+from sidecar.rules.entities import CASE, DECISION, DrawState, names_in
 from sidecar.rules.identity import Result, count
 from sidecar.rules.label_builder import defining_record
-from sidecar.rules.ledger import QuarantineEntry
+from sidecar.rules.ledger import JournalEntry, QuarantineEntry
 from sidecar.rules.messages import Arrival, Refusal
-from sidecar.rules.records import TYPE_NAMES, Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
+from sidecar.rules.records import (
+    ON_EVERY_PARTITION,
+    TYPE_NAMES,
+    Draw,
+    Erasure,
+    Heartbeat,
+    Hold,
+    Outage,
+    Outcome,
+    Policy,
+    Release,
+    Resolution,
+    Restoration,
+    Retraction,
+    content_of,
+    digest,
+)
 
 
 class Arrivals:
     def __init__(self, state: State, facts: SharedFacts, entities: Entities, *, reports_policies: bool) -> None:
-        """Every partition receives each policy. Only the one that `reports_policies` quarantines a bad one."""
+        """Every partition receives each policy and hold. Only the one that `reports_policies` quarantines a bad one."""
         self._state, self._facts, self._entities, self._reports_policies = state, facts, entities, reports_policies
         self._context = facts.context
 
@@ -25,7 +41,8 @@ class Arrivals:
         """Apply a well-formed record at `tick`."""
         context, record = self._context, arrival.record
         if refusal := admission.objection(context.rules, arrival):
-            if (self._reports_policies or type(record) is not Policy) and self.refuse(key, refusal, tick):
+            is_ours = self._reports_policies or type(record) not in ON_EVERY_PARTITION
+            if is_ours and self.refuse(key, refusal, tick):
                 self._withdraw_if_late(key, arrival, refusal, tick)
         elif type(record) is Resolution:
             self._resolve(key, record, tick)
@@ -36,6 +53,14 @@ class Arrivals:
         elif type(record) is Erasure:
             self._erase(key, tick)
             count(context, record, Result.ACCEPTED)
+        elif type(record) is Hold or type(record) is Release:
+            self._facts.holds.enqueue(key, record, tick)
+        elif type(record) is Retraction:
+            self._facts.holds.retract(key, record)
+        elif type(record) is Restoration:
+            self._facts.holds.restore(key, record, tick)
+        elif type(record) is Draw:
+            self._note_draw(key, arrival, record, tick)
         else:
             result = self._store(key, arrival, tick)
             if result is None:
@@ -81,6 +106,27 @@ class Arrivals:
         else:
             self._entities.case(key, tick).erase()
             self._entities.close_case(key)
+
+    def _note_draw(self, key: bytes, arrival: Arrival, draw: Draw, tick: int) -> None:
+        """Write a draw to the journal, once. Draws are few, so the state remembers each for ever."""
+        context, known, seen = self._context, self._state.change(key, DrawState), digest(content_of(draw))
+        if known.digest not in (None, seen):
+            detail = "A different draw has this event_id, and that one stands: draw again."
+            return quarantine.refuse(context, admission.refusal(arrival, Reason.INVALID, detail))
+        count(context, draw, Result.ACCEPTED if known.digest is None else Result.DUPLICATE)
+        if known.digest is None:
+            known.digest = seen
+            entry = JournalEntry(
+                type="draw",
+                event_time=draw.event_time,
+                recorded_time=ticks.time_of(tick),
+                path=arrival.path,
+                target=draw.target,
+                source=draw.source,
+                event_id=draw.event_id,
+                definition=draw.definition,
+            )
+            context.journal(entry, arrival.path, draw.event_id)
 
     def _resolve(self, key: bytes, resolution: Resolution, tick: int) -> None:
         entry, is_open = msgspec.convert(resolution.entry, QuarantineEntry), True

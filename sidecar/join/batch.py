@@ -36,9 +36,11 @@ class Progress(Struct):
     levels: list[tuple[tuple[str, ...], float]] = []
     decided: dict[str, Span] = {}
     sweep: bytes | None = None
-    """While a change of rules is being applied: the last index entry that the sweep has passed."""
+    """While a change of rules or holds is being applied: the last index entry that the sweep has passed."""
     backlog: BacklogRange = BacklogRange()
     largest_bytes: int = 0
+    sweeps_again: bool = False
+    """The holds changed during the sweep, so another follows it."""
 
     @property
     def unrevised(self) -> int:

@@ -14,10 +14,11 @@ from sidecar.join.facts import SharedFacts
 from sidecar.join.routing import decode_message, encode_message, key_of, partition_of
 from sidecar.join.state import State
 from sidecar.rules import decisions
-from sidecar.rules.entities import CASE, DECISION, DecisionState
+from sidecar.rules.entities import CASE, DECISION, DecisionState, case_key
 from sidecar.rules.messages import (
     AssignOutcomes,
     CaseErased,
+    CaseWithdrawn,
     CoverageDeclaration,
     EncodedMessage,
     JoinCase,
@@ -25,7 +26,7 @@ from sidecar.rules.messages import (
     SourceProgress,
 )
 
-_Internal = JoinCase | LeaveCase | AssignOutcomes | SourceProgress | CoverageDeclaration | CaseErased
+_Internal = JoinCase | LeaveCase | AssignOutcomes | SourceProgress | CoverageDeclaration | CaseErased | CaseWithdrawn
 
 
 class Dispatcher:
@@ -82,6 +83,8 @@ class Dispatcher:
                     decisions.apply_assignment(self._context, path, state, message)
         elif type(message) is CaseErased:
             self._facts.erased.add(path.name, message.case_id)
+        elif type(message) is CaseWithdrawn:
+            self._facts.holds.note_change(case_key(path.name, message.case_id), message.tick)
         elif type(message) is SourceProgress or type(message) is CoverageDeclaration:
             self._facts.feeds.enqueue(path, message)
 
@@ -98,7 +101,7 @@ class Dispatcher:
         local: dict[bytes, list[_Internal]] = {}
         for message in messages:
             key = key_of(message)
-            if type(message) is CaseErased:
+            if type(message) is CaseErased or type(message) is CaseWithdrawn:
                 self._broadcast(message)
             elif self._partitions == 1 or (partition := partition_of(key, self._partitions)) == self._partition:
                 local.setdefault(key, []).append(message)
@@ -140,7 +143,7 @@ class Dispatcher:
         self._size.message_bytes += BYTES_PER_MESSAGE + len(key) + len(encoded)
         return EncodedMessage(key, encoded)
 
-    def _broadcast(self, message: SourceProgress | CoverageDeclaration | CaseErased) -> None:
+    def _broadcast(self, message: SourceProgress | CoverageDeclaration | CaseErased | CaseWithdrawn) -> None:
         """Send a message to every partition, this one included."""
         if self._partitions > 1:
             encoded = EncodedMessage(key_of(message), encode_message(message))

@@ -16,7 +16,7 @@ from sidecar.join.state import State
 from sidecar.join.store import DEADLINES, Store, key_in_entry
 from sidecar.rules import ticks
 from sidecar.rules.context import Counts
-from sidecar.rules.entities import CASE, DECISION, DECLARATION, DeclarationState, names_in
+from sidecar.rules.entities import CASE, DECISION, DECLARATION, HOLDS, KINDS, MARKER, names_in
 from sidecar.rules.ledger import Output
 from sidecar.rules.messages import (
     Arrival,
@@ -56,6 +56,7 @@ class Engine:
         self.context.decided.update(progress.decided)
         self._sweep: bytes | None = None
         self._move_sweep(progress.sweep)
+        self._sweeps_again = progress.sweeps_again
         self._backlog = Backlog(self.state, *progress.backlog)
         self._size = BatchSize(self.state, self.context)
         self._entities = Entities(self.state, self.context)
@@ -184,7 +185,7 @@ class Engine:
         return False
 
     def sweep(self, budget: int) -> None:
-        """Apply changed rules to the next `budget` entities in the index of deadlines. Call it after `advance` is done.
+        """Apply changed rules and holds to the next `budget` entries of the index of deadlines, once `advance` is done.
 
         That index has every decision, in an order that a restore keeps. An entity moves in it only when it is derived
         again, so none can get behind the cursor while it is still under the old rules.
@@ -199,7 +200,12 @@ class Engine:
                 return self._dispatcher.flush()
             self._sweep = entry
             found = self.state.read(key) if key[0] in (DECISION, CASE) else None
-            if found is None or found.version == context.rules.paths[names_in(key)[0]].version:
+            if found is None:
+                continue
+            path = context.rules.paths[names_in(key)[0]]
+            if found.version == path.version and not (
+                key[0] == DECISION and self.facts.holds.are_unmet(path.name, found)
+            ):
                 continue
             if key[0] == DECISION:
                 self._entities.decision(key, context.tick)
@@ -208,7 +214,9 @@ class Engine:
                 self._entities.case(key, context.tick + 1)
                 self._entities.close_case(key)
             self.state.release(key)
-        self._move_sweep(self._sweep if len(entries) == budget else None)
+        if len(entries) < budget:
+            self._move_sweep(DEADLINES if self._sweeps_again else None)
+            self._sweeps_again = False
         self._dispatcher.flush()
 
     def take_outputs(self) -> list[Output]:
@@ -230,7 +238,14 @@ class Engine:
         levels, decided = list(context.levels.items()), dict(context.decided)
         pages = BacklogRange(self._backlog.first_page, self._backlog.pages)
         progress = Progress(
-            context.tick, self.state.entries, levels, decided, self._sweep, pages, self.state.largest_bytes
+            context.tick,
+            self.state.entries,
+            levels,
+            decided,
+            self._sweep,
+            pages,
+            self.state.largest_bytes,
+            self._sweeps_again,
         )
         batch = Batch(self.take_outputs(), self._dispatcher.take_outbox(), changes, context.counts, progress)
         context.counts = defaultdict(int)
@@ -250,9 +265,14 @@ class Engine:
             self._dispatcher.flush()
             self._entities.case(key, self.context.tick).wake()
             self._entities.close_case(key)
-        elif key[0] == DECLARATION:
-            self.state.change(key, DeclarationState)
+        elif key[0] in (DECLARATION, MARKER):
+            self.state.change(key, KINDS[key[0]])
             self.state.delete(key)
+        elif key[0] == HOLDS:
+            # A sweep under way goes on, or holds that change every hour could keep it from ever reaching the end.
+            if self.facts.holds.wake(key):
+                self._sweeps_again = self._sweep not in (None, DEADLINES)
+                self._move_sweep(self._sweep or DEADLINES)
         else:
             return 1 + self.facts.wake(key, self._wake_decision)
         return 1

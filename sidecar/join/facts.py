@@ -1,10 +1,11 @@
-"""What every partition holds a copy of: policies, feeds and erased cases. The rules read them through this."""
+"""What every partition holds a copy of: policies, feeds, holds and erased cases. The rules read them through this."""
 
 from collections.abc import Callable
 from datetime import datetime
 
 from sidecar.join.erased import Erased
 from sidecar.join.feeds import Feeds
+from sidecar.join.holds import Holds
 from sidecar.join.state import State
 from sidecar.rules import policies
 from sidecar.rules.context import Context
@@ -25,6 +26,7 @@ class SharedFacts:
         self.context = Context(rules, self, topic_prefix)
         self.feeds = Feeds(state, self.context)
         self.erased = Erased(state, self.context.levels)
+        self.holds = Holds(state, self.context, self.erased, reports=reports_policies)
 
     def policy_digest(self, key: bytes) -> str | None:
         policy: PolicyState | None = self._state.read(key)
@@ -44,6 +46,12 @@ class SharedFacts:
 
     def is_erased(self, path: str, case_id: str) -> bool:
         return self.erased.has(path, case_id)
+
+    def is_held(self, path: str, target: str, decision_time: datetime) -> bool:
+        return self.holds.has(path, target, decision_time)
+
+    def note_change(self, key: bytes, tick: int) -> None:
+        self.holds.note_change(key, tick)
 
     def publish(self, key: bytes, arrival: Arrival, policy: Policy) -> None:
         state = self._state.change(key, PolicyState)

@@ -6,7 +6,7 @@ from operator import itemgetter
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from sidecar.rules.entities import case_key, decision_key, feed_key, policy_key
+from sidecar.rules.entities import case_key, decision_key, draw_key, feed_key, holds_key, policy_key
 from sidecar.rules.messages import (
     Arrival,
     AssignOutcomes,
@@ -17,7 +17,7 @@ from sidecar.rules.messages import (
     Refusal,
     SourceProgress,
 )
-from sidecar.rules.records import Erasure, Heartbeat, Outage, Outcome, Policy, Resolution
+from sidecar.rules.records import Draw, Erasure, Heartbeat, Hold, Outage, Outcome, Policy, Release, Resolution
 
 HASH = "xxh3-64"
 
@@ -35,6 +35,10 @@ def key_of(message: Message) -> bytes:
             return case_key(message.path, record.case_id or "")
         if type(record) is Heartbeat or type(record) is Outage:
             return feed_key(message.path, record.source)
+        if type(record) is Hold or type(record) is Release:
+            return holds_key(message.path, record.target)
+        if type(record) is Draw:
+            return draw_key(message.path, record.event_id or "")
         if type(record) is Resolution:
             return _holder_key(*map(record.entry.get, ("path", "decision_id", "case_id")))
         return policy_key(record.policy_id, record.policy_version) if type(record) is Policy else b""

@@ -39,6 +39,8 @@ class ClockReport(Struct):
     chunks_sent: list[int] = []
     chunks_applied: list[int] = []
     """How many chunks this partition has sent to each partition, and how many it has applied from each."""
+    is_sweeping: bool = False
+    """A change of rules or holds has yet to reach every decision."""
     format: int = FORMAT
 
 

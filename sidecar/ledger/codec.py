@@ -17,7 +17,9 @@ from sidecar.rules.ticks import EPOCH
 from sidecar.settings import Settings
 
 SCHEMA_OF = {LABELS: "label", TRAINING: "label", QUARANTINE: "quarantine", JOURNAL: "journal"}
-_TIMES = frozenset(["event_time", "recorded_time", "decision_time", "window_end", "since", "until", "day_start"])
+_TIMES = frozenset(
+    ["event_time", "recorded_time", "decision_time", "window_end", "since", "until", "day_start", "as_of"]
+)
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -56,6 +58,10 @@ class LedgerCodec:
             raise SidecarError(f"a record of the ledger cannot be read. {error}") from None
         if isinstance(document, dict) and isinstance(origin := document.get("origin"), dict):
             document["origin"] = {name: part for name, part in origin.items() if part is not None}
+        if isinstance(document, dict) and "other_recommendations" in document:
+            for one in (document["recommendation"], *document["other_recommendations"]):
+                if one and one.get("scores") is None:
+                    one.pop("scores", None)
         return to_json(document)
 
     def _register(self, registry: Registry, stream: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Hands records to a running sidecar on an operator's behalf: erasures, resolutions, and records sent again."""
+"""Hands records to a running sidecar on an operator's behalf: control records, and records sent again."""
 
 import urllib.error
 import urllib.request
@@ -14,6 +14,7 @@ from sidecar.errors import SidecarError
 from sidecar.kafka.producing import FALLBACK_TOPIC, is_too_large, new_producer
 from sidecar.kafka.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
 from sidecar.rules.ledger import to_json
+from sidecar.rules.records import TYPE_NAMES, ControlRecord
 from sidecar.runtime.http.routes import CONTROL_ROUTE
 from sidecar.settings import Settings
 from sidecar.settings.http import HttpSettings
@@ -22,12 +23,13 @@ from sidecar.settings.kafka import KafkaSettings
 _BATCH_BYTES = 2 << 20
 _BATCH_RECORDS = 1000
 _TIMEOUT_S = 60
+_TOPIC_OF_TYPE = TOPIC_OF_TYPE | {TYPE_NAMES[kind]: "control" for kind in ControlRecord.__args__}
 
 
 def submit(settings: Settings, records: Sequence[dict[str, Any] | bytes]) -> None:
     """Return once Kafka, or the embedded sidecar, has stored every native record. Sending one twice does no harm.
 
-    Bytes are passed on as they are. No erasure or resolution is stored before the other records are.
+    Bytes are passed on as they are. Nothing for the control topic is stored before the other records are.
     """
     by_topic: dict[str, list[bytes]] = {}
     for record in records:
@@ -47,7 +49,7 @@ def _topic_of(message: bytes) -> str:
         kind = msgspec.json.decode(message, type=dict).get("type")
     except (ValueError, msgspec.DecodeError, RecursionError):
         return FALLBACK_TOPIC
-    return TOPIC_OF_TYPE.get(str(kind), FALLBACK_TOPIC)
+    return _TOPIC_OF_TYPE.get(str(kind), FALLBACK_TOPIC)
 
 
 def _batches(messages: list[bytes]) -> Iterator[list[bytes]]:

@@ -11,7 +11,8 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from sidecar.parsing.times import Day, parse_day, parse_time
 from sidecar.rules import limits, records
-from sidecar.rules.ledger import QuarantineEntry
+from sidecar.rules.codes import Holder
+from sidecar.rules.ledger import Label, QuarantineEntry, to_json
 from sidecar.rules.quarantine import REASONS
 
 EXACT_FLOAT_LIMIT = 2**53
@@ -85,6 +86,7 @@ class Recommendation(NativeRecord, kw_only=True):
     model: Id
     model_version: Id
     score: Number | None = None
+    scores: dict[str, Number] | None = None
     recommended: Id | None = None
     reasons: list[Any] | None = None
     features: Map | None = None
@@ -110,6 +112,7 @@ class Recommendation(NativeRecord, kw_only=True):
             _text(self.variant),
             _attributes(self.attributes),
             self.consent,
+            self.scores or None,
         )
 
 
@@ -287,7 +290,72 @@ class Resolution(NativeRecord, kw_only=True):
         return records.Resolution(time, _text(self.event_id), self.entry, self.reason)
 
 
-Native = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | Erasure | Resolution
+class Draw(NativeRecord, kw_only=True):
+    path: Id
+    target: Id
+    source: Id
+    definition: Map
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        if self.event_id is None:
+            raise ValueError("a draw needs an event_id")
+        return records.Draw(time, _id(self.event_id), _id(self.target), _id(self.source), _checked(self.definition))
+
+
+class _HoldOrRelease(NativeRecord, kw_only=True):
+    path: Id
+    target: Id
+    since: Time | None = None
+    until: Time | None = None
+    by: Holder
+    as_of: Time | None = None
+    reason: Annotated[str, Meta(min_length=1, max_length=limits.REASON_CHARACTERS)]
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        given = {"since": self.since, "until": self.until, "as_of": self.as_of}
+        since, until, as_of = (None if one is None else parse_time(one, zone, name) for name, one in given.items())
+        if since and until and since >= until:
+            raise ValueError("since is not before until, so the period is empty")
+        if (self.by == Holder.GATE) != (as_of is not None):
+            raise ValueError("the gate gives as_of, and an operator does not")
+        kind = records.Hold if isinstance(self, Hold) else records.Release
+        return kind(time, _text(self.event_id), _id(self.target), since, until, self.by, as_of, self.reason)
+
+
+class Hold(_HoldOrRelease, kw_only=True): ...
+
+
+class Release(_HoldOrRelease, kw_only=True): ...
+
+
+class Retraction(NativeRecord, kw_only=True):
+    path: Id
+    decision_id: Id
+    target: Id
+    decision_time: Time
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        decided = parse_time(self.decision_time, zone, "decision_time")
+        return records.Retraction(time, _text(self.event_id), _id(self.target), decided)
+
+
+class Restoration(NativeRecord, kw_only=True):
+    path: Id
+    decision_id: Id
+    as_of: Time
+    label: str
+
+    def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
+        label = msgspec.json.decode(self.label, type=Label)
+        if (label.path, label.decision_id) != (_id(self.path), _id(self.decision_id)) or not label.eligible:
+            raise ValueError("label is not an eligible label of this decision")
+        decided, as_of = parse_time(label.decision_time.isoformat(), None), parse_time(self.as_of, zone, "as_of")
+        names = label.target, decided, label.case_id
+        return records.Restoration(time, _text(self.event_id), *names, as_of, to_json(label).decode())
+
+
+_Control = Erasure | Resolution | Draw | Hold | Release | Retraction | Restoration
+Native = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | _Control
 
 
 def required(native_type: type[NativeRecord]) -> list[str]:

@@ -4,11 +4,23 @@ from datetime import timedelta
 
 from sidecar.rules.codes import Reason
 from sidecar.rules.messages import Arrival, Refusal
-from sidecar.rules.records import TYPE_NAMES, Decision, Outage, Outcome, Policy, Recommendation, Resolution
+from sidecar.rules.records import (
+    TYPE_NAMES,
+    Decision,
+    Draw,
+    HoldRecord,
+    Outage,
+    Outcome,
+    Policy,
+    Recommendation,
+    Resolution,
+    Restoration,
+)
 from sidecar.rules.rulebook import PathRules, Rulebook
 from sidecar.rules.values import read_value, what_fits
 
 _FUTURE = timedelta(days=1)
+_TARGETED = frozenset([Draw, *HoldRecord.__args__])
 
 
 def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
@@ -36,6 +48,8 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
         elif type(record) is Outage and record.topic:
             # An accepted loss of input is recorded at the start of the loss, so its event_time may be far later.
             return None
+        elif type(record) in _TARGETED and (refused := _order_objection(path, arrival)):
+            return refused
     if ((type(record) is Outcome and record.day_start) or record.event_time) - arrival.recorded > _FUTURE:
         detail = "Its event_time is over a day after it reached us: check the producer's clock and time unit."
         return refusal(arrival, Reason.FUTURE_TIME, detail)
@@ -45,8 +59,7 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
 def _outcome_objection(path: PathRules, arrival: Arrival, outcome: Outcome) -> Refusal | None:
     target = path.targets.get(outcome.target)
     if target is None:
-        detail = f"Path {path.name!r} has no target {outcome.target!r}: declare it, or correct the producer."
-        return refusal(arrival, Reason.UNKNOWN_TARGET, detail)
+        return _unknown_target(path, arrival, outcome.target)
     if outcome.value is not None:
         if (value := read_value(target.type, target.classes, outcome.value)) is None:
             detail = (
@@ -58,12 +71,27 @@ def _outcome_objection(path: PathRules, arrival: Arrival, outcome: Outcome) -> R
     return None
 
 
+def _order_objection(path: PathRules, arrival: Arrival) -> Refusal | None:
+    record = arrival.record
+    if isinstance(record, HoldRecord) and arrival.origin.partition < 0:
+        detail = "A replay takes no holds, since it cannot move the labels that it has forgotten: use `sidecar export`."
+        return refusal(arrival, Reason.INVALID, detail)
+    if isinstance(record, Draw | HoldRecord) and record.target not in path.targets:
+        return _unknown_target(path, arrival, record.target)
+    return None
+
+
+def _unknown_target(path: PathRules, arrival: Arrival, target: str) -> Refusal:
+    detail = f"Path {path.name!r} has no target {target!r}: declare it, or correct the producer."
+    return refusal(arrival, Reason.UNKNOWN_TARGET, detail)
+
+
 def refusal(arrival: Arrival, reason: Reason, detail: str) -> Refusal:
     record = arrival.record
     return Refusal(
         arrival.recorded,
         arrival.origin,
-        arrival.raw,
+        b"" if type(record) is Restoration else arrival.raw,  # An entry must not keep a whole label.
         reason,
         detail,
         TYPE_NAMES[type(record)],

@@ -59,6 +59,13 @@ class Reason(StrEnum):
     AMBIGUOUS = auto()
 
 
+class Holder(StrEnum):
+    """Who has placed or released a hold."""
+
+    GATE = auto()
+    OPERATOR = auto()
+
+
 class EntryStatus(StrEnum):
     """Whether a quarantine entry still needs attention."""
 

@@ -3,8 +3,11 @@
 from datetime import datetime
 from typing import Any
 
+from sidecar.rules import ticks
 from sidecar.rules.context import Context
+from sidecar.rules.entities import decision_key
 from sidecar.rules.ledger import TRAINING, JournalEntry, Output, to_json
+from sidecar.rules.messages import CaseWithdrawn
 from sidecar.rules.records import Outcome
 from sidecar.rules.rulebook import PathRules
 
@@ -25,6 +28,11 @@ def note_withdrawal(context: Context, path: str, decision_id: str | None, record
         target=record.target if type(record) is Outcome else None,
     )
     context.journal(entry, path, decision_id, entry.case_id)
+    tick = max(ticks.reached(time), context.tick + 1)
+    if decision_id:
+        context.facts.note_change(decision_key(path, decision_id), tick)
+    elif entry.case_id:
+        context.messages.append(CaseWithdrawn(tick, path, entry.case_id))
 
 
 def retract(context: Context, path: PathRules, decision_id: str, record: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Protocol
 from sidecar.rules import ticks
 from sidecar.rules.coverage import Span
 from sidecar.rules.ledger import JOURNAL, JournalEntry, Output, to_json
-from sidecar.rules.messages import AssignOutcomes, CaseErased, JoinCase, LeaveCase
+from sidecar.rules.messages import AssignOutcomes, CaseErased, CaseWithdrawn, JoinCase, LeaveCase
 from sidecar.rules.rulebook import Rulebook
 
 Counts = defaultdict[tuple[str, ...], float]
@@ -17,7 +17,7 @@ DELAY_BUCKETS_S = (1, 10, 60, 600, 3600, 6 * 3600, 86400, 3 * 86400, 7 * 86400, 
 
 
 class Facts(Protocol):
-    """The policies, feeds and erased cases that every partition has a copy of, as of the clock."""
+    """The policies, feeds, holds and erased cases that every partition has a copy of, as of the clock."""
 
     def policy_digest(self, key: bytes) -> str | None:
         """The digest of a policy version's definition, or None if it has not been published."""
@@ -40,6 +40,11 @@ class Facts(Protocol):
 
     def is_erased(self, path: str, case_id: str) -> bool: ...
 
+    def is_held(self, path: str, target: str, decision_time: datetime) -> bool: ...
+
+    def note_change(self, key: bytes, tick: int) -> None:
+        """Keep a decision's labels from being restored to training from a reading of the ledger before `tick`."""
+
 
 class Context:
     def __init__(self, rules: Rulebook, facts: Facts, topic_prefix: str) -> None:
@@ -50,7 +55,7 @@ class Context:
         self.clock = ticks.time_of(self.tick)
         self.outputs: list[Output] = []
         self.output_bytes = 0
-        self.messages: list[JoinCase | LeaveCase | AssignOutcomes | CaseErased] = []
+        self.messages: list[JoinCase | LeaveCase | AssignOutcomes | CaseErased | CaseWithdrawn] = []
         self.assigned_bytes = 0
         """The size of the outcomes and refusals that cases have put in messages during this batch."""
         self.counts: Counts = defaultdict(int)

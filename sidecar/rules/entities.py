@@ -11,12 +11,23 @@ from msgspec import Struct, field
 
 from sidecar.rules.codes import ObservationState, Reason
 from sidecar.rules.coverage import Coverage, Run
+from sidecar.rules.holds import HeldPeriod
 from sidecar.rules.messages import CoverageDeclaration, EncodedMessage, Member
 from sidecar.rules.parts import PartFlags
-from sidecar.rules.records import Action, Decision, Outcome, Policy, Recommendation, StoredRecord, Unusable
-from sidecar.rules.ticks import NEVER
+from sidecar.rules.records import (
+    Action,
+    Decision,
+    Hold,
+    Outcome,
+    Policy,
+    Recommendation,
+    Release,
+    StoredRecord,
+    Unusable,
+)
+from sidecar.rules.ticks import BEGINNING, NEVER
 
-DECISION, CASE, DECLARATION = b"dcv"
+DECISION, CASE, DECLARATION, HOLDS, MARKER = b"dcvho"
 """The first byte of the key of each of these kinds of entity."""
 _STATES = tuple(ObservationState)
 _OVERRIDE_COUNTED, _ACTION_COUNTED = 16, 32
@@ -86,6 +97,15 @@ class LastRevision(Struct, array_like=True, gc=False):
     eligible: bool = False
     maturity_counted: bool = False
     """Whether the metric of matured labels has counted this one."""
+    withheld: bool = False
+    """It is eligible, and a hold keeps it out of the training stream."""
+    revised: int | None = None
+    """The tick at which it was written, if that is after the label matured."""
+
+    @property
+    def written(self) -> int:
+        """The tick at which it was written. It is known only for a mature label."""
+        return self.revised or self.matured or BEGINNING
 
     @staticmethod
     @cache
@@ -230,6 +250,32 @@ class DeclarationState(Entity):
     """When its earliest copy was recorded."""
 
 
+class PendingOrder(Struct, array_like=True, gc=False):
+    tick: int
+    order: Hold | Release
+
+
+class HoldsState(Entity):
+    """The holds on one target."""
+
+    periods: list[HeldPeriod] = []
+    pending: list[PendingOrder] = []
+    """Orders that the clock has yet to reach."""
+    seen: list[int] = []
+    """Digests of the latest orders, by which a duplicate is recognised."""
+    has_held: bool = False
+
+
+class ChangeMarker(Entity):
+    """Says when the labels of a forgotten decision, or of a case, were last revised or withdrawn."""
+
+    tick: int = BEGINNING
+
+
+class DrawState(Entity):
+    digest: int | None = None
+
+
 class ErasedCases(Entity):
     digests: bytes = b""
     """The 8-byte digests of the cases' keys, end to end."""
@@ -275,8 +321,21 @@ def declaration_key(path: str, digest: int) -> bytes:
     return f"v{path}\0{digest:x}".encode()
 
 
+def holds_key(path: str, target: str) -> bytes:
+    return f"h{path}\0{target}".encode()
+
+
+def marker_key(key: bytes) -> bytes:
+    """The key of the `ChangeMarker` for the decision or case that has this key."""
+    return b"o" + key
+
+
+def draw_key(path: str, draw_id: str) -> bytes:
+    return f"r{path}\0{draw_id}".encode()
+
+
 def names_in(key: bytes) -> tuple[str, str]:
-    """The path, and the id or source, of a decision's, case's or feed's key."""
+    """The path, and the id, source or target, in the key of a decision, a case, a feed or holds."""
     path, _, name = key[1:].decode().partition("\0")
     return path, name
 
@@ -287,6 +346,9 @@ KINDS: dict[int, type[Entity]] = {
     ord("p"): PolicyState,
     ord("f"): FeedState,
     DECLARATION: DeclarationState,
+    HOLDS: HoldsState,
+    MARKER: ChangeMarker,
+    ord("r"): DrawState,
     ord("e"): ErasedCases,
     ord("b"): BacklogPage,
 }

@@ -5,7 +5,7 @@ from msgspec.structs import astuple
 from sidecar.rules import parts, quarantine, ticks
 from sidecar.rules.codes import EntryStatus, Reason
 from sidecar.rules.context import Context
-from sidecar.rules.entities import CaseState, DecisionState
+from sidecar.rules.entities import CaseState, DecisionState, decision_key
 from sidecar.rules.label_builder import defining_record
 from sidecar.rules.ledger import TRAINING, JournalEntry, Output, to_json
 from sidecar.rules.messages import LeaveCase, Member
@@ -30,6 +30,8 @@ def due(path: PathRules, state: DecisionState) -> int:
 def forget(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> None:
     """Drop the decision and every record on its labels. Outcomes that never belonged to it go on waiting."""
     waiting = [stored for stored in state.outcomes if stored.due]
+    written = max((last.written for last in state.labels), default=ticks.BEGINNING)
+    context.facts.note_change(decision_key(path.name, decision_id), written)
     _close(context, path, decision_id, state)
     _overwrite(
         state,

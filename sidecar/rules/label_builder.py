@@ -264,7 +264,7 @@ class LabelBuilder:
 
         chosen, others, decision_id = None, [], self.decision_id
         for stored in state.recommendations:
-            shown = _for_ledger(RecommendationOut, stored, decision_id)
+            shown = _for_ledger_with_added(RecommendationOut, stored, decision_id)
             if stored is self._recommendation:
                 chosen = shown
             else:
@@ -295,7 +295,7 @@ class LabelBuilder:
             other_recommendations=others,
             decision=_for_ledger(DecisionOut, state.decision, decision_id) if state.decision else None,
             policy=self._policy,
-            actions=[_action_for_ledger(stored, decision_id) for stored in state.actions],
+            actions=[_for_ledger_with_added(ActionOut, stored, decision_id) for stored in state.actions],
             outcomes=evidence.outcomes,
             readings=readings,
         )
@@ -306,9 +306,10 @@ def _outcome_order(found: tuple[StoredRecord[Outcome], str | None]) -> Any:
     return order(stored)
 
 
-def _action_for_ledger(stored: StoredRecord[Any], decision_id: str) -> ActionOut:
-    *fields, sequence = astuple(stored.record)
-    return ActionOut(*fields, decision_id, stored.recorded, sequence)  # type: ignore[call-arg]
+def _for_ledger_with_added(kind: Any, stored: StoredRecord[Any], decision_id: str) -> Any:
+    """The record's last field was added after format 1, so it comes last in the ledger too."""
+    *fields, added = astuple(stored.record)
+    return kind(*fields, decision_id, stored.recorded, added)
 
 
 def _for_ledger(kind: Any, stored: StoredRecord[Any], decision_id: str) -> Any:

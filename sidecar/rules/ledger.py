@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from sidecar.rules.codes import Basis, EntrySubject, ObservationState
-from sidecar.rules.records import ActionFields, DecisionFields, OutcomeFields, RecommendationFields, Value
+from sidecar.rules.records import ActionFields, DecisionFields, Number, OutcomeFields, RecommendationFields, Value
 
 FORMAT = 1
 LABELS, TRAINING, QUARANTINE, JOURNAL = STREAMS = ("labels", "training", "quarantine", "journal")
@@ -31,9 +31,11 @@ class Output(NamedTuple):
     """JSON. In the training stream, None retracts the label."""
 
 
-class RecommendationOut(RecommendationFields):
+class RecommendationOut(RecommendationFields, omit_defaults=True):
     decision_id: str
     recorded_time: datetime
+    scores: dict[str, Number] | None = None
+    """Left out of the JSON when there are none, so that labels from before it existed keep their bytes."""
 
 
 class DecisionOut(DecisionFields):
@@ -159,7 +161,10 @@ class QuarantineEntry(Struct, kw_only=True):
 
 
 class JournalEntry(Struct, kw_only=True):
-    """A record that belongs to no label: a `policy`, `heartbeat`, `outage`, `erasure`, `withdrawal` or `dismissal`."""
+    """A record that belongs to no label.
+
+    It is a `policy`, `heartbeat`, `outage`, `erasure`, `withdrawal`, `dismissal`, `draw`, `hold` or `release`.
+    """
 
     type: str
     event_time: datetime
@@ -176,8 +181,13 @@ class JournalEntry(Struct, kw_only=True):
     since: datetime | None = None
     quarantine_id: str | None = None
     reason: str | None = None
-    """In the words of whoever vouched, declared the outage or dismissed the entry."""
+    """In the words of whoever vouched, declared the outage, dismissed the entry, or held or released the labels."""
     event_id: str | None = None
     topic: str | None = None
     """For an outage that `sidecar accept-loss` declared: the input topic in which records were lost."""
+    until: datetime | None = None
+    by: str | None = None
+    """A `Holder`."""
+    as_of: datetime | None = None
+    """These three, with `since`, are those of a hold or a release."""
     format: int = FORMAT

@@ -1,5 +1,7 @@
 """The documented limits. A record that is past one is quarantined as `too_large`."""
 
+from datetime import timedelta
+
 RECORD_BYTES = 1 << 20
 EXCERPT_BYTES = 4096
 """How much the quarantine keeps of a record that is too large."""
@@ -18,3 +20,8 @@ WRITTEN_BYTES = 7_900_000
 """The largest value that the join writes. With its key and framing, a Kafka message stays under 8,000,000 bytes."""
 HOLES_PER_SOURCE = 1_000
 """When a source has more holes than this, its shortest covered spans are forgotten."""
+HOLDS_PER_TARGET = 500
+"""When the gate, or operators, hold more separate periods than this, the closest two are joined."""
+REASON_CHARACTERS = 1000
+RESTORATION_AGE = timedelta(days=1)
+"""A label that was read from the ledger longer ago than this is not put back in training."""

@@ -148,6 +148,15 @@ class CaseErased(_Message, tag=8):
     case_id: str
 
 
+@final
+class CaseWithdrawn(_Message, tag=9):
+    """Sent to every partition, so that no forgotten label of the case is restored after consent was withdrawn."""
+
+    tick: int
+    path: str
+    case_id: str
+
+
 class EncodedMessage(NamedTuple):
     """A message that waits to be sent or applied. As objects, thousands of them would overflow the CPU's cache."""
 
@@ -158,4 +167,14 @@ class EncodedMessage(NamedTuple):
 
 Item = Arrival | Refusal
 """What the intake makes of one record."""
-Message = Arrival | Refusal | JoinCase | LeaveCase | AssignOutcomes | SourceProgress | CoverageDeclaration | CaseErased
+Message = (
+    Arrival
+    | Refusal
+    | JoinCase
+    | LeaveCase
+    | AssignOutcomes
+    | SourceProgress
+    | CoverageDeclaration
+    | CaseErased
+    | CaseWithdrawn
+)

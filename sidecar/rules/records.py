@@ -14,13 +14,13 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 from xxhash import xxh3_64_intdigest
 
-from sidecar.rules.codes import Reason
+from sidecar.rules.codes import Holder, Reason
 from sidecar.rules.ticks import EPOCH
 
 Number = int | float
 Value = int | float | str
 
-FREE_FORM = frozenset(["reasons", "features", "attributes", "candidates", "details", "definition", "entry"])
+FREE_FORM = frozenset(["scores", "reasons", "features", "attributes", "candidates", "details", "definition", "entry"])
 """The fields that hold a map or list of anything."""
 
 
@@ -81,7 +81,9 @@ class OutcomeFields(Event):
 
 
 @final
-class Recommendation(RecommendationFields, array_like=True, tag=1): ...
+class Recommendation(RecommendationFields, array_like=True, tag=1):
+    scores: dict[str, Number] | None = None
+    """The model's score for each class."""
 
 
 @final
@@ -149,7 +151,62 @@ class Resolution(Event, array_like=True, tag=8):
     reason: str | None = None
 
 
-Record = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | Erasure | Resolution
+@final
+class Draw(Event, array_like=True, tag=10):
+    """A sample of labels that was drawn for review by `source`. Its `event_id` names it. Only the journal gets it."""
+
+    target: str
+    source: str
+    definition: dict[str, Any]
+
+
+class HoldFields(Event):
+    target: str
+    since: datetime | None
+    until: datetime | None
+    """The order is about the decisions made from `since` and before `until`. None leaves that end open."""
+    by: Holder
+    as_of: datetime | None
+    """For the gate's: the time as of which it read the ledger."""
+    reason: str
+
+
+@final
+class Hold(HoldFields, array_like=True, tag=11):
+    """Keeps a period's labels out of training."""
+
+
+@final
+class Release(HoldFields, array_like=True, tag=12):
+    """Lifts the holds on a period. The gate lifts only its own."""
+
+
+@final
+class Retraction(Event, array_like=True, tag=13):
+    """Takes a forgotten label out of training, if it is held."""
+
+    target: str
+    decision_time: datetime
+
+
+@final
+class Restoration(Event, array_like=True, tag=14):
+    """Puts a forgotten label back in training, unless it is held or has changed after `as_of`."""
+
+    target: str
+    decision_time: datetime
+    label_case: str
+    """The case id as the label has it, which may be a pseudonym already."""
+    as_of: datetime
+    label: str
+    """Its last revision, as JSON."""
+
+
+HoldRecord = Hold | Release | Retraction | Restoration
+ControlRecord = Erasure | Resolution | Draw | HoldRecord
+"""Only an operator may send these: through the control topic, or the control route of an embedded sidecar."""
+Record = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | ControlRecord
+ON_EVERY_PARTITION = (Policy, Hold, Release)
 TYPE_NAMES: dict[type, str] = {kind: kind.__name__.lower() for kind in Record.__args__}
 R = TypeVar("R", bound=Event)
 
@@ -217,7 +274,7 @@ class StoredRecord(Struct, Generic[R], array_like=True, gc=False):
 
 
 _canonical = msgspec.msgpack.Encoder(order="sorted").encode
-_FIELDS_IN_FORMAT_1: dict[type, int] = {Action: 9, Outcome: 10, Heartbeat: 3}
+_FIELDS_IN_FORMAT_1: dict[type, int] = {Recommendation: 14, Action: 9, Outcome: 10, Heartbeat: 3}
 _NO_SEQUENCE = -(1 << 64)
 
 

@@ -116,6 +116,10 @@ def _write_labels(
     gaps_by_label: list[Gaps] = []
     for at, name in enumerate(windows):
         last, window_end = state.labels[at], builder.decision_time + windows[name]
+        if last.eligible and not last.withheld and context.facts.is_held(path.name, name, builder.decision_time):
+            # This needs no label, so it does not wait for one that is deferred.
+            context.outputs.append(Output(TRAINING, to_json((path.name, builder.decision_id, name)), None))
+            last.withheld = True
         mature = builder.is_mature(name, window_end)
         evidence = builder.evidence(name, window_end)
         gaps_by_label.append(gaps := builder.gaps_of(name, evidence))
@@ -149,6 +153,10 @@ def _write(
     """Write a revision if the label's content has changed, and add the label to training or retract it."""
     digest = xxh3_64_intdigest(content)
     if digest == last.digest:
+        if last.withheld and not context.facts.is_held(path.name, label.target, label.decision_time):
+            value = label_json(content, last.revision, ticks.time_of(last.written), _rules(path, label, window))
+            context.write(TRAINING, to_json((label.path, label.decision_id, label.target)), value)
+            last.withheld = False
         return
     packed_state = LastRevision.pack_state(label.observation_state, label.traceable)
     if packed_state != last.packed_state or not last.revision:
@@ -159,13 +167,15 @@ def _write(
     last.revision += 1
     last.digest = digest
     key = to_json((label.path, label.decision_id, label.target))
-    rules = path.digest if path.window_versions[-1].get(label.target) == window else _with_window(path.digest, window)
-    value = label_json(content, last.revision, ticks.time_of(tick), rules)
+    value = label_json(content, last.revision, ticks.time_of(tick), _rules(path, label, window))
     context.outputs.append(Output(LABELS, key, value))
     context.output_bytes += len(value)
     if label.eligible or last.eligible:
-        context.outputs.append(Output(TRAINING, key, value if label.eligible else None))
-        last.eligible = label.eligible
+        held = label.eligible and context.facts.is_held(path.name, label.target, label.decision_time)
+        if not held or (last.eligible and not last.withheld):
+            context.outputs.append(Output(TRAINING, key, value if label.eligible and not held else None))
+        last.eligible, last.withheld = label.eligible, held
+    last.revised = None if last.matured is None or label.observation_state == _IMMATURE else tick
     if label.observation_state == _IMMATURE:
         last.matured = None
     elif last.matured is None:
@@ -173,6 +183,10 @@ def _write(
         if not last.maturity_counted:
             last.maturity_counted = True
             context.counts["labels_matured", path.name, label.target, label.observation_state] += 1
+
+
+def _rules(path: PathRules, label: LabelContent, window: timedelta) -> str:
+    return path.digest if path.window_versions[-1].get(label.target) == window else _with_window(path.digest, window)
 
 
 def _labels_gauge(label: LabelContent, observation_state: ObservationState, traceable: bool) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from sidecar.ledger.lines import lines_of
 from sidecar.rules import ticks
 from sidecar.rules.ledger import STREAMS
 from sidecar.rules.messages import Arrival
-from sidecar.rules.records import Origin, Policy
+from sidecar.rules.records import ON_EVERY_PARTITION, Origin
 from sidecar.runtime.live.chunks import Watermarks, decode_chunk, encode_chunks
 from tests.ledgers import Ledger
 
@@ -42,7 +42,7 @@ class MemoryStore:
 
 def arrivals(traffic):
     return [
-        parse_json(json.dumps(record).encode(), Origin("events", -1, line), recorded, None)
+        parse_json(json.dumps(record).encode(), Origin("events", 0 if "by" in record else -1, line), recorded, None)
         for line, (recorded, record) in enumerate(traffic, 1)
     ]
 
@@ -66,6 +66,9 @@ class Cluster:
             while not (engine.advance(ticks.reached(item.recorded) - 1) and engine.receive(*encoded([item]))):
                 self._commit(0)
         while not engine.advance(ticks.reached(end)):
+            self._commit(0)
+        while engine.is_sweeping:
+            engine.sweep(1000)
             self._commit(0)
         self._commit(0)
         return self
@@ -99,6 +102,8 @@ class Cluster:
                 self._received[sender, partition] = chunk.watermarks
         received = [self._received[sender, partition] for sender in senders]
         arrived = engine.advance(min(watermarks.cases for watermarks in received), self.random.choice([3, 1000]))
+        if arrived and engine.is_sweeping:
+            engine.sweep(self.random.choice([1, 5]))
         watermarks = Watermarks(
             read, min(watermarks.input for watermarks in received), min(watermarks.decisions for watermarks in received)
         )
@@ -106,7 +111,7 @@ class Cluster:
             watermarks = Watermarks(read, self._sent[partition].decisions, self._sent[partition].cases)
         outbox = self._commit(partition, restart=self.random.random() < 0.3)
         for item in taken:
-            everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)
+            everywhere = isinstance(item, Arrival) and isinstance(item.record, ON_EVERY_PARTITION)
             for target in senders if everywhere else [partition_of(key_of(item), self.size)]:
                 outbox[target].append((key_of(item), encode_message(item)))
         for target in senders:
@@ -115,7 +120,7 @@ class Cluster:
                     partition, 0, 1, self._sent[partition], watermarks, outbox[target]
                 )
         self._sent[partition] = watermarks
-        return arrived and not any(self._links.values())
+        return arrived and not engine.is_sweeping and not any(self._links.values())
 
     def _commit(self, partition, restart=False):
         batch = self.engines[partition].drain()

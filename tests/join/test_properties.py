@@ -14,6 +14,7 @@ from sidecar.rules.quarantine import GAPS
 from sidecar.rules.records import Outage
 from sidecar.settings import parse_settings
 from tests.join.cluster import Cluster, arrivals
+from tests.ledgers import Ledger
 from tests.traffic import START, Traffic, settings_text
 
 pytestmark = pytest.mark.slow
@@ -109,6 +110,43 @@ def test_after_keep_the_state_holds_only_policies_and_feeds(seed):
         assert store.entries == []
         assert engine.state.entries == len(store.values)
         assert not any(count for key, count in engine.levels.items() if key[0] in ("awaiting", "open_decisions"))
+
+
+@pytest.mark.parametrize("seed", SEEDS[:6])
+def test_holds_change_no_label_and_training_has_exactly_the_eligible_labels_that_are_not_held(seed):
+    """Which hours are held is worked out here hour by hour, with none of the engine's periods."""
+    end, chance, orders = START + timedelta(hours=60), random.Random(seed), []
+    traffic, held = traffic_until(seed, end), {"gate": set(), "operator": set()}
+    names = [(path, target) for path, rules in RULES.paths.items() for target in rules.targets]
+    for hour in sorted(chance.sample(range(60), 24)):
+        time, (path, target), first = START + timedelta(hours=hour), chance.choice(names), chance.randrange(15)
+        kind, by = chance.choice(["hold", "release"]), chance.choice(list(held))
+        hours = range(first, first + chance.randint(1, 8))
+        since, until = ((START + timedelta(hours=edge)).isoformat() for edge in (hours.start, hours.stop))
+        order = {"type": kind, "path": path, "target": target, "since": since, "until": until, "by": by, "reason": "r"}
+        as_of = time.isoformat() if by == "gate" else None
+        orders.append((time, order | {"event_time": time.isoformat(), "as_of": as_of}))
+        cells = {(path, target, one) for one in hours}
+        for holder in held if (kind, by) == ("release", "operator") else [by]:
+            held[holder] = held[holder] | cells if kind == "hold" else held[holder] - cells
+
+    def is_held(label):
+        hour = (datetime.fromisoformat(label["decision_time"]) - START) // timedelta(hours=1)
+        return (label["path"], label["target"], hour) in held["gate"] | held["operator"]
+
+    def last_of(rows):
+        return {(row["path"], row["decision_id"], row["target"]): row for row in rows}
+
+    mixed = sorted(traffic + orders + orders[:5], key=lambda item: item[0])
+    if seed % 2:
+        chance.shuffle(mixed)
+    cluster = Cluster(RULES, 1 + seed % 3, seed).at_random(arrivals(mixed), end, chunk=20)
+    truth = Cluster(RULES).in_order(arrivals(traffic), end).ledger()
+    assert Ledger.of(cluster.streams["labels"], [], []).final == truth.final
+    eligible = {key: label for key, label in last_of(cluster.streams["labels"]).items() if label["eligible"]}
+    training = {key: row for key, row in last_of(cluster.streams["training"]).items() if "retracted" not in row}
+    assert training == {key: label for key, label in eligible.items() if not is_held(label)}
+    assert 0 < len(training) < len(eligible)
 
 
 def test_the_index_can_be_rebuilt_from_the_values():

@@ -19,6 +19,7 @@ from sidecar.runtime.replay.run import replay
 from sidecar.settings import parse_settings
 from tests.intake.reading import NOW, avro, settings_with, shipped
 from tests.manual import blocks
+from tests.rules.desk import Desk
 from tests.services.registry import Registry
 from tests.traffic import Traffic, settings_text
 
@@ -140,3 +141,13 @@ def test_the_documented_settings_work_over_tls_with_a_password(tmp_path):
         assert "sesame" not in str(raised.value)
         registry.credentials = "sidecar:open:sesame"
         assert codec.decode(codec.encode("journal", ENTRY)) == ENTRY
+
+
+def test_scores_come_back_and_so_does_their_absence(codec):
+    desk = Desk()
+    desk.decide("d1")
+    desk.recommend("d1", model_version="v2", shadow=True, scores={"cat": 0.75, "dog": 0})
+    line = [value for stream, _, value in desk.outputs if stream == "labels"][-1]
+    assert line.count(b'"scores"') == 1
+    assert codec.decode(codec.encode("labels", line)) == line
+    desk.close()

@@ -68,12 +68,12 @@ class Desk:
             self.now = START
             self._advance(self._unreached)
 
-    def send(self, *records, recorded=None):
+    def send(self, *records, recorded=None, partition=-1):
         messages = []
         for record in records:
             self._line += 1
             data = record if isinstance(record, bytes) else to_json(record)
-            messages.append(parse_json(data, Origin("events", -1, self._line), recorded or self.now, None))
+            messages.append(parse_json(data, Origin("events", partition, self._line), recorded or self.now, None))
         self._receive(messages, recorded)
 
     def lose_input(self, since, until):
@@ -137,6 +137,10 @@ class Desk:
                 bare = msgspec.to_builtins(entry) | {"record": None, "record_encoding": None}
                 self.send({"type": "resolution", "event_time": self.now, "entry": bare, "reason": "looked into"})
 
+    def control(self, kind, decision_id=None, **fields):
+        """Send a record as the control topic would bring it. A partition of -1 stands for a file."""
+        self.send(self.record(kind, decision_id, target="needed") | fields, partition=0)
+
     def wait(self, **length):
         """Move the clock on. Until the test looks at a result, records can still come at the new instant."""
         self.now += timedelta(**length)
@@ -159,6 +163,11 @@ class Desk:
         while sweep and self._engine.is_sweeping:
             self.sweep(2)
         self.wait(seconds=1)
+
+    @property
+    def is_sweeping(self):
+        self._advance(self._unreached)
+        return self._engine.is_sweeping
 
     def sweep(self, budget):
         self._engine.sweep(budget)
@@ -256,7 +265,7 @@ class Desk:
             last[key] = label
         training = {key: value for name, key, value in self.outputs if name == "training"}
         trained = {key: msgspec.json.decode(value, type=Label) for key, value in training.items() if value}
-        if not (self.journal("erasure") or self.journal("withdrawal")):
+        if not (self.journal("erasure") or self.journal("withdrawal") or self.journal("hold")):
             assert trained == {key: label for key, label in last.items() if label.eligible}
         levels = self._engine.levels
         gauge = Counter({key[1]: count for key, count in levels.items() if key[0] == "quarantine_open"})

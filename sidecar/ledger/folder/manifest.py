@@ -28,6 +28,8 @@ class Manifest(Struct):
     """How many times erasures have replaced the files. `sizes` describes this generation's: see `draft_of`."""
     purge_due: bool = False
     """The journal has an erasure or a withdrawal that the files do not yet reflect."""
+    is_sweeping: bool = False
+    """A change of rules or holds has yet to reach every decision."""
 
 
 def draft_of(folder: Path, stream: str, generation: int) -> Path:

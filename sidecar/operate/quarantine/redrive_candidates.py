@@ -14,7 +14,7 @@ from sidecar.rules.codes import Reason
 from sidecar.rules.entry_markers import covers_unlisted_records, target_was_added_later
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.rules.messages import Arrival, Refusal
-from sidecar.rules.records import TYPE_NAMES, Decision, Erasure, Origin, Recommendation, Resolution
+from sidecar.rules.records import TYPE_NAMES, ControlRecord, Decision, Origin, Recommendation
 from sidecar.rules.rulebook import Rulebook
 
 _IN_TRANSIT = timedelta(minutes=1)
@@ -78,8 +78,8 @@ def read_again(entry: QuarantineEntry, reader: Reader, rules: Rulebook, now: dat
     for item in _records_of_entry(entry, items):
         if isinstance(item, Refusal):
             return _refused(candidate, item)
-        if isinstance(item.record, (Erasure, Resolution)):  # Only an operator may send these, not a producer.
-            return candidate.keep_open("An erasure or a resolution is never sent again.")
+        if isinstance(item.record, ControlRecord):  # Only an operator may send these, not a producer.
+            return candidate.keep_open("An operator's record, such as an erasure or a hold, is never sent again.")
         # The first check finds a time that was in the future when it came. The second finds one too old by now.
         if refusal := admission.objection(rules, item) or admission.objection(
             rules, replace(item, recorded=now + _IN_TRANSIT)

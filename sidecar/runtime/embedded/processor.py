@@ -40,7 +40,7 @@ class Processor:
 
     @property
     def is_sweeping(self) -> bool:
-        """A change of rules is being applied, so the next step should follow at once."""
+        """A change of rules or holds is being applied, so the next step should follow at once."""
         return self._engine.is_sweeping
 
     def step(self, requests: Sequence[Sequence[Arrival | Refusal]], now: datetime) -> None:

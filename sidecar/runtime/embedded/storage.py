@@ -98,6 +98,7 @@ class Storage(ExitStack):
             unrevised_decisions=checkpoint.progress.unrevised,
             generation=checkpoint.generation,
             purge_due=checkpoint.purge_due,
+            is_sweeping=checkpoint.progress.sweep is not None,
         )
         write_manifest(self.folder, manifest, sync=sync)
 

@@ -79,7 +79,7 @@ class Intake:
         elif "Origin" in request.headers:  # Any page that a browser has open can post to loopback.
             raise Rejected(403, "a request from a web page needs a token: set http.token")
         elif isinstance(route, ControlRoute) and not self._http.on_loopback:
-            raise Rejected(403, "erasing and redriving need a token when http.listen is not loopback: set http.token")
+            raise Rejected(403, "an operator's commands need a token when http.listen is not loopback: set http.token")
 
     async def _take(self, route: Route, lock: asyncio.Lock, request: web.Request) -> bytes:
         zipped = bodies.is_gzip(request.headers.get("Content-Encoding", ""))

@@ -11,7 +11,7 @@ from sidecar.intake.reader import Headers, Reader
 from sidecar.rules import admission, limits, ticks
 from sidecar.rules.codes import Reason
 from sidecar.rules.messages import Arrival, Item, Refusal
-from sidecar.rules.records import Erasure, Origin, Resolution
+from sidecar.rules.records import ControlRecord, Origin
 from sidecar.runtime.http import bodies
 from sidecar.settings import Settings
 
@@ -53,8 +53,8 @@ class Route:
         return bodies.split(body, self._max_records)
 
     def _permitted(self, item: Item) -> Item:
-        if isinstance(item, Arrival) and isinstance(item.record, (Erasure, Resolution)):
-            detail = "Producers cannot send this type: use `sidecar erase` or `sidecar quarantine`."
+        if isinstance(item, Arrival) and isinstance(item.record, ControlRecord):
+            detail = "Producers cannot send this type: use `sidecar erase`, `quarantine`, `hold` or `sample`."
             # With no original, a redrive of the quarantine cannot carry out the order either.
             return admission.refusal(replace(item, raw=b""), Reason.INVALID, detail)
         return item

@@ -17,7 +17,7 @@ from sidecar.rules import admission, ticks
 from sidecar.rules.codes import Reason
 from sidecar.rules.feeds import LONG_AGO
 from sidecar.rules.messages import Arrival, EncodedMessage, Refusal
-from sidecar.rules.records import NATIVE_TOPICS, Erasure, Origin, Policy, Resolution
+from sidecar.rules.records import NATIVE_TOPICS, ON_EVERY_PARTITION, ControlRecord, Origin
 from sidecar.runtime.live import losses
 from sidecar.runtime.live.checkpoint import InputPosition
 from sidecar.runtime.live.end_offsets import EndOffsets, input_topics
@@ -31,7 +31,7 @@ _FORWARD, _FORWARD_BYTES = 800, 1 << 20
 _CLOCK_HELD_S = 3.0
 """A clock that has not moved for this long is not catching up, so the inputs stop waiting for it."""
 _REGISTRY_RETRY_S = 2.0
-_SPECIAL = frozenset([Policy, Erasure, Resolution])
+_SPECIAL = frozenset([*ON_EVERY_PARTITION, *ControlRecord.__args__])
 _Routed = dict[int, list[tuple[datetime, EncodedMessage]]]
 
 
@@ -220,9 +220,9 @@ class Inputs:
     def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> int:
         """Return the bytes routed."""
         kafka, control = self._kafka, self._kafka.topic("control")
-        everywhere = isinstance(item, Arrival) and isinstance(item.record, Policy)
-        if isinstance(item, Arrival) and not everywhere and topic != control:
+        if isinstance(item, Arrival) and isinstance(item.record, ControlRecord) and topic != control:
             item = admission.refusal(item, Reason.INVALID, f"A record of this type is taken only from topic {control}.")
+        everywhere = isinstance(item, Arrival) and isinstance(item.record, ON_EVERY_PARTITION)
         key, encoded = key_of(item), encode_message(item)
         owner = partition_of(key, kafka.partitions) if key else self._partition
         receivers = range(kafka.partitions) if everywhere else [owner]

@@ -216,6 +216,7 @@ class PartitionTask(ExitStack):
             clock_offset_s=self._resources.poller.clock_offset_s,
             chunks_sent=self._at.sent,
             chunks_applied=[sender.number for sender in self._at.senders],
+            is_sweeping=engine.is_sweeping,
         )
         return msgspec.json.encode(report)
 

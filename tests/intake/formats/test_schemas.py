@@ -44,7 +44,7 @@ AVRO = {
 }
 # These are checked as probabilities on the way in, which makes them floats.
 ALWAYS_FLOAT = ("propensity", "sample_probability")
-TIME_FIELDS = ("event_time", "recorded_time", "since", "day_start")
+TIME_FIELDS = ("event_time", "recorded_time", "since", "day_start", "until", "as_of", "decision_time")
 V1 = {
     "recommendation": "97cc238d2684dc12",
     "decision": "7b36c71f66b41204",
@@ -56,6 +56,7 @@ V1 = {
     "resolution": "c7940111c1514f56",
 }
 V2 = V1 | {
+    "recommendation": "3ac98c36ac9281d9",
     "action": "bf516830237a1098",
     "outcome": "a7a0f1096edc1109",
     "heartbeat": "1144cbf28ed4c157",
