@@ -57,6 +57,7 @@ class Client:
         model_version: Id,
         case_id: Id | None = None,
         score: float | None = None,
+        scores: Mapping[Any, float] | None = None,
         recommended: Id | None = None,
         reasons: Sequence[Any] | None = None,
         features: Map | None = None,
