@@ -22,6 +22,7 @@ from sidecar.intake.systems import SYSTEMS, System
 from sidecar.parsing.bounded import MAX_VALUES, TOO_DEEP, check_json_size, values_in
 from sidecar.parsing.cells import ValueParser
 from sidecar.parsing.faults import Fault, Invalid, TooLarge, Undecodable
+from sidecar.parsing.time_formats import TimeFormat
 from sidecar.rules import limits
 from sidecar.rules.entry_markers import unlisted_note
 from sidecar.rules.messages import Arrival, Item, Refusal
@@ -35,10 +36,11 @@ class Input:
         self.name, self._declared = name, declared
         self.settings = own = settings.inputs[name]
         self.zone = zone_of(own.timezone or settings.timezone)
-        self._parser = ValueParser(own.decimal, False, own.time_format, own.time_unit)
-        self._semicolon_parser = ValueParser(own.decimal, True, own.time_format, own.time_unit)
         self._values = decoders.for_values(settings.registry, own)
         self._keys = decoders.for_keys(settings.registry, own)
+        times = TimeFormat(own.time_format, own.time_unit, own.time_is_local)
+        self._parser = ValueParser(own.decimal, False, times)
+        self._semicolon_parser = ValueParser(own.decimal, True, times)
         self._system = SYSTEMS.get(own.format, System)(own)
         keeps_messages = not (settings.privacy.pseudonymise or settings.privacy.drop_features)
         self._mappings = [self._system.mapping(one, declared, keeps_messages, self.zone) for one in own.mappings()]

@@ -3,14 +3,12 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from datetime import date, datetime
-from decimal import Decimal
 from typing import Any
 
 from sidecar.parsing.bounded import load_json
 from sidecar.parsing.faults import Undecodable
 from sidecar.parsing.native_types import EXACT_FLOAT_LIMIT, int_if_whole
-from sidecar.parsing.times import in_unit
+from sidecar.parsing.time_formats import TimeFormat
 from sidecar.rules.records import FREE_FORM
 from sidecar.rules.rulebook import Target
 
@@ -34,6 +32,7 @@ _INTEGERS = ID_FIELDS | {"policy_id", "model", "variant", "actor", "selected", "
 TIDIED_FIELDS = _MAY_BE_MISSING | _INTEGERS
 _TRUTH = {"true": True, "false": False}
 _YES_OR_NO = _TRUTH | dict.fromkeys(["yes", "y", "t", "1"], True) | dict.fromkeys(["no", "n", "f", "0"], False)
+_ANY_TIME = TimeFormat()
 _OTHER_MARK = {".": ",", ",": "."}
 
 _PLAIN = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
@@ -50,11 +49,6 @@ _ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+[Ee]|E)\+[0-9]{2}")
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,39})([.,])(0+)")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,40}")
 _LEADING_ZEROS = re.compile(r"^([-+]?)0+(?=[0-9])")
-_TIME_OF_DAY = re.compile(r"%[HIMSfcX]")
-_DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b")
-_DAY_NUMBER = re.compile(r"[0-9]{5},[0-9]+")
-_DATES = ("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
-_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%z", " %H:%M:%S %z")
 
 
 class BadValue(ValueError):
@@ -62,7 +56,7 @@ class BadValue(ValueError):
 
 
 class Ambiguous(BadValue):
-    """The text could be read in more than one way, as `1,234` or `01/02/2026` can."""
+    """The text could be read in more than one way, as `1,234` can."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +66,7 @@ class ValueParser:
     decimal: str | None = None
     semicolons: bool = False
     """The file's separator is a semicolon, so it probably comes from a country where 1.234 means 1234."""
-    time_format: str | None = None
-    time_unit: str | None = None
+    times: TimeFormat = _ANY_TIME
 
     def tidy_cell(self, name: str, cell: Any) -> Any:
         """Undo what a data frame or a spreadsheet did to a table's cell. None if the cell means a missing value."""
@@ -112,7 +105,7 @@ class ValueParser:
         such as `intensity`, only `untyped` text is parsed.
         """
         if name in TIME_FIELDS:
-            return self.time(value, untyped)
+            return self.times.read(value, untyped)
         if name in _NUMBERS:
             number = self.number(value)
             return int(number) if name == "position" and isinstance(number, float) and number.is_integer() else number
@@ -167,47 +160,6 @@ class ValueParser:
         if not _PLAIN.fullmatch(value):
             return None
         return int(value) if value.lstrip("+-").isdigit() else float(value)
-
-    def time(self, value: Any, untyped: bool) -> Any:
-        """Convert a time to a form that a native record accepts. One with no offset is given its zone later."""
-        if isinstance(value, datetime) or not isinstance(value, (str, int, float)):
-            return value
-        if self.time_unit:
-            try:
-                moment: date = in_unit(Decimal(str(value)[:40]), self.time_unit)
-            except ArithmeticError:
-                raise BadValue(f"{str(value)[:40]!r} is not a Unix time in {self.time_unit}") from None
-            return moment if isinstance(moment, datetime) else moment.isoformat()
-        if self.time_format:
-            if (time := _strptime(str(int_if_whole(value)).strip(), self.time_format)) is None:
-                raise BadValue(f"{str(value)[:40]!r} does not match the time_format {self.time_format!r}")
-            return time
-        return _any_date(value) if untyped and isinstance(value, str) else value
-
-
-def _any_date(value: str) -> datetime | str:
-    """Parse a date in any common layout that can be read only one way, such as `1 Mar 2026`."""
-    if len(value) > 60 or (value[4:5] == value[7:8] == "-" and value[13:14] == ":" and not value.endswith("M")):
-        return value
-    if _DAY_OR_MONTH_FIRST.match(value):
-        raise Ambiguous(f"{value!r} could have its day or its month first: set time_format on an input")
-    if _DAY_NUMBER.fullmatch(value):
-        raise Ambiguous(f"{value!r} looks like a spreadsheet's day number: export the column as dates")
-    if not value.replace(".", "", 1).isdigit():
-        for day in _DATES:
-            for clock in _CLOCKS:
-                if time := _strptime(value, day + clock):
-                    return time
-    return value
-
-
-def _strptime(value: str, layout: str) -> datetime | str | None:
-    """A date with no time of day is returned as text, since a `datetime` would be taken for its midnight."""
-    try:
-        time = datetime.strptime(value, layout)
-    except ValueError:
-        return None
-    return time if _TIME_OF_DAY.search(layout.replace("%%", "")) else f"{time.date()}{time:%z}"
 
 
 def boolean(value: Any) -> bool:

@@ -189,6 +189,8 @@ class InputSettings(Section):
     timezone: ZoneName | None = None
     time_format: str | None = None
     time_unit: Literal["s", "ms", "us", "ns", "d"] | None = None
+    time_is_local: bool = False
+    """A time that is a number is local time in `timezone`, counted as if that were UTC."""
     decimal: Literal[".", ","] | None = None
     escape: str | None = Field(default=None, pattern=r'^[^\w\s,;|"]$')
     """A table's escape character."""
@@ -245,6 +247,8 @@ class InputSettings(Section):
             raise ValueError(
                 "with the format debezium an outcome follows its row, so it takes neither each nor corrects"
             )
+        if self.time_format and self.time_is_local:
+            raise ValueError("time_is_local is for Unix times: with time_format, a time with no offset is always local")
         for key, owner in _OF_ONE_FORMAT.items():
             if key in self.model_fields_set and self.format != owner:
                 raise ValueError(f"{key} goes with the format {owner}")
