@@ -17,9 +17,9 @@ stage_option = click.option(
 given_option = click.option("--given", metavar="ATTR", help="Also compare within each value of this attribute.")
 evidence_option = click.option(
     "--evidence",
-    type=click.Choice(["all", "independent"]),
-    default="all",
+    type=click.Choice(["best", "independent", "all"]),
+    default="best",
     show_default=True,
-    help="Which labels count as the truth.",
+    help="What counts as the truth. The best is independent evidence, if there is enough.",
 )
 flow_option = click.option("--flow", metavar="NAME", help="Follow cases through this flow of the settings.")

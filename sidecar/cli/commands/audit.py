@@ -21,7 +21,7 @@ def command(
     stage: Stage,
     given: str | None,
     reference: tuple[str, ...],
-    evidence: Literal["all", "independent"],
+    evidence: Literal["best", "independent", "all"],
     flow: str | None,
     as_json: bool,
     **selection: Any,

@@ -24,7 +24,7 @@ def command(
     by: tuple[str, ...],
     stage: Stage,
     given: str | None,
-    evidence: Literal["all", "independent"],
+    evidence: Literal["best", "independent", "all"],
     flow: str | None,
     candidate: str | None,
     baseline: str | None,

@@ -42,11 +42,11 @@ MEANINGS = {
         "Whether the declared distance is itself fair, or how groups far apart are treated.",
     ),
     "process_fairness": (
-        "Which inputs are protected, and how well each tells a group from the reference (AUC; 0.5 is chance).",
-        "Whether the model leans on a proxy, or whether several features reveal together what none does alone.",
+        "Which logged features are protected, and how well each tells a group from the reference (AUC; 0.5 is chance).",
+        "Whether the model uses a logged feature, or whether several reveal together what none does alone.",
     ),
     "causal_fairness": (
-        "Causal paths from the attribute to the model's inputs, and the change in score on a twin.",
+        "Causal paths from the attribute to the logged features, and the change in score on a twin.",
         "Whether the declared graph and the twins are true to the world: logs cannot check that.",
     ),
 }

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from sidecar.evidence.audit.groups import Group, outcome_bounds
+from sidecar.evidence.audit.groups import Group
 from sidecar.evidence.audit.notions import NEEDS_LABELS, NEEDS_SCORE, Gap, Notion, compare, needs_choice, notion
 from sidecar.evidence.audit.population import Population, name_of
 from sidecar.evidence.statistics import NOTHING, Estimate, Ratio
@@ -91,20 +91,19 @@ def _pool(figures: list[Ratio], weights: list[float]) -> Estimate:
 
 def calibration(population: Population) -> Notion:
     cohort = population.cohort
-    shares = {"outcomes": "truth = 1", "unlabelled": "CASE WHEN mature THEN truth IS NULL END"}
-    found = population.ratios(shares, within="band", where="score IS NOT NULL")
+    found = population.ratios({"outcomes": ("truth = 1", "weight")}, within="band", where="score IS NOT NULL")
     if not found:
         return notion("calibration", [], NEEDS_SCORE)
     if not cohort.path.score_bands:
         return notion("calibration", [], f"Set paths.{cohort.scope.path}.score_bands.")
     if not any(row["outcomes"].denominator for row in found.values()):
         return notion("calibration", [], NEEDS_LABELS)
-    gaps, absent = [], dict.fromkeys(shares, NOTHING)
+    gaps, absent, cells = [], {"outcomes": NOTHING}, population.cells("band")
     for g in population.others:
         for band, name in enumerate(cohort.bands):
             ours, theirs = found.get((g, band), absent), found.get((population.reference, band), absent)
             if ours is not absent or theirs is not absent:
-                limits = [outcome_bounds(row["outcomes"], row["unlabelled"]) for row in (ours, theirs)]
+                limits = cells[g, band].outcome_bounds(), cells[population.reference, band].outcome_bounds()
                 figures = ours["outcomes"], theirs["outcomes"]
-                gaps.append(compare(population, g, "outcome_rate", figures, (limits[0], limits[1]), name))
+                gaps.append(compare(population, g, "outcome_rate", figures, limits, name))
     return notion("calibration", gaps, bands=cohort.bands)

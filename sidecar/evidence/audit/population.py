@@ -1,12 +1,15 @@
 """The question that an audit asks, and the table `population` that the figures for one path are drawn from."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
 from sidecar.errors import SidecarError
-from sidecar.evidence.cohort import Cohort
+from sidecar.evidence.audit.evidence import ROUTINE, TRUTH, Asked, choose
+from sidecar.evidence.audit.matrix import Cells, Mass
+from sidecar.evidence.cohort import Cohort, Term
 from sidecar.settings.flows import Stage
 
 Key = dict[str, str | None]
@@ -17,17 +20,13 @@ COMPARED = 30
 """Only this many of the largest groups are compared with the reference. All are counted."""
 
 CHOICE = {"recommendation": "recommended", "decision": "selected", "action": "action"}
-# An adjudicator who saw the model's output settles the label, but the independent reading is the evidence.
-_INDEPENDENT = """CASE WHEN has_value AND as_number(independent.value) IN (0, 1) THEN
-    if([r FOR r IN readings IF r.source = source][1].saw_model_output, as_number(independent.value), value) END"""
-TRUTH = {"all": "value", "independent": _INDEPENDENT}
 
 
 class Question(Struct, frozen=True):
     by: tuple[str, ...]
     stage: Stage = "action"
     given: str | None = None
-    evidence: Literal["all", "independent"] = "all"
+    evidence: Asked = "best"
     reference: tuple[str, ...] = ()
     """A value for each attribute of `by`."""
 
@@ -87,14 +86,18 @@ class Population:
     """The decisions that an audit of one path is about, as the table `population`.
 
     It adds these columns to the cohort: `g` (the group's index in `keys`), `choice` (what the audited stage chose),
-    `positive` (whether that predicts 1), `truth` (the label's value) and `stratum` (the value of `--given`).
+    `positive` (whether that predicts 1), `stratum` (the value of `--given`), `truth` and its `weight`, and `routine`
+    and its `routine_weight`.
     """
 
     def __init__(self, cohort: Cohort, question: Question) -> None:
         check_question(question, cohort.path.attributes, f"paths.{cohort.scope.path}.attributes")
         check_judgeable(cohort)
         self.cohort, self.question, self.settings = cohort, question, cohort.path.audit
-        choice = CHOICE[question.stage]
+        independent = f"SELECT count(DISTINCT case_id) AS n FROM cohort WHERE {TRUTH['independent'].value} IS NOT NULL"
+        self.independent_cases: int = cohort.one(independent)["n"]
+        self.evidence = choose(question.evidence, self.independent_cases, self.settings.min_group)
+        choice, truth = CHOICE[question.stage], TRUTH[self.evidence]
         cohort.database.execute(
             f"""CREATE OR REPLACE TABLE population AS
                 SELECT dense_rank() OVER (ORDER BY size DESC, key) - 1 AS g, * FROM (
@@ -102,7 +105,8 @@ class Population:
                         SELECT [attributes[name] FOR name IN $by::VARCHAR[]] AS key,
                             attributes[$given::VARCHAR] AS stratum, {choice} AS choice,
                             list_contains($positive::VARCHAR[], {choice}) AS positive,
-                            {TRUTH[question.evidence]} AS truth, line, decision_id, case_id, observation_state,
+                            {truth.value} AS truth, {truth.weight} AS weight, {ROUTINE.value} AS routine,
+                            {ROUTINE.weight} AS routine_weight, line, decision_id, case_id, observation_state,
                             mature, score, band, threshold, model, model_version
                         FROM cohort))""",
             {"by": list(question.by), "given": question.given, "positive": list(self.settings.positive_actions)},
@@ -118,7 +122,7 @@ class Population:
 
     def ratios(
         self,
-        shares: Mapping[str, str],
+        shares: Mapping[str, Term],
         means: Mapping[str, str] | None = None,
         *,
         within: str = "0",
@@ -128,3 +132,13 @@ class Population:
         source = f"(SELECT * FROM population WHERE {self.compared} AND {where})"
         rows = self.cohort.ratios(shares, means, by={"g": "g", "within": within}, source=source)
         return {(row["g"], row["within"]): row for row in rows}
+
+    def cells(self, within: str = "0") -> defaultdict[tuple[int, Any], Cells]:
+        """The mature labels of every group, by group and the value of `within`."""
+        found = defaultdict[tuple[int, Any], Cells](Cells)
+        for g, key, positive, truth, *mass in self.cohort.database.execute(
+            f"""SELECT g, {within}, positive, truth, count(*), fsum(coalesce(weight, 1)), fsum(coalesce(weight, 1) ** 2)
+                FROM population WHERE mature GROUP BY ALL ORDER BY ALL"""
+        ).fetchall():
+            found[g, key].add(positive, truth, Mass(*mass))
+        return found

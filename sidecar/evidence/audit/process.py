@@ -1,4 +1,4 @@
-"""Process fairness: what the model is allowed to look at, and what gives the attribute away."""
+"""Process fairness: which logged features are protected, and which give the attribute away."""
 
 import math
 

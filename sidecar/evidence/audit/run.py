@@ -4,8 +4,10 @@ from msgspec import Struct
 
 from sidecar.evidence.audit import parity
 from sidecar.evidence.audit.causal import causal_fairness
+from sidecar.evidence.audit.cautions import cautions
+from sidecar.evidence.audit.evidence import Evidence
 from sidecar.evidence.audit.features import Features
-from sidecar.evidence.audit.groups import Group, cautions, count_groups
+from sidecar.evidence.audit.groups import Group, count_groups
 from sidecar.evidence.audit.individual import individual_fairness
 from sidecar.evidence.audit.long_run import LongRun, project
 from sidecar.evidence.audit.notions import Notion
@@ -20,7 +22,8 @@ class Audit(Struct, kw_only=True):
     scope: Scope
     by: tuple[str, ...]
     stage: str
-    evidence: str
+    evidence: Evidence
+    """The evidence that was used."""
     positive_actions: tuple[str, ...]
     favourable_value: int
     reference: Key | None
@@ -54,7 +57,7 @@ def audit(cohort: Cohort, question: Question) -> Audit:
         scope=cohort.scope,
         by=question.by,
         stage=question.stage,
-        evidence=question.evidence,
+        evidence=population.evidence,
         positive_actions=population.settings.positive_actions,
         favourable_value=population.settings.favourable_value,
         reference=population.keys[population.reference] if groups else None,

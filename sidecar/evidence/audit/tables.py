@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sidecar.evidence import text
+from sidecar.evidence.audit.evidence import describe
 from sidecar.evidence.audit.long_run import LongRun
 from sidecar.evidence.audit.matrix import CELLS, Bounds
 from sidecar.evidence.audit.notions import Gap, Notion
@@ -47,9 +48,10 @@ VERDICTS = {
 }
 """How each verdict is shown, from the most severe to the least."""
 HOW_TO_READ = SmallPrint(
-    "Intervals are 95%, each on its own: among many comparisons, some show a gap by chance. Bounds let every mature "
-    "label without a value be 0 or 1. 'Gap among labelled' means that those labels could close the gap, and 'cannot "
-    "tell' that they could hide one. The notions contradict one another, so there is no single score."
+    "Intervals are 95%, each on its own: among many comparisons, some show a gap by chance. Bounds let a mature "
+    "label be 0 or 1 if it has no value and no drawn label stands for it. 'Gap among labelled' means that those labels "
+    "could close the gap, and 'cannot tell' that they could hide one. The notions contradict one another, so there is "
+    "no single score."
 )
 
 
@@ -131,8 +133,8 @@ def audit_sections(audit: Audit) -> list[Section]:
 def _groups(audit: Audit) -> Section:
     notes = [
         f"{audit.scope.describe()}. The {audit.stage} is judged: {', '.join(audit.positive_actions)} predicts 1, and "
-        f"{audit.favourable_value} is good for the subject."
-        + (" Only independent labels count as the truth." if audit.evidence == "independent" else "")
+        f"{audit.favourable_value} is good for the subject. "
+        + describe(audit.evidence, any(one.weighted for one in audit.groups))
         + (f" The reference is {short(name_of(audit.reference))}." if audit.reference else ""),
         *(f"Note: {warning}" for warning in audit.warnings),
         HOW_TO_READ,
@@ -151,6 +153,13 @@ def _groups(audit: Audit) -> Section:
             ["group", "size", "positive rate", "false positive rate", "bounds", "false negative rate", "bounds"], rates
         ),
     ]
+    if beside := [(one, one.routine) for one in audit.groups if one.routine]:
+        rows = [
+            [name_of(one.group), measure_name(rate), getattr(one, rate), getattr(routine, rate)]
+            for one, routine in beside
+            for rate in ("outcome_rate", "fpr", "fnr")
+        ]
+        tables.append(Table(["group", "measure", "on independent evidence", "on routine readings"], rows))
     return Section("groups", f"Groups by {', '.join(audit.by)}", notes, tables)
 
 
@@ -191,14 +200,14 @@ def _details(notion: Notion) -> Iterator[str]:
             "figure is over the pairs it is in, and the reference's over the pairs inside it."
         )
     if "proxies" in details:
-        yield f"Protected features in use: {listed(details['protected'])}. Proxies: {listed(details['proxies'])}."
+        yield f"Protected features logged: {listed(details['protected'])}. Proxies: {listed(details['proxies'])}."
     if details.get("not_examined"):
         yield f"{details['not_examined']:,} of the rarest features were not examined."
     if "unresolved_paths" in details:
         paths = [" -> ".join(map(short, path)) for path in details["unresolved_paths"][:ROWS]]
         yield f"Paths that pass no resolving variable: {'; '.join(paths) or 'none'}."
     if details.get("inputs_not_in_graph"):
-        yield f"Inputs that the graph leaves out: {listed(details['inputs_not_in_graph'])}."
+        yield f"Logged features that the graph leaves out: {listed(details['inputs_not_in_graph'])}."
 
 
 def _long_run(run: LongRun) -> Section:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, precision_score
 
 from sidecar.errors import SidecarError
-from sidecar.evidence.audit.matrix import Matrix
+from sidecar.evidence.audit.matrix import Cells, Mass, Matrix
 from tests.evidence.audit.office import CATEGORY, LOANS, Office, cells, gap, group, loan
 
 STAGES = {"recommendation": "recommended", "decision": "selected", "action": "action"}
@@ -124,13 +124,15 @@ def test_labels_without_a_value_are_counted_and_never_placed(tmp_path):
     assert (unadvised["no_choice"], cells(unadvised)) == (7, (0, 0, 0, 0))
 
 
-def test_a_board_that_saw_the_score_is_not_independent_evidence(tmp_path):
-    def ruled(id, saw, sampled):
-        ruling = loan(id, "a", truth=1, source="board")[-1] | {"saw_model_output": saw}
+def test_a_board_is_independent_evidence_only_if_it_is_blind_and_its_cases_were_drawn(tmp_path):
+    def ruled(id, saw, sampled, chance=None):
+        ruling = loan(id, "a", truth=1, source="board")[-1] | {"saw_model_output": saw, "sample_probability": chance}
         return [*loan(id, "a", truth=0 if sampled else None), ruling]
 
-    office = Office(tmp_path, [ruled(1, True, True), ruled(2, True, False), ruled(3, False, True)])
-    assert cells(group(office.audit("--by", "team"), team="a")) == (0, 0, 0, 3)
+    office = Office(
+        tmp_path, [ruled(1, True, True), ruled(2, True, False), ruled(3, False, False), ruled(4, False, False, 1)]
+    )
+    assert cells(group(office.audit("--by", "team"), team="a")) == (0, 0, 0, 4)
     assert cells(group(office.audit("--by", "team", "--evidence", "independent"), team="a")) == (0, 0, 1, 1)
 
 
@@ -175,11 +177,18 @@ def test_a_group_cannot_write_to_the_terminal(tmp_path):
 @given(st.lists(st.integers(0, 3), min_size=6, max_size=6))
 def test_bounds_are_the_extremes_of_every_way_to_fill_in_the_labels(counts):
     tp, fp, tn, fn, up, down = counts
+
+    def rates(*filled):
+        found = Cells()
+        for (positive, truth), count in zip([(True, 1), (True, 0), (False, 0), (False, 1)], filled, strict=True):
+            found.add(positive, truth, Mass.of(count))
+        return found.rates()
+
     fillings = [
-        Matrix(tp=tp + right, fp=fp + up - right, tn=tn + down - wrong, fn=fn + wrong).rates()
+        rates(tp + right, fp + up - right, tn + down - wrong, fn + wrong)
         for right, wrong in itertools.product(range(up + 1), range(down + 1))
     ]
     matrix = Matrix(tp=tp, fp=fp, tn=tn, fn=fn, unlabelled_positive=up, unlabelled_negative=down)
     for name, bounds in matrix.rate_bounds().items():
-        possible = [rates[name].value for rates in fillings if rates[name].value is not None]
+        possible = [one[name].value for one in fillings if one[name].value is not None]
         assert (bounds and (bounds.low, bounds.high)) == ((min(possible), max(possible)) if possible else None)

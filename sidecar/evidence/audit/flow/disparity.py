@@ -5,15 +5,14 @@ factor by which it multiplies that ratio.
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from sidecar.evidence.audit.flow.journeys import Journey
-from sidecar.evidence.audit.matrix import bounds_of
+from sidecar.evidence.audit.flow.journeys import Journey, cells_of
+from sidecar.evidence.audit.matrix import Mass, bounds_of
 from sidecar.evidence.audit.population import Key
 from sidecar.evidence.statistics import Estimate
 from sidecar.settings.flows import ChannelSettings
@@ -31,6 +30,24 @@ class _LogRatio(NamedTuple):
 
     value: float
     variance: float
+
+
+class _Moves(NamedTuple):
+    """Cases by what a stage did to them. A case that enters at the stage was positive before it."""
+
+    kept: Mass
+    added: Mass
+    dropped: Mass
+    never: Mass
+
+    @property
+    def everyone(self) -> Mass:
+        return self.kept + self.added + self.dropped + self.never
+
+    def typical(self, mass: Mass) -> float:
+        """The weight of one of these cases. Where there is none, it is that of any case."""
+        mass = mass if mass.count else self.everyone
+        return mass.squares / mass.weight
 
 
 class Span(Struct):
@@ -74,9 +91,9 @@ def trace(
     channels, truth = list(stages.values()), MEASURES[measure]
     steps, growth = [], {}
     for at, name in enumerate(stages):
-        ours, theirs = (_moves([j for j in side if truth in (None, j.truth)], at, channels) for side in journeys)
-        positives = sum(moves[before, True] for moves in (ours, theirs) for before in (True, False))
-        if not ours or not theirs or positives < _FEWEST:
+        ours, theirs = (_moves(side, at, channels, truth) for side in journeys)
+        positives = sum((moves.kept + moves.added).count for moves in (ours, theirs))
+        if not ours.everyone.count or not theirs.everyone.count or positives < _FEWEST:
             steps.append(Step(name, Estimate(None, None, None), Estimate(None, None, None), "too_few"))
             continue
         level, factor = _minus(_level(ours), _level(theirs)), _minus(_factor(ours), _factor(theirs))
@@ -93,40 +110,53 @@ def _bounds(
     journeys: tuple[Sequence[Journey], Sequence[Journey]], at: int, channels: list[ChannelSettings], truth: int
 ) -> Span | None:
     """How far cases of unknown truth could move the ratio at this stage. None if there are no such cases."""
-    limits, missing = [], 0
+    limits, missing = [], 0.0
     for side in journeys:
-        counts = Counter[tuple[float | None, bool | None]]()
-        for one in side:
-            counts[one.truth, one.standing(at, channels)] += one.count * one.mature
-        limits.append(bounds_of(counts[truth, True], counts[truth, False], counts[None, True], counts[None, False]))
-        missing += counts[None, True] + counts[None, False]
+        matrix = cells_of((one, one.standing(at, channels)) for one in side).weighted()
+        known = (matrix.tp, matrix.fn) if truth else (matrix.fp, matrix.tn)
+        limits.append(bounds_of(*known, matrix.unlabelled_positive, matrix.unlabelled_negative))
+        missing += matrix.unlabelled_positive + matrix.unlabelled_negative
     ours, theirs = limits
     if not (ours and theirs and missing):
         return None
     return Span(ours.low / theirs.high if theirs.high else 0, ours.high / theirs.low if theirs.low else None)
 
 
-def _moves(journeys: Sequence[Journey], at: int, channels: list[ChannelSettings]) -> Counter[tuple[bool, bool]]:
-    """Count cases by whether they were positive before and after a stage. A case that enters here was positive."""
-    moves = Counter[tuple[bool, bool]]()
+def _moves(journeys: Sequence[Journey], at: int, channels: list[ChannelSettings], truth: int | None) -> _Moves:
+    """The cases with this truth, by their weights. With None it takes every case, and each counts once."""
+    moves = dict.fromkeys([(True, True), (False, True), (True, False), (False, False)], Mass())
     for journey in journeys:
-        if (after := journey.standing(at, channels)) is not None:
-            moves[not at or journey.standing(at - 1, channels) is not False, after] += journey.count
-    return moves
+        if truth in (None, journey.truth) and (after := journey.standing(at, channels)) is not None:
+            before = not at or journey.standing(at - 1, channels) is not False
+            moves[before, after] += Mass.of(journey.count) if truth is None else journey.mass
+    return _Moves(*moves.values())
 
 
-def _level(moves: Counter[tuple[bool, bool]]) -> _LogRatio:
-    """The rate after the stage. Half a case is added so that a count of 0 has a finite logarithm."""
-    after, everyone = moves[True, True] + moves[False, True] + 0.5, moves.total() + 0.5
-    return _LogRatio(math.log(after / everyone), (everyone - after + 0.5) / (after * everyone))
+def _level(moves: _Moves) -> _LogRatio:
+    """The rate after the stage, with its variance by the delta method.
+
+    Half a case is added so that a count of 0 has a finite logarithm.
+    """
+    positive, negative = moves.kept + moves.added, moves.dropped + moves.never
+    up, down = moves.typical(positive), moves.typical(negative)
+    after = positive.weight + up / 2
+    everyone = after + negative.weight
+    variance = (negative.weight + down / 2) * (negative.weight * up + after * down) / (after * everyone**2)
+    return _LogRatio(math.log(after / everyone), variance)
 
 
-def _factor(moves: Counter[tuple[bool, bool]]) -> _LogRatio:
-    """The rate after over the rate before. They are of the same cases, so only those that moved add variance."""
-    kept, dropped, added = moves[True, True] + 0.5, moves[True, False], moves[False, True]
-    return _LogRatio(
-        math.log((kept + added) / (kept + dropped)), (dropped + added + 0.5) / ((kept + added) * (kept + dropped))
+def _factor(moves: _Moves) -> _LogRatio:
+    """The rate after over the rate before. They are of the same cases, so it is those that moved that add variance."""
+    one = moves.typical(moves.kept)
+    kept, kept_squares = moves.kept.weight + one / 2, moves.kept.squares + one * one / 2
+    after, before = kept + moves.added.weight, kept + moves.dropped.weight
+    variance = (
+        kept_squares * (1 / after - 1 / before) ** 2
+        + moves.added.squares / after**2
+        + moves.dropped.squares / before**2
+        + moves.typical(moves.added + moves.dropped) ** 2 / 2 / (after * before)
     )
+    return _LogRatio(math.log(after / before), variance)
 
 
 def _minus(ours: _LogRatio, theirs: _LogRatio) -> _LogRatio:

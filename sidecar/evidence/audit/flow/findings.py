@@ -59,20 +59,24 @@ def of_last_stage(flow: FlowSettings, disparities: list[Disparity], groups: list
             before, after = group.stages[earlier].so_far, group.stages[last].so_far
             unequal = (difference(before.fpr, other.stages[earlier].so_far.fpr).low or 0) > 0
             if unequal and (difference(before.fpr, after.fpr).low or 0) > 0:
+                had, has = before.weighted or before, after.weighted or after
+                about = "an estimated " if before.weighted else ""
                 yield Finding(
                     "false_positives",
                     last,
                     f"After {earlier}, false positives fall on {name_of(group.group)}: {before.fpr.value:.1%} of its "
                     f"negative cases, against {other.stages[earlier].so_far.fpr.value:.1%} for {name_of(other.group)}. "
-                    f"{last} reduces them from {before.fp:,} to {after.fp:,}, while its true positives go from "
-                    f"{before.tp:,} to {after.tp:,}.",
+                    f"{last} reduces them from {about}{had.fp:,.0f} to {has.fp:,.0f}, while its true positives go "
+                    f"from {had.tp:,.0f} to {has.tp:,.0f}.",
                 )
 
 
 def of_inputs(channel: str, attribute: str, process: Notion) -> Iterator[Finding]:
     for name in process.details.get("protected", []):
-        yield Finding("protected_feature", channel, f"{channel} reads the protected feature {name}.")
+        yield Finding(
+            "protected_feature", channel, f"The features logged for {channel} include {name}, which is protected."
+        )
     for gap in process.gaps:
         if gap.within in process.details["proxies"]:
-            detail = f"{channel} reads {gap.within}, a proxy for {attribute} (AUC {gap.figure.value:.2f})."
-            yield Finding("proxy_feature", channel, detail)
+            proxy = f"{gap.within}, a proxy for {attribute} (AUC {gap.figure.value:.2f})"
+            yield Finding("proxy_feature", channel, f"The features logged for {channel} include {proxy}.")

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.errors import SidecarError
+from sidecar.evidence.audit.evidence import Evidence, choose
 from sidecar.evidence.audit.features import Features
 from sidecar.evidence.audit.flow import findings
 from sidecar.evidence.audit.flow.disparity import MEASURES, Disparity, critical_value, trace
@@ -37,7 +38,7 @@ class FlowAudit(Struct, kw_only=True):
     flow: str
     scope: Scope
     by: tuple[str, ...]
-    evidence: str
+    evidence: Evidence
     stages: list[str]
     findings: list[Finding]
     warnings: list[str]
@@ -73,8 +74,11 @@ def audit_flow(host: Cohort, name: str, question: Question) -> FlowAudit:
     listed = list(dict.fromkeys(attribute for path in paths for attribute in path.attributes))
     question = replace(question, by=question.by or tuple(listed[:2]))
     check_question(question, listed, f"the paths of flows.{name}")
-    journeys, inputs = _read(host, flow, question)
+    steps, inputs = _read(host, flow, question)
     min_group, typed = host.path.audit.min_group, dict(zip(question.by, question.reference, strict=False))
+    evidence = choose(question.evidence, steps.independent_cases(), min_group)
+    journeys, routine = steps.journeys(evidence), steps.journeys("routine") if evidence == "independent" else []
+    beside = {tuple(key.items()): theirs for members in _groupings(question.by, routine) for key, theirs in members}
 
     groups, pairs, warnings = [], [], list[str]()
     for members in _groupings(question.by, journeys):
@@ -84,7 +88,7 @@ def audit_flow(host: Cohort, name: str, question: Question) -> FlowAudit:
             )
         reference = pick_reference([key for key, _ in members], typed, host.path.audit.reference)
         kept = [member for at, member in enumerate(members) if at < LISTED or at == reference]
-        groups += [follow(flow, stages, key, theirs, min_group) for key, theirs in kept]
+        groups += [follow(flow, stages, key, its, beside.get(tuple(key.items()), []), min_group) for key, its in kept]
         large = [one for one in members[:COMPARED] if _size(one.journeys) >= min_group]
         if members and _size(members[reference].journeys) >= min_group:
             pairs += [(one, members[reference]) for one in large if one is not members[reference]]
@@ -94,7 +98,7 @@ def audit_flow(host: Cohort, name: str, question: Question) -> FlowAudit:
         for ours, theirs in pairs
         for measure in MEASURES
     ]
-    overall = follow(flow, stages, {}, journeys, min_group)
+    overall = follow(flow, stages, {}, journeys, routine, min_group)
     found = list(findings.of_disparities(disparities))
     if host.path.audit.favourable_value == 0:  # Otherwise a false positive benefits the person.
         found += findings.of_last_stage(flow, disparities, groups)
@@ -104,7 +108,7 @@ def audit_flow(host: Cohort, name: str, question: Question) -> FlowAudit:
         flow=name,
         scope=host.scope,
         by=question.by,
-        evidence=question.evidence,
+        evidence=evidence,
         stages=stages,
         findings=[*found, *structural_findings(flow)],
         warnings=[*_cautions(overall, bool(pairs)), *warnings],
@@ -126,7 +130,7 @@ def _cohort_of_stage(host: Cohort, path: str, target: str) -> AbstractContextMan
     )
 
 
-def _read(host: Cohort, flow: FlowSettings, question: Question) -> tuple[list[Journey], dict[str, dict[str, Notion]]]:
+def _read(host: Cohort, flow: FlowSettings, question: Question) -> tuple[Steps, dict[str, dict[str, Notion]]]:
     steps, inputs = Steps(host, question), defaultdict[str, dict[str, Notion]](dict)
     for stage in flow.stages():
         channel = flow.channels[stage]
@@ -140,7 +144,7 @@ def _read(host: Cohort, flow: FlowSettings, question: Question) -> tuple[list[Jo
                 if channel.kind == "model" and attribute in path.attributes:
                     population = Population(cohort, Question((attribute,)))
                     inputs[stage][attribute] = process_fairness(population, Features(population))
-    return steps.journeys(host.scope), dict(inputs)
+    return steps, dict(inputs)
 
 
 def _size(journeys: list[Journey]) -> int:
@@ -179,7 +183,8 @@ def _cautions(overall: FlowGroup, compared: bool) -> Iterator[str]:
     if not overall.cases:
         yield "No case went through the flow."
         return
-    first, *_ = stages = list(overall.stages.values())
+    stages = list(overall.stages.values())
+    first, last = stages[0], stages[-1]
     if not compared:
         yield "There are not two groups large enough to compare."
     if overall.unfinished:
@@ -189,5 +194,6 @@ def _cautions(overall: FlowGroup, compared: bool) -> Iterator[str]:
         )
     if late := overall.cases - first.own.cases:
         yield f"{late:,} cases have no choice at the first stage."
-    if unknown := sum(stage.left.unlabelled_positive + stage.left.unlabelled_negative for stage in stages):
-        yield f"The truth is unknown for {unknown:,} finished cases. Error rates and impacts come with bounds."
+    finished = last.so_far.weighted or last.so_far
+    if unknown := round(finished.unlabelled_positive + finished.unlabelled_negative):
+        yield f"No label stands for {unknown:,} finished cases. Error rates and impacts come with bounds."

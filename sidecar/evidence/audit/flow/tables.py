@@ -1,11 +1,13 @@
 """A flow's audit as headings, sentences and tables."""
 
+from sidecar.evidence.audit.evidence import describe
 from sidecar.evidence.audit.flow.disparity import Step
 from sidecar.evidence.audit.flow.run import FlowAudit
 from sidecar.evidence.audit.flow.stages import FlowGroup
 from sidecar.evidence.audit.matrix import CELLS
 from sidecar.evidence.audit.population import name_of
 from sidecar.evidence.audit.tables import Digits, Section, Table, measure_name, notion_section, short, span
+from sidecar.evidence.statistics import Estimate
 from sidecar.ledger.base import rfc3339
 
 
@@ -19,6 +21,7 @@ def no_disparity_note(audit: FlowAudit) -> list[str]:
 def flow_sections(audit: FlowAudit, *, list_findings: bool = True) -> list[Section]:
     as_of = f", as of {rfc3339(audit.scope.as_of)}" if audit.scope.as_of else ""
     notes = [f"{audit.overall.cases:,} cases through {' -> '.join(audit.stages)}, by {', '.join(audit.by)}{as_of}."]
+    notes.append(describe(audit.evidence, any(stage.so_far.weighted for stage in audit.overall.stages.values())))
     notes += no_disparity_note(audit)
     if list_findings:
         notes += [f"Finding: {short(one.detail, 600)}" for one in audit.findings]
@@ -58,15 +61,18 @@ def _disparities(audit: FlowAudit) -> Section:
 
 
 def _stage(audit: FlowAudit, stage: str) -> Section:
-    counts, rates = [], []
+    counts, rates, beside = [], [], []
     for group in (audit.overall, *audit.groups):
         own, so_far = group.stages[stage].own, group.stages[stage].so_far
         cells, unknown = (getattr(own, cell) for cell in CELLS), own.unlabelled_positive + own.unlabelled_negative
         counts.append([_name(group), own.cases, own.positive_rate, *cells, unknown, own.censored_rate.value])
         rates.append([_name(group), so_far.fpr, span(so_far.bounds["fpr"]), so_far.fnr, span(so_far.bounds["fnr"])])
+        if routine := group.stages[stage].routine:
+            beside.append([_name(group), routine["fpr"], routine["fnr"]])
     tables = [
         Table(["group", "cases reached", "positive rate", *CELLS, "no value", "censored"], counts),
         Table(["group", "false positive rate so far", "bounds", "false negative rate so far", "bounds"], rates),
+        Table(["on routine readings", "false positive rate so far", "false negative rate so far"], beside),
     ]
     return Section("stage", f"Stage {stage}", [], tables)
 
@@ -93,7 +99,14 @@ def _impacts(audit: FlowAudit) -> Section:
     tables = []
     for at, impact in enumerate(audit.overall.impacts):
         found = [(_name(group), group.impacts[at]) for group in (audit.overall, *audit.groups)]
-        rows = [[name, one.cases, Digits(f"{one.total:,.10g}"), one.per_case, span(one.bounds)] for name, one in found]
+        rows = [
+            [name, one.cases, _total(one.total), Estimate(one.per_case, one.low, one.high), span(one.bounds)]
+            for name, one in found
+        ]
         headers = [f"{impact.stakeholder}: {impact.impact}", "cases of known truth", "total", "per case", "bounds"]
         tables.append(Table(headers, rows))
     return Section("impacts", "Impact", notes, tables)
+
+
+def _total(total: float) -> str:
+    return Digits(f"{total:,.0f}" if abs(total) >= 100 else f"{total:.3g}")

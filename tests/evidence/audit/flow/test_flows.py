@@ -8,6 +8,7 @@ from sidecar.evidence.audit.flow.disparity import critical_value, trace
 from sidecar.evidence.audit.flow.findings import of_disparities
 from sidecar.evidence.audit.flow.journeys import Journey
 from sidecar.evidence.audit.flow.structure import structural_findings
+from sidecar.evidence.audit.matrix import Mass
 from sidecar.settings import parse_settings
 from sidecar.settings.flows import ChannelSettings
 from tests.evidence.audit.office import PATH, Office, cells, group, loan
@@ -123,7 +124,9 @@ def funnel(counts):
     """From the number of cases that left at each stage, and last the number that passed them all."""
     stages = len(counts) - 1
     ways = [(*[True] * n, False, *[None] * stages)[:stages] for n in range(stages + 1)]
-    return [Journey((), way, None, True, False, count) for way, count in zip(ways, counts, strict=True) if count]
+    return [
+        Journey((), way, None, True, False, Mass.of(count)) for way, count in zip(ways, counts, strict=True) if count
+    ]
 
 
 def traced(ours, theirs):
@@ -148,7 +151,10 @@ def test_a_disparity_that_no_one_stage_explains_is_still_told():
 def test_a_disparity_in_errors_says_how_far_missing_truth_could_move_it():
     def side(*counts):
         kinds = (True, 0), (False, 0), (True, None), (False, None)
-        return [Journey((), (choice,), truth, True, False, n) for (choice, truth), n in zip(kinds, counts, strict=True)]
+        return [
+            Journey((), (choice,), truth, True, False, Mass.of(n))
+            for (choice, truth), n in zip(kinds, counts, strict=True)
+        ]
 
     stages = {"a": ChannelSettings(kind="rule", inputs=("x",), output="y")}
     found = trace(({"team": "b"}, {"team": "a"}), (side(60, 40, 0, 200), side(20, 80, 100, 0)), stages, "fpr", 2)
