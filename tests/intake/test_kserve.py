@@ -7,8 +7,9 @@ import pytest
 from cloudevents.core.bindings import http, kafka
 from cloudevents.core.v1.event import CloudEvent
 
+from sidecar.intake.reader import Reader
 from sidecar.settings import parse_settings
-from tests.intake.reading import read, read_saved, records, refusal
+from tests.intake.reading import NOW, ORIGIN, read, read_saved, records, refusal
 from tests.manual import blocks
 
 TEXT = blocks("docs/how-to/integrations/kserve.md", "toml")[0]
@@ -90,6 +91,7 @@ def test_the_loggers_blob_files(tmp_path):
     ("body", "advice"),
     [
         ({"error": "no model"}, "neither predictions"),
+        ({"name": "triage", "status": "approved"}, "neither predictions"),
         (response([3, 1]), "does not match its shape"),
         (response([10**12, 0], []), "does not match its shape"),
         (response(outputs=[{"name": "score", "shape": [1], "parameters": {"binary_data_size": 4}}]), "JSON tensors"),
@@ -98,6 +100,30 @@ def test_the_loggers_blob_files(tmp_path):
 )
 def test_what_cannot_be_split_into_rows_is_refused(body, advice):
     assert advice in refusal(logged(body)).detail
+
+
+@pytest.mark.parametrize("bind", [kafka.to_binary_event, kafka.to_structured_event])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"name": "triage", "ready": True},
+        {"live": True},
+        {"status": "alive"},
+        {"models": ["triage"]},
+        {"name": "kserve", "version": "0.15.0", "extensions": ["model_repository_extension"]},
+        {"name": "triage", "platform": "", "inputs": [], "outputs": [{"name": "score", "shape": [-1, 1]}]},
+        b"# HELP request_predict_seconds predict request latency\n",
+        b"",
+    ],
+)
+def test_a_reply_that_is_no_inference_is_left_out_and_counted(bind, reply):
+    reader, message = Reader(SETTINGS, ["triage"]), bind(event(reply))
+    assert reader.read(message.value, ORIGIN, NOW, None, list(message.headers.items())) == []
+    assert reader.tally == {("input_messages", "triage", "other_event"): 1}
+
+
+def test_a_response_with_predictions_is_read_whatever_else_it_has():
+    assert records(logged(response(name="triage", platform="onnx", ready=True))) == [RECORD]
 
 
 def test_an_event_that_lost_its_headers_is_refused():

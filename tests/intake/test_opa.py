@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import random
 import time
 
 import pytest
@@ -90,7 +91,8 @@ def test_a_real_opa_logs_its_decisions_to_the_sidecar_and_to_its_console(tmp_pat
         with Server(tmp_path / "opa", command, lambda: answers(f"http://127.0.0.1:{port}/health"), environment) as opa:
             policy = {"type": "policy", "policy_id": "routing", "policy_version": "r58", "definition": {"over": 0.5}}
             sidecar.post(policy | {"event_time": time.time()}, Authorization="Bearer a-token-for-this-test")
-            for given in ({"decision_id": "d-1", "score": 0.9}, {"decision_id": 2, "score": 0.1}, {"secret": True}):
+            large = {"decision_id": "d-1", "score": 0.9, "text": random.Random(0).randbytes(50_000).hex()}
+            for given in (large, {"decision_id": 2, "score": 0.1}, {"secret": True}):
                 assert call(port, "/v1/data/support/route", {"input": {"decision_id": "s"} | given}).status == 200
             call(port, "/v1/data/support/open", {"input": {}})
             wait_for(lambda: len(sidecar.labels()) == 2 and sidecar.records("quarantine"), 60, "OPA's upload")

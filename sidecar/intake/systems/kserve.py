@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from sidecar.intake.formats.messages import Decoder
+from sidecar.intake.left_out import LeftOut
 from sidecar.intake.mapping import RECORDS_PER_MESSAGE, TOO_MANY
 from sidecar.intake.message import NOT_UTF8, BinaryHeader, HeaderValues, Message, header_value
 from sidecar.intake.systems.base import System, from_base64, require_map
@@ -14,6 +15,21 @@ from sidecar.parsing.faults import Invalid, TooLarge
 
 _REQUEST, _RESPONSE = "org.kubeflow.serving.inference.request", "org.kubeflow.serving.inference.response"
 _BLOB_KEYS = {"reqType": "type", "occurrenceTime": "time", "inferenceService": "inferenceservicename"}
+_METRICS = b"# HELP "
+_OTHER_REPLIES = (
+    {"live"},
+    {"ready"},
+    {"models"},
+    {"name", "load"},
+    {"name", "unload"},
+    {"name", "ready"},
+    {"name", "extensions"},  # The server's metadata.
+    {"name", "platform"},  # A model's metadata, whose `outputs` describe tensors and hold none.
+    {"model_stats"},
+    {"model_version_status"},
+    {"model_spec", "metadata"},
+)
+"""The logger reports every reply with the status 200. These keys mark those that are not about an inference."""
 
 
 class KServe(System):
@@ -38,6 +54,8 @@ class KServe(System):
                 "It is not an event of KServe's logger: check that its Ce-Type or ce_type header is passed on."
             )
         message.body = body = require_map(_data(event), "response in its data") if wrapped else body
+        if _is_other_reply(body):
+            return False
         message.headers = _metadata(_attribute(event, "metadata")) | message.headers
         message.meta |= {
             "id": body.get("id") or _attribute(event, "id"),
@@ -50,8 +68,11 @@ class KServe(System):
         return True
 
     def decode(self, data: bytes, decoder: Decoder) -> Any:
-        """The logger does not pass on Content-Encoding, so gzip is recognised by its first bytes."""
-        return load_json_or_gzip(data)
+        return _load(data)
+
+    def check_empty(self) -> None:
+        """Triton and MLServer say that they are ready with an empty reply."""
+        raise LeftOut("other_event")
 
     def _is_other(self, event: dict[str, Any]) -> bool:
         """Whether the event is a request, or comes from a component other than the configured one.
@@ -81,9 +102,25 @@ def _attribute(event: dict[str, Any], name: str) -> Any:
 
 def _data(event: dict[str, Any]) -> Any:
     if encoded := event.get("data_base64") or event.get("bytes"):
-        return load_json_or_gzip(from_base64(encoded, "data"))
-    data = event.get("data")
-    return load_json_or_gzip(data.encode()) if isinstance(data, str) else data
+        return _load(from_base64(encoded, "data"))
+    if (data := event.get("data")) in (None, ""):
+        raise LeftOut("other_event")
+    return _load(data.encode()) if isinstance(data, str) else data
+
+
+def _load(data: bytes) -> Any:
+    """The logger does not pass on Content-Encoding, so gzip is recognised by its first bytes."""
+    if data.startswith(_METRICS):
+        raise LeftOut("other_event")
+    return load_json_or_gzip(data)
+
+
+def _is_other_reply(body: dict[str, Any]) -> bool:
+    outputs = body.get("outputs")
+    has_data = isinstance(outputs, list) and any(isinstance(one, dict) and "data" in one for one in outputs)
+    if has_data or "predictions" in body:
+        return False
+    return body == {"status": "alive"} or any(keys <= body.keys() for keys in _OTHER_REPLIES)
 
 
 def _metadata(metadata: Any) -> HeaderValues:
