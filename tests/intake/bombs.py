@@ -9,10 +9,12 @@ from pathlib import Path
 
 import cramjam
 import psutil
+from google.protobuf.internal.encoder import _VarintBytes
 
 from sidecar.errors import SidecarError
 from sidecar.intake.files import read_file
 from sidecar.settings import parse_settings
+from tests.intake.formats.protobuf import shop
 from tests.intake.reading import (
     DECISION,
     avro,
@@ -29,6 +31,25 @@ MIB = 1 << 20
 ROOM = 256 * MIB
 NODE = record_schema("Node", next=["null", "Node"])
 FLAGS = record_schema(all={"type": "array", "items": record_schema("Flag", on="boolean")})
+
+
+def _protobuf_cases(folder):
+    def field(tag, content):
+        return tag + _VarintBytes(len(content)) + content
+
+    settings, deep, packed = shop.settings_in(folder), b"", b""
+    for _ in range(5000):
+        deep = field(b"\x7a", deep)
+        packed = field(b"\x92\x01", field(b"\x0a", b"x/shop.Closed") + field(b"\x12", packed))
+    cases = {
+        "bytes": field(b"\x6a", bytes(MIB)),
+        "nesting": deep,
+        "nesting of groups": b"\x0b" * 900_000,
+        "nesting of Any": packed,
+        "empty messages": b"\x7a\0" * 500_000,
+        "values": field(b"\xaa\x01", bytes(1_000_001)),
+    }
+    return {f"Protobuf's {name}": (settings, ["closed"], value) for name, value in cases.items()}
 
 
 def main(folder):
@@ -55,6 +76,7 @@ def main(folder):
         "rows times a field": (slates, ["slates"], slate | {"slate": [{"sku": 1}] * 9000, "all": ["x" * 900_000]}),
         "rows times small values": (slates, ["slates"], slate | {"slate": [{"sku": 1}] * 9000, "all": [{}] * 200_000}),
     }
+    messages |= _protobuf_cases(folder)
     flags = avro("long", 15 * MIB) + bytes(15 * MIB + 1)
     files = {
         "line.jsonl.gz": zeros[: len(zeros) // 1000 * 300],

@@ -14,5 +14,5 @@ def test_input_past_a_limit_is_too_large_within_a_memory_cap(tmp_path):
     )
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
     results = dict(line.split("\t", 1) for line in done.stdout.splitlines())
-    assert len(results) == 18
+    assert len(results) == 24
     assert results == dict.fromkeys(results, "too_large")

@@ -131,7 +131,7 @@ class _Reading:
         if name == "google.protobuf.Value":
             if (kind := message.WhichOneof("kind")) in (None, "null_value"):
                 return None
-            value = self._one(fields[kind], getattr(message, kind), depth - 1)
+            value = self._one(fields[kind], getattr(message, kind), depth)
             return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
         if name == "google.protobuf.Any":
             packed = message.type_url.rpartition("/")[2]
@@ -192,7 +192,7 @@ class _Reading:
 
     def _check_unknown_fields(self, message: Any) -> None:
         descriptor = message.DESCRIPTOR
-        for unknown in UnknownFieldSet(message):
+        for unknown in UnknownFieldSet(message):  # type: ignore[attr-defined]  # Its stub lacks __iter__.
             number = unknown.field_number
             if (field := descriptor.fields_by_number.get(number)) is None:
                 if not any(start <= number < end for start, end in _foreseen_numbers(descriptor)):
