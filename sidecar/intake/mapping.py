@@ -1,26 +1,30 @@
 """Builds native records from a message, as one `[[inputs.*.records]]` table says."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from sidecar.intake import refusals
+from sidecar.intake import each, refusals
 from sidecar.intake.declared import DeclaredPaths
+from sidecar.intake.each import RECORDS_PER_MESSAGE, TOO_MANY
 from sidecar.intake.formats.tables import NULLS, without_nulls
-from sidecar.intake.lookup import Found, Lookup, lookup, predicate
+from sidecar.intake.lookup import Found, Lookup, Use, lookup, predicate
 from sidecar.intake.message import Message
 from sidecar.intake.native import UncheckedRecord
 from sidecar.parsing import cells, native_types
-from sidecar.parsing.faults import Fault, Invalid, TooLarge
+from sidecar.parsing.faults import Fault, Invalid
 from sidecar.rules.values import read_value, what_fits
 from sidecar.settings.inputs import DELETED, MAPPABLE_TYPES, META, InputSettings, RecordSettings
 from sidecar.settings.sources import Condition, Source
 
-RECORDS_PER_MESSAGE = 10_000
-TOO_MANY = f"It would give over {RECORDS_PER_MESSAGE} records: send smaller batches."
+__all__ = ["NO_VALUE", "RECORDS_PER_MESSAGE", "TOO_MANY", "Mapping"]
+
 NO_VALUE = "An outcome needs a value of its target's type: to delete one, say so with deleted"
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,10}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
+_BASE64_ADVICE = '. If it is a decimal in base64, map it with as = "decimal" and its scale'
 _PERSONAL = ("case_id", "actor")
 """These fields may identify a person, so the detail of a refusal never quotes their values."""
 _NEVER_MASKED = ("decision_id", "case_id", "selected", "action", "value")
@@ -29,13 +33,9 @@ _NEVER_MASKED = ("decision_id", "case_id", "selected", "action", "value")
 
 class _Filter(NamedTuple):
     condition: Condition
+    by_row: bool
     find: Lookup
     holds: Callable[[Message], bool]
-
-
-class _Each(NamedTuple):
-    source: Source
-    find: Lookup
 
 
 class Mapping:
@@ -46,29 +46,34 @@ class Mapping:
 
         Quarantine then keeps the message and not the mapped record, so a corrected mapping can read it again.
         """
-        text_key = settings.key_format == "text"
+        use = Use(settings.key_format == "text", has_rows=bool(record.each))
         self.type, self._sources = record.type, record.fields()
         self._declared, self._checks_values = declared, checks_values
-        self._each = _Each(record.each, lookup(record.each, text_key)) if record.each else None
+        self._each = each.Each(record.each, use) if record.each else None
         self._where = [
-            _Filter(condition, lookup(condition, text_key), predicate(condition, text_key))
-            for condition in (*settings.where, *record.where)
+            _Filter(
+                one, use.has_rows and one.reads_rows(), lookup(one, use), predicate(one, use.text_key, use.has_rows)
+            )
+            for one in (*settings.where, *record.where)
         ]
         # How a value is read depends on the other fields, so it comes last.
         order = sorted(self._sources, key=lambda name: name == "value")
-        self._fields = {name: lookup(self._sources[name], text_key, name) for name in order}
+        self._fields = {name: lookup(self._sources[name], use._replace(field=name)) for name in order}
         self._identifying_fields = {
             name: find for name, find in self._fields.items() if name in refusals.IDENTIFYING_FIELDS
         }
         self._entries = {
-            name: {key: lookup(source, text_key) for key, source in entries.items()}
+            name: {key: lookup(source, use) for key, source in entries.items()}
             for name, entries in record.entries.items()
         }
         self._required = set(native_types.required(MAPPABLE_TYPES[record.type]))
         if record.type == "outcome" and self._fields.keys().isdisjoint(["value", DELETED]):
             self._required.add("corrects")  # It maps no value, so every message must withdraw an outcome.
+        self._needed = _needed(record)
+        self._classes = {name for name, source in record.entries.get("scores", {}).items() if not source.optional}
         # A model server gives one id to a whole batch, so each row's decision gets its index after it.
-        self._numbered = settings.format in META and not _by_row(self._sources.get("decision_id"))
+        named = self._sources.get("decision_id")
+        self._numbered = settings.format in META and not (named and named.reads_rows())
 
     def records(self, message: Message) -> Iterator[UncheckedRecord | None]:
         """A record for each row, or None if it is filtered. Raises a `Fault` if the rows or filters cannot be read."""
@@ -78,11 +83,12 @@ class Mapping:
         if self._each is None:
             yield self._record(message)
             return
-        rows = self._rows(self._each, message)
-        for index, message.row in enumerate(rows):
-            message.meta["index"] = index
+        rows = self._each.rows(message)
+        for index, row in each.visit(rows, message):
             try:
-                if not self._passes(message, by_row=True):
+                if row.problem and not self._surely_left_out(message):
+                    raise Invalid(row.problem)
+                if row.problem or not self._passes(message, by_row=True):
                     yield None
                     continue
                 fields, problem = self._record(message)
@@ -92,12 +98,8 @@ class Mapping:
 
     def partial_records(self, message: Message) -> Iterator[dict[str, Any]]:
         """The names and times of the records that a refused message may have held."""
-        rows = None
-        with suppress(ValueError, Fault):
-            rows = self._each and self._each.find(message).value
-        rows = rows if isinstance(rows, list) else [None]
-        for index, message.row in enumerate(rows):
-            message.meta["index"] = index
+        rows = self._each.partial_rows(message) if self._each else [each.Row()]
+        for index, _ in each.visit(rows, message):
             if not self._surely_left_out(message):
                 yield self._with_index(self._read(self._identifying_fields, message).fields, index, rows)
 
@@ -106,7 +108,7 @@ class Mapping:
 
         A filter that finds nothing, or fails, does not count, since its field may be in the damaged part.
         """
-        for _, find, holds in self._where:
+        for _, _, find, holds in self._where:
             with suppress(ValueError, Fault):
                 if find(message).value is not None and not holds(message):
                     return True
@@ -121,21 +123,10 @@ class Mapping:
             fields["decision_id"] = f"{name}:{index}"
         return fields
 
-    def _rows(self, each: _Each, message: Message) -> list[Any]:
-        try:
-            rows = each.find(message).value
-        except ValueError as error:
-            raise Invalid(f"Correct each, from {each.source}: {error}.") from None
-        if not isinstance(rows, list):
-            raise Invalid(f"Correct each, from {each.source}: the message has no list there.")
-        if len(rows) > RECORDS_PER_MESSAGE:
-            raise TooLarge(TOO_MANY)
-        return rows
-
     def _passes(self, message: Message, by_row: bool) -> bool:
-        for condition, _, holds in self._where:
+        for condition, reads_rows, _, holds in self._where:
             try:
-                if (self._each is not None and _by_row(condition)) == by_row and not holds(message):
+                if reads_rows == by_row and not holds(message):
                     return False
             except ValueError as error:
                 raise Invalid(f"Correct where, on {condition}: {error}.") from None
@@ -160,17 +151,35 @@ class Mapping:
             fields["value"] = None
         elif DELETED in self._fields and "value" not in fields:
             problem = problem or f"Correct value: it is not deleted, and the mapping has none. {NO_VALUE}."
-        for name, entries in self._entries.items():
-            fields[name] = {}
-            for key, find in entries.items():
-                try:
-                    found = find(message)
-                except ValueError as error:
-                    problem = problem or f"Correct {name}.{key}: {error}."
-                    continue
-                if found.value is not None:
-                    fields[name][key] = message.parser.free_form(found.value) if found.untyped else found.value
+        for name, why in self._needed.items():
+            if name not in fields and (name != "sample_probability" or fields.get("value") is not None):
+                problem = problem or (
+                    f"Correct {name}, from {self._sources[name]}: the message has nothing there, so {why}. "
+                    "If that is meant, set optional = true."
+                )
+        for name in self._entries:
+            try:
+                fields[name] = self._map(name, message)
+            except Invalid as fault:
+                problem = problem or str(fault)
         return UncheckedRecord(fields, problem)
+
+    def _map(self, name: str, message: Message) -> dict[str, Any] | None:
+        """A map that is given entry by entry. Scores that lack a class would make another class the likeliest."""
+        entries = {}
+        for key, find in self._entries[name].items():
+            try:
+                if (found := find(message)).value is None:
+                    continue
+                value = message.parser.free_form(found.value) if found.untyped else found.value
+                entries[key] = message.parser.number(value) if name == "scores" else value
+            except ValueError as error:
+                raise Invalid(f"Correct {name}.{key}: {error}.") from None
+        if name != "scores":
+            return entries
+        if entries and (lacking := self._classes - entries.keys()):
+            raise Invalid(f"Correct scores.{min(lacking)}: the message has other scores and not this: set its default.")
+        return entries or None
 
     def _value(self, outcome: dict[str, Any], find: Lookup, message: Message) -> Any:
         if outcome.get(DELETED):
@@ -185,7 +194,8 @@ class Mapping:
         checked = self._checks_values and isinstance(value, (str, int, float))
         if target and checked and read_value(target.type, target.classes, value) is None:
             fits = what_fits(target.type, target.classes)
-            raise ValueError(f'its target has type = "{target.type}", which takes {fits}')
+            advice = _BASE64_ADVICE if target.type == "number" and _BASE64.fullmatch(str(value)) else ""
+            raise ValueError(f'its target has type = "{target.type}", which takes {fits}{advice}')
         return value
 
     def _field(self, name: str, find: Lookup, message: Message) -> Any:
@@ -212,8 +222,17 @@ class Mapping:
         return found
 
 
-def _by_row(source: Source | None) -> bool:
-    return source is not None and any(leaf.row or leaf.meta == "index" for leaf in source.leaves())
+def _needed(record: RecordSettings) -> dict[str, str]:
+    """The optional fields that this mapping must find, each with what the record would wrongly mean without it."""
+    fields = record.fields()
+    needed = {"sample_probability": "the outcome would not be weighted"}
+    if "case_id" in fields:
+        needed["decision_id"] = "the outcome would belong to its whole case"
+    if "sequence" in fields:
+        needed["event_id"] = "the outcome would be added to the one that it updates"
+    if record.type != "outcome":
+        return {}
+    return {name: why for name, why in needed.items() if name in fields and not fields[name].optional}
 
 
 def _reads_any(source: Source, paths: list[str]) -> bool:

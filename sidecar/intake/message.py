@@ -122,7 +122,16 @@ class Message:
     """The names in `meta` whose values cannot be known, each with the cause. A field that reads one is refused."""
     row: Any = None
     """The element of `each` that is being mapped."""
-    columns: dict[str, Any] | None = None
-    """The body by folded column name, once a `column` source has asked for it."""
+    parents: tuple[Any, ...] = ()
+    """The rows that it is nested in, the outermost first."""
+    searches: dict[object, tuple[Any, Any]] = field(default_factory=dict)
+    """What each expression that rows share last searched, and the result."""
+    table_row: dict[str, Any] | None = None
+    """What `column` reads, if that is not the body."""
+    columns: dict[str, list[Any]] | None = None
+    """The body's values by folded name, once a `column` source has asked for them."""
     unwrapped: Any = None
     """What the input's system made of the message, for its own mappings to read."""
+
+    def parent(self, up: int) -> Any:
+        return self.parents[-up] if up <= len(self.parents) else None

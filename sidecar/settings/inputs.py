@@ -46,6 +46,7 @@ Format = Literal[
     "sagemaker-ground-truth",
 ]
 
+_EACH_LEVELS = 8
 _NEVER_CONSTANT = ("decision_id", "case_id", "event_id", "corrects")
 _OWN_ROUTES = ("/v1/records", "/metrics", "/healthz", "/readyz")
 _OF_ONE_FORMAT = {
@@ -81,11 +82,17 @@ _READY_MADE: dict[str, dict[str, Any]] = {
 Conditions = Annotated[tuple[Condition, ...], BeforeValidator(lambda one: one if isinstance(one, list) else [one])]
 
 
+def _levels(given: Any) -> Any:
+    is_nested = isinstance(given, list) and given and all(isinstance(one, dict) and _is_source(one) for one in given)
+    return given if is_nested else [given]
+
+
 class RecordSettings(Section):
     """A `[[records]]` table. `_WithFields` adds a key for each field of a native record."""
 
     type: Literal["recommendation", "decision", "action", "outcome", "heartbeat", "outage", "policy"]
-    each: Source | None = None
+    each: Annotated[tuple[Source, ...], BeforeValidator(_levels), Field(max_length=_EACH_LEVELS)] = ()
+    """Where the rows are. Each source after the first finds a list within a row of the one before."""
     where: Conditions = ()
     entries: dict[str, dict[str, Source]] = Field({})
     """The maps that are given entry by entry, as in `attributes.region = ...`."""
@@ -122,12 +129,33 @@ class RecordSettings(Section):
                 raise ValueError(
                     f'{name} cannot be this constant: to read it from the message, write {{ body = "..." }}'
                 )
-        if self.each is None and any(leaf.row or leaf.meta_name() == "index" for leaf in self.leaves()):
-            raise ValueError("row and index need each, which says where the rows are")
+        return self
+
+    @model_validator(mode="after")
+    def _has_the_rows_that_it_reads(self) -> Self:
+        for depth, source in (*enumerate(self.each), *((len(self.each), one) for one in self.sources(with_each=False))):
+            if not depth and source.reads_rows():
+                raise ValueError("row, parent and index need each, which says where the rows are")
+            for leaf in source.leaves():
+                if leaf.parent and leaf.up >= depth:
+                    raise ValueError(f"{leaf} goes above the first list of each: to read the message, use body")
+        return self
+
+    @model_validator(mode="after")
+    def _joins_ids_that_differ(self) -> Self:
+        for name, source in self.fields().items():
+            nested = [source] if name in _NEVER_CONSTANT else []
+            for one in nested:
+                if "" in one.boundaries().values():
+                    raise ValueError(
+                        f"{name} has nothing between its parts, so 1 and 23 would be the same as 12 and 3: "
+                        "give a separator, or set unambiguous = true if their lengths are fixed"
+                    )
+                nested += one.parts()
         return self
 
     def fields(self) -> dict[str, Source]:
-        return {name: value for name, value in self if name != "each" and isinstance(value, Source)}
+        return {name: value for name, value in self if isinstance(value, Source)}
 
     def is_latest_of_its_key(self) -> bool:
         """Whether each message replaces all that earlier ones with the same Kafka key gave.
@@ -143,8 +171,8 @@ class RecordSettings(Section):
             leaf.key or leaf.constant is not None for source in names for leaf in source.leaves()
         )
 
-    def sources(self) -> Iterator[Source]:
-        yield from (*self.fields().values(), *self.where, *([self.each] if self.each else []))
+    def sources(self, with_each: bool = True) -> Iterator[Source]:
+        yield from (*self.fields().values(), *self.where, *(self.each if with_each else ()))
         for entries in self.entries.values():
             yield from entries.values()
 
@@ -232,6 +260,8 @@ class InputSettings(Section):
             raise ValueError(f"the format {self.format} needs a [[records]] table, with at least its path")
         if self.where and not self.records:
             raise ValueError("where needs a [[records]] table")
+        if any(leaf.parent for condition in self.where for leaf in condition.leaves()):
+            raise ValueError("a filter that reads parent belongs in the [[records]] table that has each")
         if self.format == "bare-avro" and len(self.schema_files) != 1:
             raise ValueError("bare-avro needs exactly one file in schema_files, since a message does not say which")
         if self.format in ("csv", "parquet") and (self.topic or self.route):

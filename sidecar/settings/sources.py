@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import jmespath
 from jmespath.functions import Functions
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
+from sidecar.parsing.decimals import MAX_SCALE
 from sidecar.settings.base import Section
 
-KINDS = ("body", "row", "key", "header", "column", "meta", "constant", "join", "first")
+KINDS = ("body", "row", "parent", "key", "header", "column", "meta", "constant", "join", "first")
 Scalar = bool | int | float | str
 
 
@@ -39,6 +41,9 @@ Expression = Annotated[str, Field(max_length=2000), AfterValidator(_expression)]
 class Source(Section):
     body: Expression | None = None
     row: Expression | None = None
+    parent: Expression | None = None
+    up: int = Field(default=1, ge=1)
+    """How many levels of `each` the `parent` is above the row."""
     key: Expression | None = None
     header: Annotated[str, Field(min_length=1), AfterValidator(_header)] | None = None
     column: Annotated[str, Field(min_length=1)] | None = None
@@ -47,12 +52,17 @@ class Source(Section):
     join: tuple["Source", ...] | None = Field(default=None, min_length=1)
     first: tuple["Source", ...] | None = Field(default=None, min_length=1)
     separator: str = ":"
+    unambiguous: bool = False
+    """The parts of a joined id cannot run into each other, whatever they hold, as when their lengths are fixed."""
     values: dict[str, Scalar] | None = None
     otherwise: Scalar | None = None
     """Used in place of a value that is not in `values`. Without it, such a record is invalid."""
     default: JsonValue = None
     """Used when the message has no value there."""
-    read_as: Literal["text", "number", "boolean", "json"] | None = Field(default=None, alias="as")
+    optional: bool = False
+    """The record is right without this field, although its absence changes what the record means."""
+    read_as: Literal["text", "lower", "number", "decimal", "boolean", "json"] | None = Field(default=None, alias="as")
+    scale: int | None = Field(default=None, ge=-MAX_SCALE, le=MAX_SCALE)
 
     @model_validator(mode="before")
     @classmethod
@@ -65,13 +75,35 @@ class Source(Section):
             raise ValueError(f"give exactly one of {', '.join(KINDS)}")
         if self.otherwise is not None and self.values is None:
             raise ValueError("otherwise goes with values; for an absent value, use default")
+        for key, owner in (("up", "parent"), ("unambiguous", "join")):
+            if key in self.model_fields_set and getattr(self, owner) is None:
+                raise ValueError(f"{key} goes with {owner}")
+        if self.scale is not None and self.read_as != "decimal":
+            raise ValueError('scale goes with as = "decimal"')
+        if any(part.optional for part in self.parts()):
+            raise ValueError("optional is for a whole field; for a part that may be absent, use default")
         return self
+
+    def parts(self) -> tuple["Source", ...]:
+        return self.join or self.first or ()
+
+    def boundaries(self) -> dict[int, str]:
+        """For a part of a `join`, by its place, the fixed text that ends it. The last part that varies needs none."""
+        parts = () if self.unambiguous else self.join or ()
+        varying = [at for at, part in enumerate(parts) if part.constant is None]
+        return {
+            at: self.separator.join(["", *(str(part.constant) for part in parts[at + 1 : then]), ""])
+            for at, then in pairwise(varying)
+        }
+
+    def reads_rows(self) -> bool:
+        return any(leaf.row or leaf.parent or leaf.meta_name() == "index" for leaf in self.leaves())
 
     def leaves(self, needed_only: bool = False) -> Iterator["Source"]:
         """The single sources inside any `join` or `first`. `needed_only` leaves out those that have a fallback."""
         if needed_only and (self.first or self.default is not None):
             return
-        if parts := self.join or self.first:
+        if parts := self.parts():
             for part in parts:
                 yield from part.leaves(needed_only)
         else:
@@ -82,13 +114,13 @@ class Source(Section):
         return found[0] if found else None
 
     def __str__(self) -> str:
-        if parts := self.join or self.first:
+        if parts := self.parts():
             return (" and " if self.join else " or ").join(map(str, parts))
         return next(f"{kind} {getattr(self, kind)!r}" for kind in KINDS if getattr(self, kind) is not None)
 
 
 class Condition(Source):
-    """Holds if the value is in `one_of` and not in `none_of`. With neither, if it is true or not empty."""
+    """Holds if the value is in `one_of` and not in `none_of`. With neither, unless it is false, 0 or missing."""
 
     one_of: tuple[Scalar, ...] | None = None
     none_of: tuple[Scalar, ...] | None = None

@@ -1,0 +1,1 @@
+from tests.intake.routes import send  # noqa: F401
