@@ -1,12 +1,15 @@
 """How the type of a message is found, and what is said when it cannot be."""
 
+import base64
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 from confluent_kafka.schema_registry import header_schema_id_serializer
 from confluent_kafka.serialization import MessageField
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from sidecar.errors import SidecarError
 from sidecar.intake.reader import Reader, Unavailable
@@ -34,6 +37,27 @@ def test_a_registrys_schema_comes_with_its_imports_and_is_fetched_once(registry,
     settings = settings_in(tmp_path, "", registry)
     assert records(read(settings, data, INPUT)) == [OUTCOME]
     registry.status = 500
+    assert records(read(settings, data, INPUT)) == [OUTCOME]
+
+
+def test_a_registry_may_leave_the_types_of_fields_to_be_resolved(registry, tmp_path):
+    """Confluent's compiles a schema from its source, and gives each field's type just as the source names it."""
+    data = serialized(
+        registry, message(ESCALATED + ' verdict: FINE by_flag { value: FINE } extra { fields { key: "a" } }')
+    )
+    for schema in registry.schemas:
+        file = FileDescriptorProto.FromString(base64.b64decode(schema["schema"]))
+        file.name = "default"
+        for kind in [one for top in file.message_type for one in (top, *top.nested_type)]:
+            for field in kind.field:
+                field.ClearField("json_name")
+                if field.type_name:
+                    field.ClearField("type")
+                    field.type_name = re.sub(r"^\.(shop\.(\w+\.)?)?", "", field.type_name)
+        schema["schema"] = base64.b64encode(file.SerializeToString()).decode()
+    settings = settings_in(
+        tmp_path, "", registry, value="{ body = \"verdict == by_flag.false && agent.name == 'ann'\" }"
+    )
     assert records(read(settings, data, INPUT)) == [OUTCOME]
 
 
