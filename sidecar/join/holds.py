@@ -5,7 +5,7 @@ sends a `Retraction` or a `Restoration` for each. Whatever became of a label aft
 as long as a restoration is taken, so that none brings back a label that has since been corrected or withdrawn.
 """
 
-from bisect import bisect_right, insort
+from bisect import insort
 from datetime import datetime
 
 from sidecar.join.erased import Erased
@@ -40,7 +40,7 @@ class Holds:
 
     def has(self, path: str, target: str, decision_time: datetime) -> bool:
         edges = self._edges_of(path, target)
-        return bool(edges and bisect_right(edges, ticks.micros(decision_time)) % 2)
+        return bool(edges and holds.within(edges, decision_time))
 
     def _edges_of(self, path: str, target: str) -> list[int] | None:
         if (name := (path, target)) not in self._edges:

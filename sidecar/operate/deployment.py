@@ -88,12 +88,18 @@ class Deployment:
     def submit(self, records: Sequence[dict[str, Any] | bytes]) -> None:
         submit.submit(self.settings, records)
 
-    def catches_up(self, seconds: float) -> bool:
-        """Wait until the ledger holds everything recorded so far. Return False if that takes over `seconds`."""
+    def catches_up(self, seconds: float, *, swept: bool = False) -> bool:
+        """Wait until the ledger holds everything recorded so far. Return False if that takes over `seconds`.
+
+        With `swept`, also wait until any change of rules or holds has reached every decision.
+        """
         goal, deadline = datetime.now(UTC), time.monotonic() + seconds
         while True:
-            clock = ledger_clock(self.reports()) if self.folder is None else read_manifest(self.folder).clock
-            if clock and clock > goal:
+            if self.folder is None:
+                clock, is_sweeping = ledger_clock(reports := self.reports()), any(one.is_sweeping for one in reports)
+            else:
+                clock, is_sweeping = (manifest := read_manifest(self.folder)).clock, manifest.is_sweeping
+            if clock and clock > goal and not (swept and is_sweeping):
                 return True
             if time.monotonic() > deadline:
                 return False

@@ -1,15 +1,18 @@
-"""`sidecar status`: the ledger's clock, what holds it back, and the lag of each input."""
+"""`sidecar status`: the ledger's clock, what holds it back, the lag of each input, and the labels on hold."""
 
 from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
+from sidecar.errors import SidecarError
 from sidecar.kafka.broker_clock import describe_offset
 from sidecar.ledger.clock_reports import ClockReport, InputReport, ledger_clock
 from sidecar.ledger.folder.manifest import MANIFEST, read_manifest
 from sidecar.operate import text
 from sidecar.operate.deployment import Deployment
+from sidecar.operate.holds import listing
 from sidecar.terminal import counted
 
 _CURRENT = timedelta(seconds=15)
@@ -37,15 +40,22 @@ class Status(Struct):
     open_decisions: int | None = None
     unrevised_decisions: int | None = None
     """How many the sweep has yet to revise after a change of rules. None for a ledger that has no state."""
+    holds: list[listing.Held] | None = []
+    """None if the journal cannot be read."""
 
 
 def status(deployment: Deployment) -> Status:
     now, digest = datetime.now(UTC), deployment.settings.rulebook().digest
     if deployment.folder is None:
-        return of_reports(f"topics {deployment.settings.kafka.topic('*')}", deployment.reports(), digest, now)
+        found = of_reports(f"topics {deployment.settings.kafka.topic('*')}", deployment.reports(), digest, now)
+        found.holds = None
+        with suppress(SidecarError), deployment.ledger() as ledger:  # The rest is most needed when something is down.
+            found.holds = listing.in_force(ledger) if ledger.clock else []
+        return found
     with deployment.ledger() as ledger:
         manifest = read_manifest(deployment.folder) if (deployment.folder / MANIFEST).exists() else None
         found = Status(ledger.name, ledger.clock, None, None, manifest.rules == digest if manifest else None)
+        found.holds = listing.in_force(ledger)
     if deployment.has_state and manifest:
         found.unrevised_decisions = manifest.unrevised_decisions
     if deployment.has_state and found.clock:
@@ -140,4 +150,8 @@ def describe(found: Status) -> str:
         for one in found.inputs:
             read = text.moment(one.read_up_to) if one.read_up_to else "-"
             lines.append(row(one.topic, one.partitions, read, f"{one.lag:,}"))
+    if found.holds is None:
+        lines += ["", "The holds are not shown, since the journal cannot be read: `sidecar hold` says why."]
+    elif found.holds:
+        lines += ["", *listing.lines(found.holds)]
     return text.screen(lines)

@@ -4,6 +4,7 @@ A hold changes no label. The gate's holds and an operator's are kept apart, sinc
 an operator has placed. The join and the readers of the journal both find the holds by folding `after` over the orders.
 """
 
+from bisect import bisect_right
 from datetime import datetime
 from itertools import pairwise
 
@@ -90,7 +91,7 @@ def _bounded(periods: list[HeldPeriod]) -> list[HeldPeriod]:
 
 
 def edges(periods: list[HeldPeriod]) -> list[int]:
-    """The times at which being held begins and ends, by turns. A time is held if an odd number are at or before it."""
+    """The times at which being held begins and ends, by turns."""
     found: list[int] = []
     for one in periods:
         if found and one.start <= found[-1]:
@@ -98,6 +99,11 @@ def edges(periods: list[HeldPeriod]) -> list[int]:
         else:
             found += [one.start, one.end]
     return found
+
+
+def within(found: list[int], time: datetime) -> bool:
+    """Whether the time is in one of the periods that have these `edges`."""
+    return bool(bisect_right(found, ticks.micros(time)) % 2)
 
 
 def journal_entry(path: str, order: Hold | Release, recorded: datetime) -> JournalEntry:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib.metadata import version
@@ -14,8 +14,10 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, di
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from sidecar.intake import left_out
 from sidecar.join.engine import Engine
 from sidecar.rules import feeds, ticks
+from sidecar.rules.codes import Holder
 from sidecar.rules.context import DELAY_BUCKETS_S, Counts
 from sidecar.rules.ledger import PARTS, STATES
 from sidecar.rules.quarantine import REASONS
@@ -35,6 +37,7 @@ _COUNTERS = {
     "quarantine_resolved": (("path", "reason"), "Quarantine entries resolved."),
     "actions": (("path", "policy_version", "attribute", "group", "action"), "Actions taken, once per attribute."),
     "restores": ((), "Times that a partition's state was brought up to date from the changelog."),
+    **left_out.COUNTERS,
 }
 VALUES_PER_LABEL = 20
 """How many policy versions and actions of a path, and groups of an attribute, get series of their own."""
@@ -109,12 +112,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         with self._lock:
             counts = dict.fromkeys(self._zeros(), 0.0) | self._without_small_groups(self.counts)
-        for name, (labels, meaning) in _COUNTERS.items():
-            family = CounterMetricFamily(f"provenance_{name}", meaning, labels=labels)
-            for key, count in counts.items():
-                if key[0] == name:
-                    family.add_metric(key[1:], count)
-            yield family
+        yield from _counters(_COUNTERS, counts)
         yield self._outcome_delays(counts)
         yield from self._gauges(list(self.partitions.values()))
 
@@ -176,6 +174,9 @@ class Metrics(Collector):
         yield _gauge("source_max_pause_seconds", "The max_pause of a silent source.", "path source", pauses)
         unrevised = {(name,): level("unrevised", name) for name in paths}
         yield _gauge("unrevised_decisions", "Decisions that a change of rules has yet to reach.", "path", unrevised)
+        holds = [(name, target, by.value) for name in paths for target in paths[name].targets for by in Holder]
+        meaning = "Periods whose labels are kept out of training."
+        yield _gauge("holds", meaning, "path target by", {key: level("holds", *key) for key in holds})
         yield _gauge("state_entries", "Entities in the state.", "", {(): sum(view.entries for view in views)})
         yield _gauge("build_info", "The running release.", "version", {(version("provenance-sidecar"),): 1})
         tick = min([view.tick for view in views], default=ticks.BEGINNING)
@@ -202,6 +203,30 @@ class Metrics(Collector):
             yield _gauge(
                 "redis_max_bytes", "That node's maxmemory, or 0 if it has none.", "", {(): self.redis_bytes[1]}
             )
+
+
+class InputMetrics(Collector):
+    """What became of the inputs' messages, for a process that runs no join and so has no `Metrics`."""
+
+    def __init__(self) -> None:
+        self._tally = left_out.Tally()
+
+    def add(self, counts: Mapping[tuple[str, ...], int]) -> None:
+        self._tally.update(counts)
+
+    def collect(self) -> Iterator[Metric]:
+        return _counters(left_out.COUNTERS, dict(self._tally))
+
+
+def _counters(
+    names: Mapping[str, tuple[Sequence[str], str]], counts: Mapping[tuple[str, ...], float]
+) -> Iterator[Metric]:
+    for name, (labels, meaning) in names.items():
+        family = CounterMetricFamily(f"provenance_{name}", meaning, labels=labels)
+        for key, count in counts.items():
+            if key[0] == name:
+                family.add_metric(key[1:], count)
+        yield family
 
 
 def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> Metric:

@@ -7,11 +7,13 @@ from msgspec import Struct
 
 from sidecar.errors import SidecarError
 from sidecar.ledger import Ledger
+from sidecar.ledger.holds import read_holds
 from sidecar.operate import text
 from sidecar.operate.decision_records import Fields, first_seen, records_in, records_on
 from sidecar.operate.deployment import Deployment
 from sidecar.operate.explain import reused_ids, sentences
 from sidecar.operate.explain.timeline import Event, shown, timeline
+from sidecar.operate.holds.listing import Held
 from sidecar.rules import parts
 from sidecar.rules.codes import EntryStatus, EntrySubject, ObservationState
 from sidecar.rules.entities import DecisionState
@@ -22,6 +24,7 @@ from sidecar.rules.rulebook import PathRules
 class Explained(Struct):
     why: list[str]
     label: Label
+    holds: list[Held] = []
 
 
 class Explanation(Struct):
@@ -135,9 +138,13 @@ def _from_labels(
     labels = _of_target([last[name] for name in sorted(last)], target)
     records = records_on(labels)
     explanation.case_id = labels[0].case_id
+    histories = read_holds(ledger, explanation.as_of)
     for label in labels:
+        periods = histories[label.path, label.target].periods
+        holds = [Held.of(label.path, label.target, one) for one in periods if one.has(label.decision_time)]
         why = sentences.why(rules, label, gap_entries) + sentences.other_settings(rules, label)
-        explanation.labels.append(Explained(why, label))
+        why += [f"It is kept out of the training topic with the {one.sentence()}" for one in holds]
+        explanation.labels.append(Explained(why, label, holds))
     immature = [label for label in labels if label.observation_state == ObservationState.IMMATURE]
     if rules and immature and explanation.as_of and (seen := first_seen(records)):
         explanation.waits_for = sentences.waits_for_parts(rules, sentences.awaited_on(rules, immature[0]), seen)

@@ -1,5 +1,6 @@
 """A redrive of a replayed folder: its files go through again, whole, under today's settings."""
 
+import os
 import tempfile
 from collections import Counter
 from datetime import datetime
@@ -33,7 +34,8 @@ def replay_again(
     manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
     if manifest is None or not manifest.inputs:
         raise SidecarError(f"{folder} does not say which files it was replayed from: run `sidecar replay` on them")
-    files = [((folder / file).resolve(), name) for file, name in manifest.inputs]
+    # Links are not followed, since the names of a file's folders may give its columns.
+    files = [(Path(os.path.normpath(folder.resolve() / file)), name) for file, name in manifest.inputs]
     for file, _ in files:
         if not file.is_file():
             raise SidecarError(f"{folder} was replayed from {file}, which is gone: run `sidecar replay` on its files")

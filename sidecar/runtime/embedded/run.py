@@ -33,7 +33,8 @@ def run(settings: Settings) -> None:
 
 async def _serve(settings: Settings, processor: Processor) -> None:
     stop, writer = stop_signal(), _Writer(processor)
-    async with serving(settings, processor.metrics.registry, writer.health, writer.readiness, writer):
+    metrics = processor.metrics
+    async with serving(settings, metrics.registry, writer.health, writer.readiness, writer, count=metrics.add):
         writing = asyncio.create_task(writer.run())
         writing.add_done_callback(lambda _: stop.set())
         _log.info(

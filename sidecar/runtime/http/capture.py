@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, disable_creat
 from sidecar.errors import SidecarError
 from sidecar.runtime.http.kafka_sink import KafkaSink
 from sidecar.runtime.http.server import serving, stop_signal
+from sidecar.runtime.metrics import InputMetrics
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -21,6 +22,10 @@ async def capture(settings: Settings) -> None:
     stop, registry = stop_signal(), CollectorRegistry()
     disable_created_metrics()  # type: ignore[no-untyped-call]
     ProcessCollector(registry=registry)
-    async with KafkaSink(settings) as sink, serving(settings, registry, sink.health, sink.readiness, sink):
+    registry.register(inputs := InputMetrics())
+    async with (
+        KafkaSink(settings) as sink,
+        serving(settings, registry, sink.health, sink.readiness, sink, count=inputs.add),
+    ):
         _log.info("capturing", extra={"listen": settings.http.listen})
         await stop.wait()

@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 from prometheus_client import Counter
 
 from sidecar.errors import SidecarError
+from sidecar.intake.left_out import Tally, zeros
 from sidecar.intake.reader import Unavailable
 from sidecar.runtime.http import bodies
 from sidecar.runtime.http.bodies import Rejected
@@ -28,8 +29,10 @@ _BYTES_PER_RECORD = 256
 
 
 class Intake:
-    def __init__(self, settings: Settings, sink: Sink) -> None:
-        self._http, self._sink = settings.http, sink
+    def __init__(self, settings: Settings, sink: Sink, count: Callable[[Tally], None] = lambda _: None) -> None:
+        """`count` is told what became of the inputs' messages, once their request is stored."""
+        self._http, self._sink, self._count = settings.http, sink, count
+        count(Tally(dict.fromkeys(zeros(settings), 0)))
         self._token = self._read_token()
         self._pending_bytes = 0
         # While the sink is down, requests that wait for it must leave connections for the probes.
@@ -96,9 +99,11 @@ class Intake:
                         body = await asyncio.to_thread(bodies.decompress, body, route.max_bytes)
                         hold(len(body))
                     items = await asyncio.to_thread(route.read, body, headers)
+                    tally = route.take_tally()
                     hold(len(items) * _BYTES_PER_RECORD)
                 if items:
                     await self._sink.store(items)
+                self._count(tally)
                 return await asyncio.to_thread(route.answer, items)
 
     async def _receive(self, request: web.Request, limit: int, hold: Callable[[int], None]) -> bytes:

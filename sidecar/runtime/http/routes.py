@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from sidecar.intake.left_out import Tally
 from sidecar.intake.reader import Headers, Reader
 from sidecar.rules import admission, limits, ticks
 from sidecar.rules.codes import Reason
@@ -37,6 +38,12 @@ class Route:
         now = datetime.now(UTC)
         origin = Origin(f"http:{self.path}", 0, ticks.micros(now))
         return [self._permitted(item) for item in self._items(body, headers, origin, now)]
+
+    def take_tally(self) -> Tally:
+        """What became of the inputs' messages since the last call."""
+        tally = self._reader.tally.copy()
+        self._reader.tally.clear()
+        return tally
 
     def answer(self, items: list[Item]) -> bytes:
         """What to tell the sender of the items as they were stored."""

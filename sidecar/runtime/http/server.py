@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client import CollectorRegistry, generate_latest
 
+from sidecar.intake.left_out import Tally
 from sidecar.runtime.http.connections import accepting, track_requests
 from sidecar.runtime.http.intake import Intake
 from sidecar.runtime.http.kafka_sink import KafkaSink
@@ -32,10 +33,11 @@ async def serving(
     readiness: Probe,
     sink: Sink | None = None,
     remark: Probe = lambda: None,
+    count: Callable[[Tally], None] = lambda _: None,
 ) -> AsyncIterator[None]:
     """With no `sink`, records go to Kafka. On leaving, the requests in hand are answered first.
 
-    `remark` gives what `/readyz` is to mention without failing.
+    `remark` gives what `/readyz` is to mention without failing, and `count` is as for `Intake`.
     """
     own = KafkaSink(settings) if sink is None and settings.kafka.bootstrap else None
     sink = sink or own
@@ -59,7 +61,7 @@ async def serving(
     app.add_routes([web.get("/metrics", metrics), *(web.get(path, probe) for path in probes)])
     async with AsyncExitStack() as stack:
         if sink:
-            intake = Intake(settings, sink)
+            intake = Intake(settings, sink, count)
             app.add_routes(intake.routes())
             registry.register(intake.requests)
             stack.callback(registry.unregister, intake.requests)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
+from sidecar.intake.left_out import Tally
 from sidecar.intake.reader import Reader, Unavailable
 from sidecar.join.routing import encode_message, key_of, partition_of
 from sidecar.kafka.input_problems import InputProblem
@@ -49,8 +50,12 @@ class Inputs:
     def __init__(self, settings: Settings, partition: int, positions: list[InputPosition], read: int) -> None:
         self._settings, self._kafka, self._partition = settings, settings.kafka, partition
         self._sources: dict[str, str | int] = {self._kafka.topic(name): at for at, name in enumerate(NATIVE_TOPICS)}
+        self.tally = Tally()
+        """What became of the messages of mapped inputs. Whoever commits a batch counts and clears it."""
         self._readers = dict.fromkeys(self._sources, Reader(settings))
-        self._readers |= {topic: Reader(settings, names) for topic, names in settings.input_topics().items()}
+        self._readers |= {
+            topic: Reader(settings, names, tally=self.tally) for topic, names in settings.input_topics().items()
+        }
         self._mapped = set(settings.input_topics())
         self._positions = {(position.topic, position.partition): position for position in positions}
         self._offsets: EndOffsets | None = None
@@ -195,8 +200,10 @@ class Inputs:
                 if mapped:
                     headers = headers_of(message, self._readers[topic].header_names)
                     items = read(message.value(), origin, recorded, message.key(), headers)
-                else:
-                    items = read(message.value(), origin, recorded)
+                elif (value := message.value()) and value.startswith(b"{"):
+                    items = read(value, origin, recorded)
+                else:  # Its schema id may be in a header.
+                    items = read(value, origin, recorded, None, headers_of(message, ()))
             except Unavailable as error:
                 if one.fault is None:
                     _log.warning("an input waits", extra={"topic": topic, "cause": str(error)})

@@ -170,6 +170,8 @@ class PartitionTask(ExitStack):
         lock.close()
         offset = self._transactions.commit(position)  # 2. From here the batch has happened.
         metrics.add(batch.counts)
+        metrics.add(self._inputs.tally)
+        self._inputs.tally.clear()
         self.log_offset = at.log_offset
         if any(partition == self._partition for partition, _ in chunks):
             self._inbox.expect()

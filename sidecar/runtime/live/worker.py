@@ -70,8 +70,10 @@ class Worker:
         resources, self._loop = self._resources, asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._done.set)
-        registry = resources.metrics.registry
-        async with serving(resources.settings, registry, self._health, self._readiness, remark=self._remark):
+        registry, count = resources.metrics.registry, resources.metrics.add
+        async with serving(
+            resources.settings, registry, self._health, self._readiness, remark=self._remark, count=count
+        ):
             self._group = group = Group(resources.settings.kafka, self)
             group.every(_POLL_S, self._poll_end_offsets)
             group.every(0.2, self._rewind)

@@ -11,7 +11,7 @@ from sidecar.intake.reader import Reader
 from sidecar.rules.records import Origin
 from sidecar.runtime.http.intake import Intake
 from sidecar.settings import parse_settings
-from tests.runtime.http.sidecars import Sidecar
+from tests.runtime.http.sidecars import Sidecar, call
 from tests.runtime.http.test_capture import capture, native_messages
 from tests.runtime.http.test_intake import PATHS, Sink
 
@@ -39,6 +39,9 @@ def post_both(sidecar):
     logs = sidecar.post(body, "/logs", Content_Encoding="gzip")
     counts = [(one.status, one.body["accepted"], one.body["quarantined"]) for one in (request, response, logs)]
     assert counts == [(200, 0, 0), (200, 1, 0), (200, 1, 1)]
+    metrics = call(sidecar.port, "/metrics").body
+    for result, count in {"read": 1, "other_event": 1, "filtered": 0}.items():
+        assert f'provenance_input_messages_total{{input="scores",result="{result}"}} {count}.0' in metrics
     return logs.body["results"][1]["detail"]
 
 

@@ -1,0 +1,1 @@
+"""`sidecar hold` and `sidecar gate --enforce`: keeping a period's labels out of training, and bringing them back."""
