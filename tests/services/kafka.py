@@ -47,13 +47,17 @@ _SILENT.addHandler(logging.NullHandler())
 
 def kafka_classpath() -> str:
     """Return the Java class path of the broker and its tools, downloading them on first use."""
-    digest = hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]
-    return str(cached(f"kafka-{digest}", _download) / "*")
+    return classpath("kafka", _POM)
 
 
-def _download(folder: Path) -> None:
+def classpath(name: str, pom: Path) -> str:
+    digest = hashlib.sha256(pom.read_bytes()).hexdigest()[:12]
+    return str(cached(f"{name}-{digest}", lambda folder: _download(pom, folder)) / "*")
+
+
+def _download(pom: Path, folder: Path) -> None:
     goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-    _run([program("mvn"), "--batch-mode", "--quiet", "--file", str(_POM), goal, f"-DoutputDirectory={folder}"])
+    _run([program("mvn"), "--batch-mode", "--quiet", "--file", str(pom), goal, f"-DoutputDirectory={folder}"])
 
 
 def compile_plugin(source: Path, folder: Path) -> Path:

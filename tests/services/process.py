@@ -51,7 +51,10 @@ def program(*names: str) -> str:
 
 
 class Server:
-    """Runs `command` in `folder`, where its output goes to `server.log`. Usable as a context manager."""
+    """Runs `command` in `folder`, where its output goes to `server.log`. Usable as a context manager.
+
+    `user` is the account to run it as, which only root can choose.
+    """
 
     def __init__(
         self,
@@ -59,6 +62,7 @@ class Server:
         command: Sequence[str],
         ready: Callable[[], object],
         env: Mapping[str, str] | None = None,
+        user: str | None = None,
     ) -> None:
         self.folder = Path(folder).resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -66,6 +70,7 @@ class Server:
         self._command = list(command)
         self._ready = ready
         self._env = env
+        self._user = user
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -85,6 +90,7 @@ class Server:
                 self._command,
                 cwd=self.folder,
                 env=self._env,
+                user=self._user,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,

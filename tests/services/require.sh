@@ -11,6 +11,7 @@ present() {
         chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
         # Debian has it from release 13. With any of these installers, the tests fetch it from conda-forge.
         valkey-server) command -v valkey-server || command -v micromamba || command -v mamba || command -v conda ;;
+        postgresql) command -v initdb || ls /usr/lib/postgresql/*/bin/initdb 2>/dev/null ;;  # Debian keeps it off the PATH.
         *) command -v "$1" ;;
     esac >/dev/null
 }
@@ -47,7 +48,7 @@ install_packages() {
     as_root apt-get update -qq || true  # One unreachable source need not stop the others.
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" || true
     for name in "$@"; do
-        case $name in redis-server | valkey-server | prometheus*) as_root systemctl disable "$name" 2>/dev/null || true ;; esac
+        case $name in redis-server | valkey-server | postgresql | prometheus*) as_root systemctl disable "$name" 2>/dev/null || true ;; esac
     done
 }
 
