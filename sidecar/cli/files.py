@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from sidecar.errors import SidecarError
+from sidecar.intake.folders import data_files
 from sidecar.settings import Settings
+from sidecar.terminal import escaped
 
 # Click would lose the order of an option among the arguments, so `--input` is left to `files_in`.
 CONTEXT = {"ignore_unknown_options": True}
@@ -38,16 +40,11 @@ def files_in(words: Sequence[str], settings: Settings) -> list[tuple[Path, str |
 
 
 def _within(path: Path) -> list[Path]:
-    """A folder stands for its files, at any depth, but for hidden ones and markers such as `_SUCCESS`."""
-    if not path.is_dir():
-        if not path.exists():
-            raise SidecarError(f"cannot read {path}: it does not exist")
-        return [path]
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.is_file() and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
-    ]
-    if not files:
-        raise SidecarError(f"the folder {path} holds no files")
+    if not (files := data_files(path, _warn_of)):
+        raise SidecarError(f"the folder {path} holds no files to read")
     return files
+
+
+def _warn_of(skipped: Path) -> None:
+    advice = "To read it, name it on the command line."
+    click.echo(escaped(f"Warning: {skipped} is not read, since it is hidden or temporary. {advice}"), err=True)

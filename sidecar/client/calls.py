@@ -7,12 +7,12 @@ from typing import Any, Self
 from uuid import UUID
 
 from sidecar.client import spans
-from sidecar.client.encoding import as_id, encode
+from sidecar.client.encoding import as_id, encode, is_missing
 from sidecar.client.losses import Losses
 from sidecar.client.outbox import ClientError, Outbox, Stats
 from sidecar.client.transports import HttpTransport, KafkaTransport
 
-Id = str | int | UUID
+Id = str | int | float | UUID
 Time = datetime | str | float
 """An aware datetime, RFC 3339 text or a Unix time. The default is now."""
 Map = Mapping[str, Any]
@@ -219,4 +219,4 @@ class Client:
 
 
 def _names_a_decision_or_case(outcome: Map) -> bool:
-    return as_id(outcome["case_id" if outcome["decision_id"] is None else "decision_id"]) is not None
+    return as_id(outcome["case_id" if is_missing(outcome["decision_id"]) else "decision_id"]) is not None

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from sidecar.client.encoding import as_sent
+from sidecar.client.encoding import as_sent, is_missing
 from sidecar.parsing.times import parse_day, parse_time
 
 BEGINNING = datetime(1990, 1, 1, tzinfo=UTC)
@@ -69,5 +69,5 @@ def _past(time: object, now: datetime) -> Span:
 
 def _changes_another(outcome: Mapping[str, Any]) -> bool:
     """A correction, an update or a delete bears on an older outcome, whose time it does not give."""
-    replaces = outcome.get("event_id") is not None and outcome.get("sequence") is not None
-    return replaces or outcome.get("corrects") is not None
+    replaces = not is_missing(outcome.get("event_id")) and outcome.get("sequence") is not None
+    return replaces or not is_missing(outcome.get("corrects"))

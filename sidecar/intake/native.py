@@ -3,12 +3,16 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 import msgspec
 
 from sidecar.intake.forwarded import REFUSED, unwrap
+from sidecar.parsing.bounded import load_json, may_hold_nan
+from sidecar.parsing.faults import Fault
+from sidecar.parsing.loose import NEVER_NAN, is_nan, mended
 from sidecar.parsing.native_types import Native, TooDeep, id_as_text
 from sidecar.parsing.partial_json import parse_partial_json
 from sidecar.parsing.times import Day, parse_day, parse_time
@@ -23,6 +27,7 @@ NAME_FIELDS = ("path", "decision_id", "case_id", "target", "source")
 """The fields that a refusal keeps, besides the type, to say what its record was about."""
 
 _decode = msgspec.json.Decoder(Native).decode
+_FIELDS = {kind.__name__.lower(): kind.__struct_fields__ for kind in Native.__args__}
 _TOO_DEEP = f"Maps and lists are nested over {limits.NESTING} deep: flatten them, or send a features_ref."
 _TOO_LARGE = f"The record is over {limits.RECORD_BYTES} bytes, so only a part is kept: send a features_ref instead."
 _TYPE_BY_FIELD = {"target": "outcome", "action": "action"}
@@ -131,11 +136,15 @@ def bears_on_a_label(refusal: Refusal) -> bool:
 
 
 def not_finite(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields that are NaN or infinite, each rewritten as a list such as `["nan"]`, which a redrive refuses too.
+    """The fields that are infinite, or NaN where that cannot mean missing, each rewritten as a list such as `["nan"]`.
 
-    Left as it is, such a number would be written to JSON as null, and a null value deletes an outcome.
+    A redrive refuses that too. Left as it is, the number would be written as null, and a null value deletes an outcome.
     """
-    return {name: [str(one)] for name, one in fields.items() if isinstance(one, float) and not math.isfinite(one)}
+    found = {name: one for name, one in fields.items() if isinstance(one, float) and not math.isfinite(one)}
+    if not found:
+        return found
+    read = _FIELDS.get(str(fields.get("type")), found)
+    return {name: [str(one)] for name, one in found.items() if name in read and (name in NEVER_NAN or not is_nan(one))}
 
 
 def names_only(fields: Mapping[str, Any]) -> bytes:
@@ -145,18 +154,23 @@ def names_only(fields: Mapping[str, Any]) -> bytes:
     )
 
 
-def _failed(error: Exception, data: bytes, origin: Origin, recorded: datetime | None, zone: tzinfo | None) -> Refusal:
+def _failed(error: Exception, data: bytes, origin: Origin, recorded: datetime | None, zone: tzinfo | None) -> Item:
+    """Mend a record that failed its checks, or else refuse it. A record that needs no mending never pays for it."""
     reason, detail = Reason.INVALID, f"Correct the record: {_plain(error)}."
     try:
-        return refusal_of(msgspec.json.decode(data), reason, detail, data, origin, recorded, zone)
+        document = msgspec.json.decode(data)
+        if isinstance(document, dict) and (changes := mended(document)):
+            return parse_document(document | changes, origin, recorded, zone)
+        return refusal_of(document, reason, detail, data, origin, recorded, zone)
     except RecursionError:
         reason, detail = Reason.TOO_LARGE, _TOO_DEEP
     except msgspec.ValidationError:  # A number that is out of range.
         pass
     except (msgspec.DecodeError, UnicodeDecodeError) as cause:
         reason, detail = Reason.UNDECODABLE, f"Send one JSON object in UTF-8, or Avro: {cause}."
-        if b"NaN" in data or b"Infinity" in data:
-            detail += " JSON has no NaN or Infinity: send null, unless it is an outcome's value."
+        with suppress(Fault):
+            if may_hold_nan(data) and isinstance(document := load_json(data), dict):
+                return parse_document(document, origin, recorded, zone)
     return refusal_of(parse_partial_json(data, 1), reason, detail, data, origin, recorded, zone)
 
 

@@ -1,4 +1,4 @@
-"""Reads native records whose values need parsing: rows of a CSV file, or times in an input's own format."""
+"""Reads native records whose values need parsing: rows of a table, or times in an input's own format."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +12,7 @@ from sidecar.intake.native import UncheckedRecord, not_finite
 from sidecar.parsing import cells
 from sidecar.parsing.cells import ValueParser
 from sidecar.parsing.faults import Fault
+from sidecar.parsing.loose import is_nan
 from sidecar.rules.originals import REMOVED
 from sidecar.settings.inputs import DELETED, MAPPABLE_TYPES, MAPS
 
@@ -47,10 +48,63 @@ def read_native_fields(
                 fields[name] = [given] if name in _TAKES_ANY_TEXT else given
     if kind == "outcome":
         problem = _read_value(fields, body if is_row else None, parser, declared) or problem
+    return UncheckedRecord(_with_entries(fields, parser.free_form(entries)), problem)
+
+
+def read_typed_row(row: dict[str, Any], parser: ValueParser, declared: DeclaredPaths) -> UncheckedRecord:
+    """Make a native record of a row whose cells have types, as in Parquet. Its times are left for the reader to parse.
+
+    A null value is no deletion, as in any table. A cell that cannot be used is wrapped in a list, which is refused.
+    """
+    given = {column: cell for column, cell in row.items() if cell is not None and not is_nan(cell)}
+    fields, entries = _by_field(given, declared.attributes)
+    native_type = MAPPABLE_TYPES.get(kind) if isinstance(kind := fields.get("type"), str) else None
+    problem = None
+    names = (*(native_type.__struct_fields__ if native_type else ()), *([DELETED] if kind == "outcome" else []))
+    for name in names:
+        if (cell := fields.get(name)) is not None and name not in cells.TIME_FIELDS:
+            try:
+                value = parser.tidy_cell(name, cell)
+                fields[name] = None if value is None else parser.field(name, value, untyped=False)
+            except ValueError as error:
+                problem = problem or f"Correct {name}: {error}."
+                fields["value" if name == DELETED else name] = [cell]
+    if kind == "outcome" and fields.pop(DELETED, None) is True:
+        fields["value"] = None
+    elif kind == "outcome" and "value" not in fields:
+        fields["value"] = [None]
+        problem = problem or f"Correct value: the cell is null. {NO_VALUE}."
+    return UncheckedRecord(_with_entries(fields, entries), problem)
+
+
+def typed_cells(row: dict[str, str], parser: ValueParser) -> dict[str, Any]:
+    """Give cells of text the types of their native fields, so that they can stand in a record that has types."""
+    typed: dict[str, Any] = {}
+    for column, cell in without_nulls(row).items():
+        name = field_of(column) or ""
+        try:
+            if "." in column:
+                typed[column] = parser.free_form(cell)
+            elif (value := parser.tidy_cell(name, cell)) is not None:
+                typed[column] = value if name in cells.TIME_FIELDS else parser.field(name, value, untyped=True)
+        except (ValueError, Fault):
+            typed[column] = [cell]
+    return typed
+
+
+def with_cells(record: dict[str, Any], typed: dict[str, Any], declared: DeclaredPaths) -> dict[str, Any]:
+    """Fill in what a native record lacks from the result of `typed_cells`."""
+    fields, entries = _by_field(typed, declared.attributes)
     for name, given in entries.items():
-        if isinstance(whole := fields.get(name) or {}, dict):
-            fields[name] = whole | parser.free_form(given)
-    return UncheckedRecord(fields, problem)
+        if isinstance(own := record.get(name) or {}, dict):
+            record = record | {name: given | own}
+    return fields | record
+
+
+def field_of(column: str) -> str | None:
+    """The native field that a column holds, or holds an entry of."""
+    head, dot, _ = column.partition(".")
+    return (head.lower() if head.lower() in MAPS else None) if dot else _BY_COLUMN.get(fold(column))
 
 
 def partial_native_records(
@@ -107,6 +161,15 @@ def _read_value(
         fields["value"] = [value]
         return f"Correct {name}: {error}."
     return None
+
+
+def _with_entries(fields: dict[str, Any], entries: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    for name, given in entries.items():
+        if name == "scores":
+            given = {key: cell for key, cell in given.items() if not (isinstance(cell, str) and cell in cells.MISSING)}
+        if isinstance(whole := fields.get(name) or {}, dict):
+            fields[name] = whole | given
+    return fields
 
 
 def _by_field(row: dict[str, Any], attributes: Sequence[str]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import zlib
 from typing import Any
 
@@ -52,7 +53,27 @@ def values_in(data: bytes) -> int:
     return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 
+def may_hold_nan(data: bytes) -> bool:
+    return b"NaN" in data or b"Infinity" in data
+
+
+def without_nan(data: bytes) -> bytes:
+    """Put digits in the place of each NaN and Infinity. This spoils text, so it serves only to check the structure."""
+    return data.replace(b"NaN", b"100").replace(b"Infinity", b"10000000")
+
+
+def json_elements(array: bytes) -> list[bytes]:
+    """The elements of a JSON array as they were written, bare NaNs included. Raises what msgspec raises."""
+    plain = without_nan(array)
+    elements, end = [], plain.find(b"[") + 1
+    for element in msgspec.json.decode(plain, type=list[msgspec.Raw]):
+        start = plain.index(element, end)
+        elements.append(array[start : (end := start + len(element))])
+    return elements
+
+
 def load_json(data: bytes) -> Any:
+    """Decode JSON. A bare NaN or Infinity, which Python's `json` writes although JSON has none, becomes that float."""
     try:
         return _decode(data)
     except Fault as fault:
@@ -68,8 +89,18 @@ def _decode(data: bytes) -> Any:
     if len(data) > MAX_VALUES and values_in(check_size(data)) > MAX_VALUES:
         raise TooLarge(f"It holds over {MAX_VALUES} values: send smaller batches.")
     try:
-        return msgspec.json.decode(without_bom(data))
+        return _with_nan(without_bom(data))
     except RecursionError:
         raise TooLarge(TOO_DEEP) from None
     except (msgspec.DecodeError, ValueError) as error:
         raise Undecodable(f"Send JSON in UTF-8: {error}.") from None
+
+
+def _with_nan(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:
+        if not may_hold_nan(data):
+            raise
+    msgspec.json.decode(without_nan(data))  # `json` would let more through, such as half a surrogate pair.
+    return json.loads(data.decode())

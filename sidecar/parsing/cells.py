@@ -1,5 +1,6 @@
 """Converts *untyped* text, such as a CSV cell or a header, to the type that its field needs."""
 
+import math
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -13,26 +14,21 @@ from sidecar.rules.records import FREE_FORM
 from sidecar.rules.rulebook import Target
 
 _NUMBERS = frozenset(["score", "threshold", "propensity", "sample_probability", "position"])
-_BOOLEANS = frozenset(["shadow", "consent", "saw_model_output", "deleted"])
+BOOLEANS = frozenset(["shadow", "consent", "saw_model_output", "deleted"])
+ACTIONS = frozenset(["selected", "recommended", "action"])
 TIME_FIELDS = frozenset(["event_time", "recorded_time", "since", "day_start"])
 ID_FIELDS = frozenset(["decision_id", "case_id", "event_id", "corrects"])
 MISSING = frozenset(["", "NA", "N/A", "n/a", "<NA>", "None", "NULL", "NaN", "nan"])
 """What R, pandas and databases write in a cell that has no value."""
-_MAY_BE_MISSING = ID_FIELDS | {
-    "policy_id",
-    "policy_version",
-    "sequence",
-    "since",
-    "day_start",
-    "recorded_time",
-    "deleted",
-}
-_INTEGERS = ID_FIELDS | {"policy_id", "model", "variant", "actor", "selected", "recommended", "action", "sequence"}
+_NEVER_TEXT = _NUMBERS | BOOLEANS | FREE_FORM | {"sequence", "since", "day_start", "recorded_time"}
+_MAY_BE_MISSING = ID_FIELDS | _NEVER_TEXT | {"policy_id", "policy_version"}
+_INTEGERS = ID_FIELDS | ACTIONS | {"policy_id", "model", "variant", "actor", "reason", "sequence"}
 """In these fields, the cell `7.0` means `7`. Versions are left out, since `1.0` is a common version."""
 TIDIED_FIELDS = _MAY_BE_MISSING | _INTEGERS
 _TRUTH = {"true": True, "false": False}
 _YES_OR_NO = _TRUTH | dict.fromkeys(["yes", "y", "t", "1"], True) | dict.fromkeys(["no", "n", "f", "0"], False)
 _ANY_TIME = TimeFormat()
+_ZERO_OR_ONE = re.compile(r"([01])[.,]0+")
 _OTHER_MARK = {".": ",", ",": "."}
 
 _PLAIN = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
@@ -45,7 +41,7 @@ _NEARLY_A_NUMBER = re.compile(
     | ^\#[A-Z/0]+[!?]$  # A spreadsheet's error""",
     re.VERBOSE,
 )
-_ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+[Ee]|E)\+[0-9]{2}")
+_ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]{2}")
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,39})([.,])(0+)")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,40}")
 _LEADING_ZEROS = re.compile(r"^([-+]?)0+(?=[0-9])")
@@ -88,6 +84,8 @@ class ValueParser:
 
     def outcome_value(self, value: Any, untyped: bool, target: Target | None) -> Any:
         """Read an outcome's value. Text that is left is read by the rules, whose only decimal mark is the point."""
+        if untyped and target and target.classes and isinstance(value, str) and value not in target.classes:
+            return self.tidy_cell("action", value)  # The cell `2.0` may be the class `2`.
         if not isinstance(value, str) or not (untyped or self.decimal) or (target and target.type == "category"):
             return value
         if (number := self._number(_LEADING_ZEROS.sub(r"\1", value.strip()))) is not None:
@@ -111,7 +109,7 @@ class ValueParser:
             return int(number) if name == "position" and isinstance(number, float) and number.is_integer() else number
         if name == "sequence":
             return int(value) if isinstance(value, str) and _INTEGER.fullmatch(value) else self.number(value)
-        if name in _BOOLEANS:
+        if name in BOOLEANS:
             return boolean(value)
         if name in FREE_FORM:
             return json(value) if isinstance(value, str) else self.free_form(value) if untyped else value
@@ -163,7 +161,8 @@ class ValueParser:
 
 
 def boolean(value: Any) -> bool:
-    if (truth := _YES_OR_NO.get(text(value).strip().lower())) is None:
+    word = text(value).strip().lower()
+    if (truth := _YES_OR_NO.get(found[1] if (found := _ZERO_OR_ONE.fullmatch(word)) else word)) is None:
         raise BadValue(f"{text(value)[:40]!r} is neither true nor false")
     return truth
 
@@ -174,6 +173,8 @@ def text(value: Any) -> str:
         raise ValueError("it is a map or a list, where one value is needed")
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, float) and not math.isfinite(value):
+        raise BadValue("it is not a finite number")
     return str(int_if_whole(value))
 
 

@@ -134,7 +134,7 @@ class Decision(NativeRecord, kw_only=True):
 
     def record(self, time: datetime, zone: tzinfo | None) -> records.Record:
         candidates = self.candidates and [
-            str(one) if one.__class__ is int else one for one in map(int_if_whole, self.candidates)
+            str(one).lower() if isinstance(one, int) else one for one in map(int_if_whole, self.candidates)
         ]
         return records.Decision(
             time,

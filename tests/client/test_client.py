@@ -87,6 +87,41 @@ def test_the_values_of_a_model_server_become_plain_json():
     }
 
 
+def test_a_row_of_a_data_frame_is_sent_as_it_comes():
+    features = {"a": pd.NA, "b": pd.NaT, "c": pd.Timedelta(seconds=90), "d": np.timedelta64(90 * 10**9, "ns")}
+    features |= {"e": np.datetime64("2026-03-01T09:30", "ns"), "f": pd.Interval(1, 2), "g": np.datetime64("NaT", "ns")}
+    with server() as sink, Client("support", url=url(sink), strict=True, timeout=30) as client:
+        scores = {np.int64(1): np.float32(0.25), np.str_("b"): 0.75, "c": pd.NA}
+        client.recommendation(7.0, model="m", model_version=1, case_id=pd.NA, features=features, scores=scores)
+        client.decision(np.float32(7), selected=np.True_, case_id=np.nan, propensity=np.float32(1.0000001))
+        client.outcome(np.nan, case_id=7.0, target="t", source="s", value=pd.Timedelta(minutes=2), corrects=pd.NA)
+    recommendation, decision, outcome = (item.record for item in sink.items)
+    assert [item.decision_id for item in sink.items] == ["7", "7", None]
+    assert (recommendation.case_id, recommendation.scores) == (None, {"1": 0.25, "b": 0.75})
+    assert list(recommendation.features.values()) == [
+        None,
+        None,
+        "PT90S",
+        "PT90S",
+        "2026-03-01T09:30:00",
+        "(1, 2]",
+        None,
+    ]
+    assert (decision.selected, decision.case_id, decision.propensity) == ("true", None, 1)
+    assert (outcome.case_id, outcome.value, outcome.corrects) == ("7", 120, None)
+
+
+@pytest.mark.parametrize("missing", [pd.NA, pd.NaT, np.timedelta64("NaT", "ns"), Decimal("NaN")], ids=repr)
+def test_a_missing_value_never_deletes_an_outcome(missing):
+    with pytest.raises(ValueError, match="value is not a finite number"):
+        encode({"value": missing, "corrects": "e1"})
+
+
+def test_an_id_that_its_float_has_rounded_is_not_sent():
+    with pytest.raises(ValueError, match="rounded"):
+        encode({"decision_id": np.float32(16_777_217)})
+
+
 def test_what_cannot_be_sent_is_counted_and_logged_and_the_rest_goes_on(caplog):
     loop = {}
     loop["self"] = loop

@@ -88,5 +88,17 @@ def framed(schema, codec, count, block):
     return b"Obj\x01" + header + b"s" * 16 + avro("long", count) + avro("bytes", bytes(block)) + b"s" * 16
 
 
+def parquet(table, **options):
+    """A Parquet file of an Arrow table, or of a list of records."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    if isinstance(table, list):
+        names = dict.fromkeys(name for row in table for name in row)
+        table = {name: [row.get(name) for row in table] for name in names}
+    pq.write_table(pa.table(table), out := io.BytesIO(), **options)
+    return out.getvalue()
+
+
 def shipped(name, version="v2"):
     return json.loads((ROOT / "schemas" / version / f"{name}.avsc").read_text())

@@ -37,8 +37,8 @@ def test_check_says_why_a_sample_would_be_quarantined():
     result = run("check --input scored sample.jsonl")
     assert result.exit_code == 1
     assert "line 1 item 2: quarantined as invalid. Input scored: Correct selected, from body 'verdict'" in result.output
-    assert "Messages: 3, of which filters left out 1." in result.output
-    results = map(json.loads, run("check --json sample.jsonl --input scored").output.splitlines())
+    assert "Messages: 3.\n  Input scored left out 1 of 3 messages: 1 by filters." in result.output
+    results = map(json.loads, run("check --json sample.jsonl --input scored").stdout.splitlines())
     assert [one.get("reason") for one in results] == [None, "invalid", "undecodable"]
 
 

@@ -50,6 +50,10 @@ SAVED = {
     "unended": LINES.rstrip(),
     "array.json": json.dumps(TWO),
     "pretty.json": json.dumps(TWO, indent=2),
+    "firehose": LINES.replace("\n", ""),
+    "firehose.gz": b"".join(gzip.compress(line.encode()) for line in LINES.splitlines()),
+    "spaced.json": LINES.replace("\n", " "),
+    "jq.json": "\n".join(json.dumps(record, indent=2) for record in TWO),
     "packed.jsonl.gz": gzip.compress(LINES.encode()),
     "plain.csv": CSV,
     "no-suffix": CSV,
@@ -57,6 +61,7 @@ SAVED = {
     "old-mac.csv": CSV.replace("\n", "\r"),
     "semicolons.csv": "sep=;\n" + CSV.replace(",", ";"),
     "tabs.tsv": CSV.replace(",", "\t"),
+    "hive": CSV.replace(",", "\x01"),
     "spaces.csv": CSV.replace(",", " , "),
     "capitals.csv": "TYPE,Path,Decision ID,eventTime,Selected\n" + ROWS.replace("decision", "Decision"),
     "title.csv": 'Export; of "March\n,,,,\n\n' + HEADER + "\n,,,,\n" + ROWS + ",,,,\n",
@@ -95,6 +100,12 @@ def test_the_documented_files(tmp_path):
         ("008", "2026-03-02T10:05:00Z", 0),
     ]
     assert places(items) == [(4, "ok"), (5, "ok")]
+
+
+def test_one_object_may_run_over_lines_and_a_first_line_that_is_cut_short_is_only_a_bad_line(tmp_path):
+    assert records(read_saved(SETTINGS, tmp_path / "a.json", json.dumps(DECISION).replace(", ", ",\n"))) == [DECISION]
+    items = read_saved(SETTINGS, tmp_path / "a.json", '{"type": "deci\n' + LINES)
+    assert places(items) == [(1, "undecodable"), (2, "ok"), (3, "ok")]
 
 
 def test_maps_and_lists_in_csv(tmp_path):
@@ -181,7 +192,7 @@ def test_a_point_is_a_decimal_mark_in_a_file_with_commas(tmp_path):
         (b"PK\x03\x04", "workbook"),
         (CSV.replace("event_time", "when"), "the column 'event_time'"),
         (CSV.replace("selected", "Path"), "same name"),
-        (json.dumps([OUTCOME | {"value": float("nan")}], indent=1), "not one JSON value"),
+        (json.dumps([OUTCOME], indent=1)[:-1], "not one JSON value"),
     ],
     ids=["gzip", "avro", "utf-16", "xlsx", "no-column", "twice", "broken-array"],
 )

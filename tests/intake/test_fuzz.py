@@ -19,6 +19,7 @@ from sidecar.join.routing import encoded
 from sidecar.join.stores.sqlite import SqliteStore
 from sidecar.ledger.codec import LedgerCodec
 from sidecar.rules import ticks
+from sidecar.settings import parse_settings
 from tests.intake import test_files, test_inputs, test_kserve, test_opa, test_sagemaker
 from tests.intake.reading import (
     DECISION,
@@ -28,11 +29,13 @@ from tests.intake.reading import (
     ROOT,
     TIME,
     container,
+    parquet,
     read_saved,
     settings_with,
     shipped,
     single_object,
 )
+from tests.manual import blocks
 from tests.services.registry import Registry
 
 SETTINGS = settings_with('timezone = "Europe/Paris"\n')
@@ -66,11 +69,21 @@ SAMPLES = {
 FILES = {
     "a.jsonl": test_files.LINES.encode(),
     "a.json": test_files.SAVED["pretty.json"].encode(),
+    "firehose": test_files.SAVED["firehose"].encode() + json.dumps(SCORE | {"features": {"a": float("nan")}}).encode(),
+    "jq.json": test_files.SAVED["jq.json"].encode(),
+    "a.parquet": parquet([SCORE, DECISION, OUTCOME], compression="none", store_schema=False),
+    "closed.parquet": parquet([{"ticket": 7.0, "closed_at": "02/03/2026 11:00", "escalated": True}]),
+    "escaped.csv": b'007|02/03/2026 11:00|"a \\"b\\""|yes\n008|02/03/2026 11:00|a\\|\\\nb|\\N\n',
     "a.gz": gzip.compress(test_files.CSV.encode(), mtime=0),
     "a.csv": test_files.NATIVE_CSV.encode(),
     "closed.csv": test_files.EXPORT.encode(),
     **{f"{codec}.avro": container(shipped("decision"), [IN_AVRO] * 3, codec) for codec in ("null", "snappy")},
 }
+ESCAPED = parse_settings(
+    blocks("docs/how-to/files.md", "toml")[0].replace(
+        'format = "csv"', "escape = '\\'\ncolumns = ['Ticket', 'Closed at', 'Note', 'Escalated']"
+    )
+)
 AWKWARD = [
     "",
     "NaN",
@@ -174,12 +187,16 @@ def test_any_bytes_in_a_message(join, inputs, value):
     join(settings, items)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 @given(data=st.data())
 def test_any_bytes_in_a_file(join, tmp_path_factory, name, data):
-    file, settings = tmp_path_factory.getbasetemp() / name, test_files.DOCUMENTED
+    folder = tmp_path_factory.getbasetemp() / data.draw(st.sampled_from(["plain", "case_id=7.0/ticket=%41"]))
+    folder.mkdir(parents=True, exist_ok=True)
+    file, settings = folder / name, ESCAPED if "escaped" in name else test_files.DOCUMENTED
+    input_name = "closed" if "closed" in name or "escaped" in name else None
     try:
-        items = read_saved(settings, file, data.draw(damaged(FILES[name])), "closed" if "closed" in name else None)
+        items = read_saved(settings, file, data.draw(damaged(FILES[name])), input_name)
     except SidecarError as error:
         assert str(error).startswith(f"cannot read {file}: ")
     else:

@@ -46,7 +46,7 @@ def test_a_correction_may_withdraw():
         (DECISION | {"propensity": 0}, "propensity"),
         (DECISION | {"propensity": 1.01}, "propensity"),
         (DECISION | {"position": 0}, "position"),
-        (DECISION | {"consent": "false"}, "consent"),
+        (DECISION | {"consent": "maybe"}, "consent"),
         (DECISION | {"attributes": {"n": 2**64}}, "64 bits"),
         (DECISION | {"event_time": "2026-03-01T09:30:00"}, "timezone"),
         (DECISION | {"type": "verdict"}, "verdict"),
@@ -69,7 +69,7 @@ def test_a_refusal_can_be_found_by_its_ids():
     assert (found.record_type, found.path, found.decision_id, found.case_id) == ("decision", "support", "d1", "12")
 
 
-@pytest.mark.parametrize("value", [None, b"", b"{", b"\xff\xfe", b'{"type": "\xff"}', b'{"value": NaN}', b"\xc3\x01"])
+@pytest.mark.parametrize("value", [None, b"", b"{", b"\xff\xfe", b'{"type": "\xff"}', b'{"value": nan}', b"\xc3\x01"])
 def test_garbage_and_tombstones_are_undecodable(value):
     assert refusal(read(SETTINGS, value), "undecodable").raw == (value or b"")
 

@@ -1,5 +1,6 @@
 import json
 import sys
+from functools import partial
 
 import click
 
@@ -42,14 +43,14 @@ def command(
         raise click.BadParameter(f"write {wrong[0]!r} as NAME=VALUE", param_hint="--header")
     pairs = [(name, value) for name, _, value in (header.partition("=") for header in headers)]
     files = files_in(words, settings)
-    preview = Preview(settings, click.echo, show, as_json)
+    preview = Preview(settings, click.echo, partial(click.echo, err=True), show, as_json)
     for file, name in files:
         if whole or key or headers:
-            preview.add(str(file), name, samples.from_message(settings, file, name, key, pairs))
+            preview.add(str(file), name, samples.from_message(settings, file, name, key, pairs, preview.tally))
         else:
-            preview.add(str(file), name, samples.from_file(settings, file, name))
+            preview.add(str(file), name, samples.from_file(settings, file, name, preview.tally))
     if sample:
-        for topic, name, messages in samples.from_topics(settings, sample):
+        for topic, name, messages in samples.from_topics(settings, sample, preview.tally):
             preview.add(f"topic {topic}", name, messages)
     if live:
         _check_live(settings, as_json)

@@ -16,7 +16,7 @@ from sidecar.settings import Settings
 def command(settings: Settings, out: Path, as_of: datetime | None, words: tuple[str, ...]) -> None:
     """Run the pipeline over files, with no servers.
 
-    A FILE is JSON Lines, CSV or Avro, gzipped or not, or a folder of them. It holds native records, unless it
+    A FILE is JSON Lines, CSV, Avro or Parquet, or a folder of them. It holds native records, unless it
     follows --input NAME: then [inputs.NAME] in the settings maps it.
     """
     from sidecar.runtime.replay.run import replay

@@ -4,7 +4,7 @@ import bz2
 import io
 import lzma
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import cramjam
@@ -21,7 +21,7 @@ _PAST_LIMIT = limits.DECOMPRESSED_BYTES + 1
 _DAMAGED = "the Avro file is damaged or cut short"
 
 
-def records(stream: IO[bytes]) -> Iterator[Any]:
+def records(stream: IO[bytes], as_json: Callable[[Schema, Any], Any] = schemas.as_json) -> Iterator[Any]:
     """Yield each record. Damage raises a `Fault` and ends the file, since Avro has no next line to carry on from."""
     _exactly(stream, len(MAGIC))
     header = _header(stream)
@@ -35,7 +35,7 @@ def records(stream: IO[bytes]) -> Iterator[Any]:
         for _ in range(count):
             if isinstance(block, _LimitedRecord):
                 block.end = block.tell() + limits.RECORD_BYTES
-            yield schemas.as_json(schema, schema.read(block))
+            yield as_json(schema, schema.read(block))
         if block.tell() != len(data):
             raise Undecodable(_DAMAGED)
 

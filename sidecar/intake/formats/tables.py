@@ -3,7 +3,8 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -12,14 +13,14 @@ from typing import Any, NamedTuple, TextIO
 from sidecar.parsing.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
 
-_SEPARATORS = (",", ";", "\t", "|")
+_SEPARATORS = (",", ";", "\t", "|", "\x01")
 _LINES_ABOVE_HEADER = 30
 _LINES_PER_ROW = 500
 _TAIL_CHARACTERS = 1 << 16
 _MAX_ALIGNMENTS = 100
 NULLS = frozenset(["", "NULL", "null", "\\N", "NaN", "#N/A"])
 _IGNORED_IN_NAMES = dict.fromkeys(map(ord, " _-\t\n\u00a0\ufeff"))
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 class Line(NamedTuple):
@@ -43,27 +44,80 @@ class BadRow:
 
 
 class Table:
-    """Its header is the first line that has all the columns in `needed`. Raises `Undecodable` if there is none.
+    """Its header is the first line that has all the columns in `needed`, or else in `other`. Raises `Undecodable`.
 
+    A table with no header is given its `columns`. Each row gets the cells of `partition` for columns that it lacks.
     Open `stream` with `surrogateescape`, so that a byte that is not UTF-8 spoils only its own row.
     """
 
-    def __init__(self, stream: TextIO, needed: Collection[str]) -> None:
+    def __init__(
+        self,
+        stream: TextIO,
+        needed: Collection[str],
+        partition: Mapping[str, str],
+        escape: str | None = None,
+        columns: Sequence[str] = (),
+        other: Collection[str] = (),
+    ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
         self._lines = _lines(stream)
         self._ahead = deque(islice((line for line in self._lines if line.text.strip()), 1))
         self._ahead += islice(self._lines, _LINES_ABOVE_HEADER)
         self._taken: list[Line] = []
-        self.separator, self.header = self._find_header(needed) if self._ahead else (",", [])
+        self._escape = escape
+        needed = _lacking(needed, list(partition))
+        if not self._ahead:
+            self.separator, self.header = ",", list(columns)
+        elif columns:
+            self.separator, self.header = self._find_separator(list(columns), needed), list(columns)
+        else:
+            self.separator, self.header = self._find_header(needed, other)
         self._folded = [fold(name) for name in self.header]
+        self._partition = {name: partition[name] for name in _lacking(partition, self.header) if partition[name]}
 
-    def _find_header(self, needed: Collection[str]) -> tuple[str, list[str]]:
+    def has(self, columns: Collection[str]) -> bool:
+        return not _lacking(columns, self.header)
+
+    def _find_separator(self, columns: list[str], needed: Collection[str]) -> str:
+        """The separator that gives the most of the first rows a cell for each column."""
+        if missing := _lacking(needed, columns):
+            raise Undecodable(f"the input's columns do not include {', '.join(map(repr, missing))}")
+        folded, fitting = [fold(name) for name in columns if name], dict.fromkeys(_SEPARATORS, 0)
+        if len(set(folded)) < len(folded):
+            raise Undecodable("two of the input's columns have the same name: rename one")
+        for separator in _SEPARATORS:
+            with suppress(csv.Error):
+                for cells in self._reader((line.text for line in self._ahead), separator, strict=False):
+                    fitting[separator] += len(cells) >= len(columns) and not any(cells[len(columns) :])
+                    if not _lacking(folded, cells) and not _is_header(cells, [fold(name) for name in columns]):
+                        raise Undecodable("it has a header that differs from the input's columns: remove columns")
+        separator = max(fitting, key=fitting.__getitem__)
+        if not fitting[separator]:
+            raise Undecodable(f"no row near its top has {len(columns)} cells, one for each of the input's columns")
+        return separator
+
+    def _reader(self, lines: Iterable[str], separator: str, strict: bool) -> Iterator[list[str]]:
+        if escape := self._escape:
+            # `csv` drops every escape character, which would turn the null `\N` into `N`. One that escapes nothing is
+            # therefore doubled first.
+            pair, special = re.escape(escape) + "(.)", (escape, separator, '"', "\n", "\r")
+            lines = (re.sub(pair, lambda it: it[0] if it[1] in special else escape + it[0], line) for line in lines)
+        return csv.reader(lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=strict)
+
+    def _split(self, line: str, separator: str) -> list[str]:
+        try:
+            return [cell.strip() for cell in next(self._reader([line], separator, strict=False), [])]
+        except csv.Error:
+            return []
+
+    def _find_header(self, needed: Collection[str], other: Collection[str]) -> tuple[str, list[str]]:
         fewest = list(needed)
         while self._ahead:
             text = self._ahead.popleft().text
-            splits = [(separator, _split(text, separator)) for separator in _SEPARATORS]
-            separator, names = max(splits, key=lambda split: (-len(_lacking(needed, split[1])), len(split[1])))
-            missing = _lacking(needed, names)
+            splits = [(separator, self._split(text, separator)) for separator in _SEPARATORS]
+            wanted = other if other and any(not _lacking(other, names) for _, names in splits) else needed
+            separator, names = max(splits, key=lambda split: (-len(_lacking(wanted, split[1])), len(split[1])))
+            missing = _lacking(wanted, names)
             fewest = min(fewest, missing, key=len)
             if not missing and any(names):
                 while not names[-1]:
@@ -71,17 +125,20 @@ class Table:
                 folded = [fold(name) for name in names if name]
                 if len(set(folded)) < len(folded):
                     raise Undecodable("two columns of its header have the same name: rename one")
-                if _NOT_UTF8.search(text):
+                if NOT_UTF8.search(text):
                     raise Undecodable("it is not in UTF-8: save it as CSV UTF-8")
                 return separator, names
-        raise Undecodable(f"no line near its top is a header with the column {', '.join(map(repr, fewest))}")
+        raise Undecodable(
+            f"no line near its top is a header with the column {', '.join(map(repr, fewest))}. "
+            "If it has no header, set columns on an input"
+        )
 
     def __iter__(self) -> Iterator[tuple[int, dict[str, str] | BadRow]]:
         """Each row with the number of its first line. An empty cell is left out."""
         while True:
             self._taken.clear()
             try:
-                rows = csv.reader(self._feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
+                rows = self._reader(self._feed(), self.separator, strict=True)
                 if (cells := next(rows, None)) is None:
                     return
                 if row := self._row([cell.strip() for cell in cells]):
@@ -91,6 +148,8 @@ class Table:
                 (number, text), *rest = self._taken
                 self._ahead.extendleft(reversed(rest))
                 fault = error if isinstance(error, Fault) else Undecodable(f"Correct the row's quotes: {error}.")
+                if not self._escape and isinstance(fault, Undecodable) and "\\" in text.replace("\\N", ""):
+                    fault = Undecodable(f"{fault} If its backslashes are escapes, set escape = '\\' on an input.")
                 kept = text[: limits.EXCERPT_BYTES] if isinstance(fault, TooLarge) else text.rstrip("\r\n")
                 whole = text if isinstance(error, csv.Error) else "".join(line for _, line in self._taken)
                 fault.with_partial_content(partial(self._possible_rows, whole))
@@ -101,8 +160,8 @@ class Table:
 
         These only tell which labels get a gap. They never become records, so bad bytes may be replaced.
         """
-        text, width = _NOT_UTF8.sub("\ufffd", text), len(self.header)
-        cells = _split(text, self.separator)
+        text, width = NOT_UTF8.sub("\ufffd", text), len(self.header)
+        cells = self._split(text, self.separator)
         if len(cells) < width:  # A stray quote has taken in the cells after it, or a cell is too long.
             cells = max(cells, [cell.strip().strip('"') for cell in text.split(self.separator)], key=len)
         rows, extra = [cells], len(cells) - width
@@ -114,7 +173,7 @@ class Table:
         return [self._named(row) for row in rows]
 
     def _named(self, cells: list[str]) -> dict[str, str]:
-        return {name: cell for name, cell in zip(self.header, cells, strict=False) if name and cell}
+        return self._partition | {name: cell for name, cell in zip(self.header, cells, strict=False) if name and cell}
 
     def _feed(self) -> Iterator[str]:
         size = 0
@@ -133,9 +192,9 @@ class Table:
             return None
         if len(cells) < width or any(cells[width:]):
             raise Undecodable(f"The row has {len(cells)} cells and the header {width}: correct its separators.")
-        if any(_NOT_UTF8.search(text) for _, text in self._taken):
+        if any(NOT_UTF8.search(text) for _, text in self._taken):
             raise Undecodable("The row is not in UTF-8: save the file as CSV UTF-8.")
-        if all(fold(cell) == name for cell, name in zip(cells, self._folded, strict=False)):
+        if _is_header(cells, self._folded):
             return None  # The header again, where files were put end to end.
         return self._named(cells)
 
@@ -152,11 +211,8 @@ def _lines(stream: TextIO) -> Iterator[Line]:
         yield Line(number, line + tail)
 
 
-def _split(line: str, separator: str) -> list[str]:
-    try:
-        return [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    except csv.Error:
-        return []
+def _is_header(cells: list[str], folded: list[str]) -> bool:
+    return all(fold(cell) == name for cell, name in zip(cells, folded, strict=False))
 
 
 def _lacking(needed: Collection[str], names: list[str]) -> list[str]:

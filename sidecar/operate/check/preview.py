@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from sidecar.intake import left_out
 from sidecar.intake.forwarded import native_json
 from sidecar.intake.reader import Reader
 from sidecar.rules import admission
@@ -21,11 +22,21 @@ _WIDTH = 1000
 class Preview:
     """Applies the checks that need no state. So it cannot foresee conflicts, or parts that never come."""
 
-    def __init__(self, settings: Settings, write: Callable[[str], object], show: int, as_json: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        write: Callable[[str], object],
+        warn: Callable[[str], object],
+        show: int,
+        as_json: bool,
+    ) -> None:
         Reader(settings)  # Opens every schema file and key that the settings name.
         self._settings, self._rules = settings, settings.rulebook()
         self._write, self._show, self._as_json = write, show, as_json
+        self._warn = warn if as_json else self._say
         self.refused = 0
+        self.tally = left_out.Tally()
+        """The reader of the messages that are being added counts in this."""
         self._say("The settings are valid.")
         for name, path in settings.paths.items():
             self._say(f"  path {name}: {', '.join(path.targets)}")
@@ -37,10 +48,10 @@ class Preview:
     def add(self, title: str, input_name: str | None, messages: Iterable[list[Item]]) -> None:
         self._say("")
         self._say(f"{title}, as {f'input {input_name}' if input_name else 'native records'}")
-        counts, types, reasons, warnings = Counter[str](), Counter[str](), Counter[str](), Counter[str]()
+        read, types, reasons, warnings = 0, Counter[str](), Counter[str](), Counter[str]()
         filled: set[tuple[str, str]] = set()
         for items in messages:
-            counts.update(["read"] if items else ["read", "left out"])
+            read += 1
             for item in items:
                 named = isinstance(item, Arrival) and _named(item)
                 item = (admission.objection(self._rules, item) or item) if isinstance(item, Arrival) else item
@@ -55,7 +66,11 @@ class Preview:
                     record = native_json(item)
                     self._report(item.origin, types.total(), record.decode(), {"record": msgspec.Raw(record)})
         self.refused += reasons.total()
-        self._say(f"  Messages: {counts['read']:,}, of which filters left out {counts['left out']:,}.")
+        counted = sum(count for key, count in self.tally.items() if key[0] == left_out.MESSAGES)
+        self._say(f"  Messages: {counted or read:,}.")
+        for line in left_out.lines(self.tally) if read else [f"Warning: {title} holds no records."]:
+            self._warn(escaped(f"  {line}"))
+        self.tally.clear()
         self._say(f"  Records: {_listed(types)}. Quarantined: {_listed(reasons)}.")
         for warning, count in warnings.most_common(10):
             self._say(f"  Warning: {warning} ({count:,}).")

@@ -11,6 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from sidecar.errors import SidecarError
 from sidecar.intake.files import read_messages
+from sidecar.intake.left_out import Tally
 from sidecar.intake.reader import Headers, Reader
 from sidecar.kafka.connection import client_config
 from sidecar.kafka.reading import headers_of
@@ -25,16 +26,18 @@ Messages = Iterator[list[Item]]
 _WAIT_S = 15
 
 
-def from_file(settings: Settings, file: Path, name: str | None) -> Messages:
-    return read_messages(settings, file, name, int)
+def from_file(settings: Settings, file: Path, name: str | None, tally: Tally) -> Messages:
+    return read_messages(settings, file, name, int, tally)
 
 
-def from_message(settings: Settings, file: Path, name: str | None, key: str | None, headers: Headers) -> Messages:
+def from_message(
+    settings: Settings, file: Path, name: str | None, key: str | None, headers: Headers, tally: Tally
+) -> Messages:
     """Read a file as one message. A saved sample may be old, so its records are never refused as `too_late`."""
     try:
         with file.open("rb") as stream:
             value = stream.read(limits.DECOMPRESSED_BYTES + 1)
-        reader, origin = Reader(settings, [name] if name else ()), Origin(ascii(str(file))[1:-1], -1, 1)
+        reader, origin = Reader(settings, [name] if name else (), tally=tally), Origin(ascii(str(file))[1:-1], -1, 1)
         items = reader.read(value, origin, datetime.now(UTC), os.fsencode(key) if key else None, headers)
     except (OSError, Unavailable) as error:
         raise SidecarError(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
@@ -44,7 +47,7 @@ def from_message(settings: Settings, file: Path, name: str | None, key: str | No
     yield items
 
 
-def from_topics(settings: Settings, count: int) -> Iterator[tuple[str, str, Messages]]:
+def from_topics(settings: Settings, count: int, tally: Tally) -> Iterator[tuple[str, str, Messages]]:
     """Read the latest messages of each input's topic. No group is joined and no offset is committed."""
     if not settings.input_topics():
         raise SidecarError("--sample reads the topics of [inputs], and no input has a topic")
@@ -54,7 +57,7 @@ def from_topics(settings: Settings, count: int) -> Iterator[tuple[str, str, Mess
     for topic, names in settings.input_topics().items():
         messages = _latest(settings, topic, count)
         for name in names:
-            yield topic, name, _read(Reader(settings, [name]), topic, messages)
+            yield topic, name, _read(Reader(settings, [name], tally=tally), topic, messages)
 
 
 def _read(reader: Reader, topic: str, messages: list[Message]) -> Messages:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +15,7 @@ from prometheus_client import generate_latest
 from tqdm import tqdm
 
 from sidecar.errors import SidecarError
-from sidecar.intake.files import read_file
+from sidecar.intake.file_counts import FileCounts
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encoded, key_of
 from sidecar.join.stores.sqlite import SqliteStore
@@ -51,10 +52,11 @@ def replay(
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".replay-", dir=out) as name, _without_collector():
             scratch = Path(name)
-            sorter = _read(settings, files, as_of, scratch, left_out := Counter[str]())
+            sorter = _read(settings, files, as_of, scratch, left_out := Counter[str](), counts := FileCounts())
             items = sorter.finish(as_of)
             clock = as_of or sorter.last
             with _Run(settings, scratch) as run:
+                run.metrics.add(counts.tally)
                 run.feed(tqdm(items, "Joining", sorter.count, leave=False, unit=" records", disable=None))
                 run.finish(clock, [(os.path.relpath(file.resolve(), out.resolve()), name) for file, name in files])
             (out / MANIFEST).unlink(missing_ok=True)
@@ -62,7 +64,7 @@ def replay(
                 (scratch / file).replace(out / file)
     except OSError as error:
         raise SidecarError(f"cannot write the ledger in {out}: {error.strerror}") from None
-    return Summary(out, clock, run.metrics.counts, run.engine.levels, left_out["later"])
+    return Summary(out, clock, run.metrics.counts, run.engine.levels, left_out["later"], list(counts.lines()))
 
 
 def _check_destination(out: Path, inputs: list[Path]) -> None:
@@ -93,6 +95,7 @@ def _read(
     as_of: datetime | None,
     scratch: Path,
     left_out: Counter[str],
+    counts: FileCounts,
 ) -> Sorter:
     def in_time(items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
@@ -104,7 +107,8 @@ def _read(
     sorter = Sorter(scratch)
     total = sum(file.stat().st_size for file, _ in files if file.is_file())
     with tqdm(desc="Reading", total=total or None, leave=False, unit="B", unit_scale=True, disable=None) as bar:
-        items = (item for file, input_name in files for item in read_file(settings, file, input_name, bar.update))
+        messages = (counts.read(settings, file, input_name, bar.update) for file, input_name in files)
+        items = chain.from_iterable(chain.from_iterable(messages))
         sorter.extend(with_notices(in_time(timed(items)), settings.rulebook()))
     return sorter
 

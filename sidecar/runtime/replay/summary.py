@@ -9,6 +9,7 @@ import msgspec
 
 from sidecar.rules.context import Counts
 from sidecar.rules.ledger import STATES, to_json
+from sidecar.terminal import escaped
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Summary:
     counts: Counts
     levels: Counts
     left_out: int
+    unread: list[str]
+    """Sentences on what the inputs left out, and on the files that gave nothing."""
 
     def text(self) -> str:
         results = self._totals(self.counts, "records", 2)
@@ -26,6 +29,7 @@ class Summary:
             f"{results['duplicate']:,} duplicates, {results['quarantined']:,} refused"
             + (f", {results['erased']:,} discarded as erased." if results["erased"] else ".")
         ]
+        lines += map(escaped, self.unread)
         if self.left_out:
             lines.append(f"Left out {self.left_out:,} that were recorded after --as-of.")
         if self.clock:
