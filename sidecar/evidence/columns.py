@@ -122,6 +122,7 @@ COLUMNS = ", ".join(
             f"l.recommendation.{name}"
             for name in ("model", "model_version", "score", "scores", "recommended", "features", "variant")
         ),
+        "l.recommendation.event_time AS recommendation_time",
         "l.recommendation.recorded_time AS recommendation_recorded_time",
         *(f'l.decision."{name}"' for name in _DECISION),
         *(f"l.policy.{name} AS policy_{name}" for name in _POLICY),
