@@ -20,8 +20,8 @@ demo: .venv/installed-all ## Run a simulated support desk through the pipeline
 	@$(BIN)/sidecar demo
 
 # Three workers suit two cores, because the tests on real servers mostly wait.
-test: .venv/installed-dev ## Run the tests, with real Kafka, Redis, Valkey, Prometheus and Alertmanager
-	@$(REQUIRE) $(SERVERS) valkey-server curl git openssl prometheus promtool alertmanager chromium
+test: .venv/installed-dev ## Run the tests, with real Kafka, Redis, Valkey, PostgreSQL, Debezium, Prometheus and Alertmanager
+	@$(REQUIRE) $(SERVERS) valkey-server postgresql curl git openssl prometheus promtool alertmanager chromium
 	$(PYTEST) -n 3 $(ARGS)
 
 test-fast: .venv/installed-dev ## Run the quick tests that need no server
@@ -51,7 +51,7 @@ bench: .venv/installed-dev ## Measure speed and state size
 	$(BIN)/python -m benchmarks $(ARGS)
 
 check-deploy: .venv/installed-dev ## Validate deploy/, docker-compose.yml, k8s/ and the workflow with the real tools
-	@$(REQUIRE) $(SERVERS) prometheus promtool alertmanager amtool wget
+	@$(REQUIRE) $(SERVERS) prometheus promtool alertmanager amtool prometheus-pushgateway wget
 	$(PYTEST) -n 2 tests/deploy/check_*.py $(ARGS)
 
 rules: ## Copy deploy/prometheus/rules into the PrometheusRule in k8s/

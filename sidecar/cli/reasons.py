@@ -1,5 +1,7 @@
 """The option by which an operator says why, for the journal."""
 
+from functools import partial
+
 import click
 
 from sidecar.rules.quarantine import REASONS
@@ -7,7 +9,9 @@ from sidecar.rules.quarantine import REASONS
 _CHARACTERS = 1000
 
 
-def _checked(context: click.Context, option: click.Parameter, text: str) -> str:
+def _checked(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
     if not text.strip():
         raise click.BadParameter("it is empty: say why, for whoever reads the journal")
     if text.strip() in REASONS:
@@ -17,6 +21,7 @@ def _checked(context: click.Context, option: click.Parameter, text: str) -> str:
     return text
 
 
-reason_option = click.option(
-    "--reason", required=True, callback=_checked, metavar="TEXT", help="Why, in your words. The journal keeps it."
+_option = partial(
+    click.option, "--reason", callback=_checked, metavar="TEXT", help="Why, in your words. The journal keeps it."
 )
+reason_option, optional_reason_option = _option(required=True), _option()
