@@ -38,6 +38,13 @@ latest_option = click.option(
     callback=_duration,
     help="In place of --from: this much time, such as 30d, up to --to or else the last window that has closed.",
 )
+age_option = click.option(
+    "--at-age",
+    "age",
+    metavar="DURATION",
+    callback=_duration,
+    help="Judge every label on only this much of its window, such as 7d, to compare young decisions with old ones.",
+)
 candidate_option = click.option("--candidate", metavar="VERSION", help="The model version that claims a gain.")
 baseline_option = click.option("--baseline", metavar="VERSION", help="The model version that it would replace.")
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 
 from sidecar.errors import SidecarError
-from sidecar.evidence import loading, statistics
+from sidecar.evidence import at_age, loading, statistics
 from sidecar.evidence.statistics import Sums
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.base import rfc3339
@@ -57,7 +57,16 @@ class Cohort:
     SQL is only ever the program's own. Users' text goes in as parameters.
     """
 
-    def __init__(self, database: duckdb.DuckDBPyConnection, ledger: Ledger, settings: Settings, scope: Scope) -> None:
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        ledger: Ledger,
+        settings: Settings,
+        scope: Scope,
+        age: timedelta | None = None,
+    ) -> None:
+        self.age = age
+        """If set, each label has been judged on only this much of its window."""
         self.database, self.ledger, self.settings, self.scope = database, ledger, settings, scope
         self.path = settings.paths[scope.path]
         self.target = self.path.targets[scope.target]
@@ -200,10 +209,12 @@ def open_cohort(
     start: datetime | None = None,
     end: datetime | None = None,
     latest: timedelta | None = None,
+    age: timedelta | None = None,
 ) -> Iterator[Cohort]:
     """Read a cohort from a folder, an open ledger, or else the configured topics.
 
     `latest` is the length of a period that ends at `end`, or else where labels should have had time to mature.
+    With `age`, each label is judged on only that much of its window.
     """
     path = _choose("path", path, list(settings.paths))
     target = _choose("target", target, list(settings.paths[path].targets))
@@ -211,12 +222,15 @@ def open_cohort(
         raise SidecarError(f"--from {rfc3339(start)} is not before --to {rfc3339(end)}")
     if start and latest is not None:
         raise SidecarError("give --from or --latest, not both")
+    window = settings.paths[path].targets[target].window
+    if age is not None and not timedelta(0) < age <= window:
+        raise SidecarError(f"--at-age must be above 0, and no longer than the window of target {target}")
     with ExitStack() as stack:
         if not isinstance(ledger, Ledger):
             ledger = stack.enter_context(open_ledger(settings, ledger))
         as_of = ledger.as_of(as_of)
         if as_of and latest is not None:
-            end = end or as_of - _time_to_mature(settings.paths[path], target)
+            end = end or as_of - (age or window) - _time_to_settle(settings.paths[path], target)
             start = end - latest
         scope = Scope(path, target, as_of, start, end)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-")))
@@ -225,19 +239,22 @@ def open_cohort(
             try:
                 rules = settings.paths[path].rules(path)
                 loading.load_labels(database, ledger, rules, target, scope.as_of)
-                loading.mark_wrong_types(database, rules.targets[target])
                 loading.load_others(database, ledger, scope.as_of)
-            except (duckdb.InvalidInputException, duckdb.ConversionException, pa.ArrowInvalid) as error:
+                if age and as_of:
+                    at_age.rejudge(database, ledger, rules, target, as_of, age)
+                loading.mark_wrong_types(database, rules.targets[target])
+            except (duckdb.InvalidInputException, duckdb.ConversionException, pa.ArrowInvalid, DecodeError) as error:
                 raise SidecarError(f"{ledger.name} holds a damaged record: {str(error)[:200]}") from None
-            yield Cohort(database, ledger, settings, scope)
+            yield Cohort(database, ledger, settings, scope, age)
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
             cause = str(error).partition("\n")[0]
             raise SidecarError(f"the analysis ran out of room in {scratch.parent} (set TMPDIR): {cause}") from None
 
 
-def _time_to_mature(path: PathSettings, target: str) -> timedelta:
+def _time_to_settle(path: PathSettings, target: str) -> timedelta:
+    """How long after its window a label should be mature."""
     wait = max(path.link_wait, path.action_wait or path.link_wait)
-    return path.targets[target].window + path.targets[target].grace + wait
+    return path.targets[target].grace + wait
 
 
 def _choose(kind: str, name: str | None, declared: list[str]) -> str:

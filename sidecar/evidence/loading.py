@@ -39,7 +39,7 @@ _LINES = pa.schema({"line": pa.int64(), "text": pa.string()})
 _TEXT_FIELDS = {
     QUARANTINE: "quarantine_id status reason path case_id decision_id record record_type target source policy_id "
     "policy_version",
-    JOURNAL: "type path source policy_id policy_version digest",
+    JOURNAL: "type path source policy_id policy_version digest event_id topic",
 }
 _OTHER_FIELDS: dict[str, Any] = {
     "event_time": "TIMESTAMP",

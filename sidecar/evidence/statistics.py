@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from scipy.special import ndtri, stdtrit
 
-_TAIL = 0.975
-Z = float(ndtri(_TAIL))
+CONFIDENCE = 0.95
+Z = float(ndtri((1 + CONFIDENCE) / 2))
 
 
 class Ratio(Struct, frozen=True):
@@ -87,51 +87,56 @@ def share(sums: Sums) -> Ratio:
     return within(sums, (0, 1))
 
 
-def within(sums: Sums, limits: tuple[float, float] | None) -> Ratio:
+def within(sums: Sums, limits: tuple[float, float] | None, confidence: float = CONFIDENCE) -> Ratio:
     """A mean of values that have limits, with a score interval. For a plain share, that is Wilson's.
 
     Without limits it takes the extremes that were seen, and is never narrower than Student's.
     """
-    found = mean(sums)
+    found, z = mean(sums, confidence), float(ndtri((1 + confidence) / 2))
     if found.value is None or not all(map(math.isfinite, sums)) or not (sums.mm and sums.ww):
         return found
     least, most = limits or (sums.least, sums.most)
     if least == most or (limits is None and found.low is None):
         return replace(found, low=None, high=None)
-    value, size = min(most, max(least, found.value)), sums.size()
+    value, size = float(min(most, max(least, found.value))), sums.size()
     widest = (value - least) * (most - value) / size
     if sums.cases < 2:
         variance = widest
     elif math.isclose(sums.variance() * (1 - 1 / sums.cases), widest) and math.isclose(size, sums.cases):
         variance = widest  # Equal cases, each at one limit or the other: the variance follows from the mean.
     else:
-        variance = sums.variance() * (float(stdtrit(sums.cases - 1, _TAIL)) / Z) ** 2
-    low, high = value - reach(value - least, variance, size), value + reach(most - value, variance, size)
+        variance = sums.variance() * (student(sums.cases - 1, confidence) / z) ** 2
+    low, high = value - reach(value - least, variance, size, z), value + reach(most - value, variance, size, z)
     if limits is None and found.low is not None and found.high is not None:
         low, high = min(low, found.low), max(high, found.high)
     return replace(found, value=value, low=low, high=high)
 
 
-def reach(room: float, variance: float, size: float) -> float:
-    """How far a 95% score interval reaches from a mean towards a limit that is `room` away.
+def reach(room: float, variance: float, size: float, z: float = Z) -> float:
+    """How far a score interval reaches from a mean towards a limit that is `room` away.
 
     A mean that is further by d is tested with the variance that the data would have if enough of their weight were
     moved to the limit to give that mean: (1 - d / room) * (variance + d * room / size).
     """
     if room <= 0:
         return 0.0
-    a, b = 1 + Z * Z / size, Z * Z * (room / size - variance / room)
-    root = math.hypot(b, 2 * Z * math.sqrt(a * variance))
-    return min(room, (b + root) / (2 * a) if b >= 0 else 2 * Z * Z * variance / (root - b))
+    a, b = 1 + z * z / size, z * z * (room / size - variance / room)
+    root = math.hypot(b, 2 * z * math.sqrt(a * variance))
+    return min(room, (b + root) / (2 * a) if b >= 0 else 2 * z * z * variance / (root - b))
 
 
-def mean(sums: Sums) -> Ratio:
+def student(degrees: float, confidence: float = CONFIDENCE) -> float:
+    """How many standard errors Student's interval reaches on each side."""
+    return float(stdtrit(degrees, (1 + confidence) / 2))
+
+
+def mean(sums: Sums, confidence: float = CONFIDENCE) -> Ratio:
     """A mean of any numbers, with Student's interval. One case gives no interval, and nor do sums that overflow."""
     if not sums.m or not (math.isfinite(sums.y) and math.isfinite(sums.m)):
         return NOTHING
     value, low, high = sums.y / sums.m, None, None
     if sums.cases > 1 and all(map(math.isfinite, sums)):
-        half = float(stdtrit(sums.cases - 1, _TAIL)) * math.sqrt(sums.variance())
+        half = student(sums.cases - 1, confidence) * math.sqrt(sums.variance())
         low, high = value - half, value + half
     return Ratio(_plain(sums.y), _plain(sums.m), value, low, high, sums.cases)
 

@@ -8,6 +8,8 @@ from tabulate import tabulate
 from sidecar.evidence.statistics import Estimate, Ratio
 from sidecar.terminal import WIDTH, escaped
 
+_UNITS = ((86_400, "d"), (3_600, "h"), (60, "m"))
+
 
 def number(value: float | None) -> str:
     if value is None:
@@ -26,6 +28,12 @@ def interval(figure: Ratio | Estimate) -> str:
 
 def fraction(figure: Ratio) -> str:
     return f"{number(figure.numerator)} / {number(figure.denominator)}"
+
+
+def duration(seconds: float) -> str:
+    """Such as `1.5d`."""
+    length, unit = next((one for one in _UNITS if seconds >= one[0]), (1, "s"))
+    return f"{round(seconds / length, 1):g}{unit}"
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

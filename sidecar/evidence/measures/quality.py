@@ -5,15 +5,29 @@ from typing import Any
 
 from msgspec import Struct
 
-from sidecar.evidence.cohort import Cohort
+from sidecar.evidence.cohort import Cohort, Within
+from sidecar.evidence.measures import intervals
 from sidecar.evidence.statistics import NOTHING, Estimate, Ratio
+
+Key = tuple[Any, ...]
+_MOST_CLASSES = 20
+"""The AUC of a category target is the mean over this many of its commonest classes."""
+_SHARES = "map_values(scores)"
+_ARE_SHARES = f"list_min({_SHARES}) >= 0 AND list_sum({_SHARES}) <= 1.01"
+_OF_TRUE_CLASS = "coalesce(scores[value_text], 0)"
+_BRIER = f"least(2, list_sum([p * p FOR p IN {_SHARES}]) - 2 * {_OF_TRUE_CLASS} + 1)"
+# A tie for the top score counts as a guess between the tied classes.
+_RIGHT = f"""if(scores[value_text] = list_max({_SHARES}), 1 / len([p FOR p IN {_SHARES} IF p = scores[value_text]]),
+    0)"""
 
 
 class Quality(Struct, frozen=True):
     auc: Estimate
-    """The AUC is known only if the values are 0 and 1, and there are some of each."""
+    """It needs two kinds of value. For categories it is the mean over classes, each against the rest."""
     squared_error: Ratio
-    """For values of 0 and 1 this is the Brier score, and needs scores that are probabilities."""
+    """For 0 and 1, or for categories, this is the Brier score, and needs scores that are probabilities."""
+    accuracy: Ratio = NOTHING
+    """For categories only: how often the class with the top score is the true one."""
 
 
 UNKNOWN = Quality(Estimate(None, None, None), NOTHING)
@@ -48,29 +62,58 @@ def are_probabilities(cohort: Cohort, source: str) -> bool:
     return bool(cohort.one(f"SELECT bool_and(score BETWEEN 0 AND 1) IS NOT FALSE AS yes FROM {source}")["yes"])
 
 
-def qualities(cohort: Cohort, source: str, by: Mapping[str, str] | None = None) -> dict[tuple[Any, ...], Quality]:
-    """The quality of `score` against `value` in each group that has both."""
-    if cohort.values == "text":
-        return {}
+def qualities(
+    cohort: Cohort, source: str, by: Mapping[str, str] | None = None, weight: str = "stands_for"
+) -> dict[Key, Quality]:
+    """The quality of `score` against `value`, or of `scores` against `value_text`, in each group that has both."""
     by = by or {}
-    columns = ", ".join(["case_id, score, value, 1 AS weight", *(f"{sql} AS {name}" for name, sql in by.items())])
-    rows = f"(SELECT {columns} FROM {source} WHERE score IS NOT NULL AND value IS NOT NULL)"
-    keys = {name: name for name in by}
-    aucs = {}
-    if cohort.values == "binary":
-        for group in cohort.ratios(means={"auc": ("auc", "auc_weight")}, by=keys, source=ranked(rows, list(by))):
-            aucs[tuple(group[name] for name in by)] = within_unit(group["auc"])
-    error = "(score - value) ** 2" if cohort.values == "number" or are_probabilities(cohort, rows) else "NULL"
+    columns = ", ".join(["case_id", f"{weight} AS weight", *(f"{sql} AS {name}" for name, sql in by.items())])
+    keys = list(by)
+    if cohort.values == "text":
+        rows = f"(SELECT {columns}, scores, value_text FROM {source} WHERE cardinality(scores) > 0 AND has_value)"
+        return _of_categories(cohort, rows, keys)
+    rows = f"(SELECT {columns}, score, value FROM {source} WHERE score IS NOT NULL AND value IS NOT NULL)"
+    if not cohort.rows(f"FROM {rows} LIMIT 1"):
+        return {}
+    if cohort.values == "number":
+        return _with_errors(cohort, rows, keys, {}, Within("(score - value) ** 2", "weight"))
+    error = Within("(score - value) ** 2" if are_probabilities(cohort, rows) else "NULL", "weight", (0, 1))
+    return _with_errors(cohort, rows, keys, _aucs(cohort, ranked(rows, keys), keys), error)
+
+
+def _of_categories(cohort: Cohort, rows: str, keys: list[str]) -> dict[Key, Quality]:
+    found = cohort.one(
+        f"""SELECT bool_or(map_contains(scores, value_text)) AS named, bool_and({_ARE_SHARES}) AS shares FROM {rows}"""
+    )
+    if not found["named"]:  # The scores are for other classes, or spell them differently.
+        return {}
+    # A class that a recommendation leaves out, as in a list of the top few, has its lowest score.
+    against_rest = f"""(
+        SELECT * EXCLUDE (scores, value_text), coalesce(scores[class], {0 if found["shares"] else "'-inf'::DOUBLE"})
+            AS score, (value_text = class)::INT AS value
+        FROM {rows}, (SELECT value_text AS class FROM {rows} WHERE value_text IS NOT NULL
+                      GROUP BY class ORDER BY sum(weight) DESC, class LIMIT {_MOST_CLASSES}))"""
+    aucs = _aucs(cohort, ranked(against_rest, [*keys, "class"]), keys)
+    error = Within(_BRIER if found["shares"] else "NULL", "weight", (0, 2))
+    return _with_errors(cohort, rows, keys, aucs, error, right=_RIGHT)
+
+
+def _aucs(cohort: Cohort, ranks: str, keys: list[str]) -> dict[Key, Estimate]:
+    terms = {
+        name: (f"CASE WHEN {among} THEN auc END", "auc_weight")
+        for name, among in (("_both", "true"), ("_ones", "value = 1"), ("_zeros", "value = 0"))
+    }
+    return {
+        tuple(group[name] for name in keys): intervals.auc(group["_both"], group["_ones"], group["_zeros"])
+        for group in cohort.sums(terms, by={name: name for name in keys}, source=ranks)
+    }
+
+
+def _with_errors(
+    cohort: Cohort, rows: str, keys: list[str], aucs: dict[Key, Estimate], error: Within, right: str = "NULL"
+) -> dict[Key, Quality]:
     found = {}
-    for group in cohort.ratios(means={"error": error}, by=keys, source=rows):
-        key = tuple(group[name] for name in by)
-        found[key] = Quality(aucs.get(key, UNKNOWN.auc), group["error"])
+    for group in cohort.ratios({"_right": (right, "weight")}, {"_error": error}, by={k: k for k in keys}, source=rows):
+        key = tuple(group[name] for name in keys)
+        found[key] = Quality(aucs.get(key, UNKNOWN.auc), group["_error"], group["_right"])
     return found
-
-
-def within_unit(figure: Ratio) -> Estimate:
-    """Clip an AUC to the range 0 to 1. A ranking that is all right or all wrong has no variance, so no interval."""
-    value, low, high = (x if x is None else min(1.0, max(0.0, x)) for x in (figure.value, figure.low, figure.high))
-    if low is None or high is None or high - low < 1e-6:
-        return Estimate(value, None, None)
-    return Estimate(value, low, high)

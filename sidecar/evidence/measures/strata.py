@@ -5,15 +5,13 @@ from typing import Any
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.measures.quality import UNKNOWN, qualities
 
-_ALL_RECOMMENDATIONS = """(
-    SELECT line, decision_id, case_id, mature, has_value, value, model_version, score, recommended, true AS live,
-        decision_time AS event_time
+_LABEL = "line, decision_id, case_id, mature, has_value, value, stands_for"
+_ALL_RECOMMENDATIONS = f"""(
+    SELECT {_LABEL}, model_version, score, recommended, true AS live, decision_time AS event_time
     FROM cohort WHERE model_version IS NOT NULL
     UNION ALL
-    SELECT line, decision_id, case_id, mature, has_value, value, o.model_version, o.score, o.recommended, false,
-        o.event_time
-    FROM (SELECT line, decision_id, case_id, mature, has_value, value, unnest(other_recommendations) AS o FROM cohort)
-    WHERE o.variant IS NULL
+    SELECT {_LABEL}, o.model_version, o.score, o.recommended, false, o.event_time
+    FROM (SELECT {_LABEL}, unnest(other_recommendations) AS o FROM cohort) WHERE o.variant IS NULL
 )"""
 RECOMMENDATIONS = f"""(
     FROM {_ALL_RECOMMENDATIONS} QUALIFY row_number() OVER
@@ -26,7 +24,7 @@ A variant is a score for some other input, such as a twin, and is left out.
 # A shadow may have scored only some decisions, so the live model is also judged on just those.
 _CONTENDERS = f"""(
     WITH said AS (
-        SELECT line, decision_id, case_id, mature, has_value, value, model_version, score, live FROM {RECOMMENDATIONS}
+        SELECT {_LABEL}, model_version, score, live FROM {RECOMMENDATIONS}
         WHERE mature AND score IS NOT NULL)
     SELECT *, model_version AS decisions_of FROM said
     UNION ALL
@@ -40,13 +38,15 @@ _STRATUM = {
     "action": "action",
     "state": "observation_state",
 }
+# The drawn labels of these states have no undrawn ones beside them in their stratum.
+_WEIGHT_IN_STATE = "if(observation_state IN ('adjudicated', 'independent'), weight, stands_for)"
 _UNOBSERVED = {"share_unobserved": "CASE WHEN mature THEN NOT has_value END"}
 
 
 def stratified(cohort: Cohort) -> list[dict[str, Any]]:
-    quality = qualities(cohort, "cohort", _STRATUM)
+    quality = qualities(cohort, "cohort", _STRATUM, _WEIGHT_IN_STATE)
     rows = []
-    for group in cohort.outcome_rates(_UNOBSERVED, by=_STRATUM):
+    for group in cohort.outcome_rates(_UNOBSERVED, by=_STRATUM, weight=_WEIGHT_IN_STATE):
         key = tuple(group[name] for name in _STRATUM)
         band = None if group["score_band"] is None else cohort.bands[group["score_band"]]
         rows.append(with_count(group) | {"score_band": band, "model_quality": quality.get(key, UNKNOWN)})
@@ -79,11 +79,12 @@ def same_action_rate(cohort: Cohort) -> dict[str, Any] | None:
     def top(source: str, by: dict[str, str], allowed: str, **parameters: Any) -> list[dict[str, Any]]:
         group = ", ".join(by)
         chosen = f"""(
-            SELECT case_id, mature, has_value, value, {group}, {allowed} AS allowed FROM {source}
+            SELECT case_id, mature, has_value, value, stands_for, {group}, {allowed} AS allowed FROM {source}
             QUALIFY allowed AND
                 row_number() OVER (PARTITION BY {group} ORDER BY allowed DESC, score DESC, md5(decision_id), line)
                 <= round($rate * count(*) OVER (PARTITION BY {group})))"""
-        found = cohort.outcome_rates(_UNOBSERVED, by=by, source=chosen, parameters={"rate": rate, **parameters})
+        parameters["rate"] = rate
+        found = cohort.outcome_rates(_UNOBSERVED, by=by, source=chosen, weight="stands_for", parameters=parameters)
         return [with_count(one) for one in found]
 
     rates = {(one["policy_id"], one["policy_version"]): one["own_action_rate"] for one in own}

@@ -5,7 +5,7 @@ from typing import Any
 
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.statistics import Estimate
-from sidecar.evidence.text import fraction, interval, number, paragraph, table
+from sidecar.evidence.text import duration, fraction, interval, number, paragraph, table
 from sidecar.rules.codes import ObservationState
 from sidecar.terminal import counted
 
@@ -15,7 +15,7 @@ MEANINGS = {
     "policy_traceability": "outcomes that reached a traceable label",
     "observation_state_coverage": "labels whose state is known",
     "censored_outcome_rate": "mature labels hidden by our own action",
-    "outcome_rate": "mean value, where there is one",
+    "outcome_rate": "weighted mean value, where there is one",
     "override_rate": "actions that differ from the policy's choice",
     "disagreement_rate": "actions that differ from the model's advice",
 }
@@ -36,16 +36,18 @@ def describe(cohort: Cohort, measures: dict[str, Any]) -> str:
     blocks = [
         paragraph(f"{cohort.scope.describe()}: {counted(cohort.size, 'decision')} in {counted(cohort.cases, 'case')}.")
     ]
+    if cohort.age:
+        blocks.append(paragraph(f"Each label is judged on its first {duration(cohort.age.total_seconds())} alone."))
     blocks += map(paragraph, measures["notes"])
     if cohort.size:
-        for section in (_headline, _sensitivity, _overrides, _strata, _reweighted):
+        for section in (_headline, _reweighted, _sensitivity, _deltas, _models, _maturity, _overrides, _strata):
             blocks += section(measures)
     return "\n\n".join(blocks)
 
 
-def _table(headers: Sequence[str], rows: list[list[Any]]) -> str:
-    """A table of the rows with the highest counts in the column `labels`, in their original order."""
-    at = headers.index("labels")
+def _table(headers: Sequence[str], rows: list[list[Any]], count: str = "labels") -> str:
+    """A table of the rows with the highest counts in the column `count`, in their original order."""
+    at = headers.index(count)
     kept = sorted(sorted(range(len(rows)), key=lambda i: -rows[i][at])[:_MOST_ROWS])
     more = f"\n{len(rows) - len(kept):,} smaller rows are in --json." if len(rows) > len(kept) else ""
     return table(headers, [rows[i] for i in kept]) + more
@@ -58,7 +60,13 @@ def _headline(measures: dict[str, Any]) -> Iterator[str]:
     rows = [[n, measures[n], fraction(measures[n]), measures[n].cases, meaning] for n, meaning in MEANINGS.items()]
     yield table(["measure", "value (95% interval)", "of", "cases", "meaning"], rows)
     if measures["text_values"]:
-        yield _table(["value", "labels", "cases"], [list(row.values()) for row in measures["text_values"]])
+        yield _table(["value", "labels", "cases", "share"], [list(row.values()) for row in measures["text_values"]])
+    if (corrected := measures["corrected_outcome_rate"]).value is not None:
+        yield paragraph(
+            f"Corrected outcome rate: {interval(corrected)}. It stands for all {number(corrected.denominator)} mature "
+            f"labels, censored ones included, and rests on independent reviews of {counted(corrected.cases, 'case')}. "
+            "Where it differs from outcome_rate, believe this one."
+        )
 
 
 def _sensitivity(measures: dict[str, Any]) -> Iterator[str]:
@@ -72,23 +80,76 @@ def _sensitivity(measures: dict[str, Any]) -> Iterator[str]:
     rows = []
     for name, title in _EVIDENCE.items():
         one, quality = found[name], found[name]["model_quality"]
-        rows.append([title, one["count"], one["cases"], one["outcome_rate"], quality.auc, quality.squared_error])
-    yield table(["evidence", "labels", "cases", "outcome rate", "AUC", "squared error"], rows)
+        first = quality.accuracy if measures["text_values"] else one["outcome_rate"]
+        rows.append([title, one["count"], one["cases"], first, quality.auc, quality.squared_error])
+    yield table(
+        [
+            "evidence",
+            "labels",
+            "cases",
+            "accuracy" if measures["text_values"] else "outcome rate",
+            "AUC",
+            "squared error",
+        ],
+        rows,
+    )
     if (bounds := found["bounds"])["low"] is not None and bounds["without_value"]:
         yield paragraph(
             f"Whatever the {bounds['without_value']:,} mature labels without a value really were, the outcome rate "
-            f"is from {number(bounds['low'])} to {number(bounds['high'])}."
+            f"is from {number(bounds['low'])} to {number(bounds['high'])}, provided that the other labels are right."
         )
-    if (delta := measures["independent_sample_delta"])["pairs"]:
-        text = f"Independent sample delta: routine minus independent readings is {_delta(delta)}."
-        if 0 < delta["settled"]["pairs"] < delta["pairs"]:
-            text += f" On mature, traceable labels alone it is {_delta(delta['settled'])}."
-        yield paragraph(text + " Away from 0, routine labels are biased.")
 
 
-def _delta(delta: dict[str, Any]) -> str:
-    figure = interval(Estimate(delta["value"], delta["low"], delta["high"]))
-    return f"{figure}, on {counted(delta['pairs'], 'pair')} in {counted(delta['cases'], 'case')}"
+def _deltas(measures: dict[str, Any]) -> Iterator[str]:
+    whole = measures["independent_sample_delta"]
+    if not whole["pairs"]:
+        return
+    text = (
+        "Independent sample delta: the routine reading minus the independent one, on labels that have both. Away from "
+        "0, routine labels are biased. Opposite errors cancel in the first row, but not in the share that differ."
+    )
+    delta = whole["settled"] if whole["settled"]["pairs"] else whole
+    if left := whole["pairs"] - delta["pairs"]:
+        text += f" It leaves out {counted(left, 'pair')} on labels that are immature or have a gap."
+    yield paragraph(text)
+    named = [("all", delta)]
+    named += [(f"action {row['action']}", row) for row in delta["by_action"] if len(delta["by_action"]) > 1]
+    named += [(f"{row['attribute']} {row['subgroup']}", row) for row in delta["by_subgroup"]]
+    rows = [[name, r["pairs"], r["cases"], Estimate(r["value"], r["low"], r["high"]), r["differ"]] for name, r in named]
+    yield _table(["among", "pairs", "cases", "delta", "share that differ"], rows, "pairs")
+
+
+def _models(measures: dict[str, Any]) -> Iterator[str]:
+    rows, categories = [], bool(measures["text_values"])
+    for one in measures["by_model"]:
+        name = f"{one['model']} {one['model_version']}" + ("" if one["live"] else " (shadow)")
+        for evidence, labels, quality in (
+            ("all", one["labels"], one["model_quality"]),
+            ("independent", one["independent_labels"], one["independent_quality"]),
+        ):
+            if labels or evidence == "all":
+                figures = [quality.auc, quality.squared_error, *[quality.accuracy] * categories]
+                rows.append([name, one["decisions"], one["cases"], evidence, labels, *figures])
+    if rows:
+        yield paragraph("By model version. Versions that scored different decisions faced different cases.")
+        headers = ["model", "decisions", "cases", "evidence", "labels", "AUC", "squared error"]
+        yield _table(headers + ["accuracy"] * categories, rows)
+
+
+def _maturity(measures: dict[str, Any]) -> Iterator[str]:
+    rows = []
+    for one in measures["maturity"]:
+        if one["outcomes"] and all(row["share"].value is not None for row in one["by_age"]):
+            ages = [(row["share"].value, row["age_seconds"]) for row in one["by_age"]] + [(1, one["horizon_seconds"])]
+            by = [duration(next(age for share, age in ages if share >= part)) for part in (0.5, 0.9, 0.99)]
+            cut_off = one["after_window"] if one["windowed"] else "(not windowed)"
+            rows.append([one["source"], one["outcomes"], one["cases"], duration(one["horizon_seconds"]), *by, cut_off])
+    if rows:
+        yield paragraph(
+            "Maturity: how soon after the decision each source's outcomes happen, of those that come within the "
+            "horizon. Outcomes after the window are missing from the labels."
+        )
+        yield table(["source", "outcomes", "cases", "horizon", "50% by", "90% by", "99% by", "after the window"], rows)
 
 
 def _overrides(measures: dict[str, Any]) -> Iterator[str]:
@@ -137,12 +198,15 @@ def _strata(measures: dict[str, Any]) -> Iterator[str]:
 def _reweighted(measures: dict[str, Any]) -> Iterator[str]:
     if found := measures["reweighted"]:
         yield paragraph(
-            f"Under the target policy, from {counted(found['labels'], 'label')} in {counted(found['cases'], 'case')}. "
-            f"Reweighting was approved by {found['approved_by']}."
+            f"Under another policy ({found['policy']}), from {counted(found['labels'], 'label')} in "
+            f"{counted(found['cases'], 'case')}. Reweighting was approved by {found['approved_by']}."
         )
         rows = [
-            ["ipw", found["ipw_interval"], "the outcome rate it would have had"],
+            ["ipw", found["ipw_interval"], "outcomes for each decision; a censored one adds none"],
             ["snipw", found["snipw_interval"], "the same with weights scaled to 1: steadier, slightly biased"],
+            ["doubly_robust", found["doubly_robust_interval"], "the same, helped by rates for each action and band"],
+            ["rate_in_view", found["rate_in_view_interval"], "the rate among those that it would not censor"],
+            ["share_censored", found["share_censored"], "decisions whose outcome it would hide"],
             ["effective_n", f"{found['effective_n']:,.0f}", "equally weighted cases that would tell as much"],
         ]
         yield table(["estimate", "value (95% interval)", "meaning"], rows)

@@ -102,7 +102,7 @@ def test_model_quality_agrees_with_scikit_learn_and_delong(desk):
     score, value = np.array(scores), np.array(values)
     wins = (np.sign(score[value == 1][:, None] - score[value == 0]) + 1) / 2
     error = np.sqrt(wins.mean(1).var(ddof=1) / wins.shape[0] + wins.mean(0).var(ddof=1) / wins.shape[1])
-    assert quality["auc"]["high"] - quality["auc"]["value"] == pytest.approx(1.96 * error, rel=0.02)
+    assert 1 <= (quality["auc"]["high"] - quality["auc"]["low"]) / (2 * 1.96 * error) < 1.1
 
     low, high = found["stratified"]
     assert (low["score_band"], high["score_band"]) == ("under 0.5", "0.5 and over")
@@ -164,7 +164,7 @@ def test_the_delta_pairs_routine_and_blind_readings_and_weights_the_sample(desk)
     delta = found["independent_sample_delta"]
     assert (delta["pairs"], delta["value"]) == (2, pytest.approx((10 - 2) / 12))
     rates = {name: counts(one["outcome_rate"]) for name, one in found["feedback_sensitivity"].items() if "count" in one}
-    assert rates == {"all": (4, 5), "without_proxies": (3, 4), "independent_only": (1, 3)}
+    assert rates == {"all": (4, 5), "without_proxies": (4, 5), "independent_only": (2, 13)}
 
 
 @pytest.mark.slow

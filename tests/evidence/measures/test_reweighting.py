@@ -31,7 +31,7 @@ def test_poor_overlap_and_labels_left_out_are_warned_of(desk, policy):
     desk.decide("no propensity", 1, selected="a")
     warning = desk.replay().measure(policy(CLEAN))["reweighted"]["warning"]
     assert "75% of a position goes to actions with no valued label" in warning
-    assert "1 of 2 labels are left out" in warning
+    assert "1 of 2 mature labels are left out" in warning
     assert desk.measure(policy("action,probability\nz,1"))["reweighted"]["ipw"] is None
 
 

@@ -1,0 +1,55 @@
+"""The independent sample delta: how far routine readings are from independent ones, on labels that have both."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sidecar.evidence import statistics
+from sidecar.evidence.cohort import Cohort
+
+_MOST_GROUPS = 200
+"""The most actions, and the most subgroups, that are listed. Both can be free text."""
+_PAIRS = """(
+    SELECT case_id, action, attributes, independent_weight AS weight, said, found, said - found AS gap,
+        coalesce(abs(gap) > 1e-9 * abs(found), as_text(routine.value) IS DISTINCT FROM as_text(independent.value))
+            AS differ
+    FROM (SELECT *, as_number(routine.value) AS said, as_number(independent.value) AS found FROM cohort
+          WHERE routine IS NOT NULL AND independent IS NOT NULL AND ({})))"""
+_BY_ATTRIBUTE = """(
+    SELECT *, attributes[attribute] AS subgroup FROM {}, unnest($attributes::VARCHAR[]) AS declared(attribute)
+    WHERE subgroup IS NOT NULL)"""
+
+
+def deltas(cohort: Cohort, where: str = "true", confidence: float = statistics.CONFIDENCE) -> dict[str, Any]:
+    """The delta of the labels that meet `where`, and the same again in `by_action` and `by_subgroup`.
+
+    Errors in opposite directions cancel in the whole, but show in the groups and in the share that `differ`.
+    """
+    pairs = _PAIRS.format(where)
+    attributes = {"attributes": list(cohort.path.attributes)}
+    subgroup = {"attribute": "attribute", "subgroup": "subgroup"}
+    (whole,) = delta_by(cohort, pairs, {}, confidence)
+    whole |= {"by_action": [], "by_subgroup": []}
+    if whole["pairs"]:
+        whole["by_action"] = delta_by(cohort, pairs, {"action": "action"}, confidence)
+    if whole["pairs"] and cohort.path.attributes:
+        whole["by_subgroup"] = delta_by(cohort, _BY_ATTRIBUTE.format(pairs), subgroup, confidence, attributes)
+    return whole
+
+
+def delta_by(
+    cohort: Cohort, pairs: str, by: Mapping[str, str], confidence: float, parameters: Mapping[str, Any] | None = None
+) -> list[dict[str, Any]]:
+    binary = cohort.one(f"SELECT bool_and(said IN (0, 1) AND found IN (0, 1)) AS yes FROM {pairs}", parameters)["yes"]
+    limits = (-1, 1) if binary and cohort.values == "binary" else None
+    terms = {"gap": ("gap", "weight"), "differ": ("differ", "weight")}
+    groups = cohort.sums(terms, by=by, source=pairs, parameters=parameters)
+    largest = sorted(range(len(groups)), key=lambda i: -groups[i]["rows"])[:_MOST_GROUPS]
+    rows = []
+    for group in (groups[i] for i in sorted(largest)):
+        gap = statistics.within(group["gap"], limits, confidence)
+        rows.append(
+            {name: group[name] for name in by}
+            | {"pairs": group["rows"], "cases": group["cases"], "value": gap.value, "low": gap.low, "high": gap.high}
+            | {"differ": statistics.within(group["differ"], (0, 1), confidence)}
+        )
+    return rows
