@@ -6,7 +6,7 @@ from itertools import islice
 
 import msgspec
 
-from sidecar.parsing.bounded import GZIP, gunzip, without_bom
+from sidecar.parsing.bounded import GZIP, gunzip, json_elements, without_bom, without_nan
 from sidecar.parsing.faults import Undecodable
 from sidecar.rules import limits
 
@@ -75,15 +75,14 @@ def split(body: bytes, most: int) -> list[bytes]:
     body = without_bom(body).strip()
     if not body:
         raise Rejected(400, "the body is empty: send a JSON object, an array of them, or one to a line")
-    parts: list[msgspec.Raw] | list[bytes]
     array = body if body.startswith(b"[") else b"[%b]" % body
     try:
-        if is_longer(array, most):
+        if is_longer(without_nan(array), most):
             raise _too_many(most)
-        parts = msgspec.json.decode(array, type=list[msgspec.Raw])
+        parts = json_elements(array)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         if body.startswith(b"["):  # Taking it as one bad record would acknowledge the good ones inside it.
-            raise Rejected(400, f"the array is not valid JSON (NaN is not), so none of it is stored: {error}") from None
+            raise Rejected(400, f"the array is not valid JSON, so none of it is stored: {error}") from None
         if _OBJECT_ON_A_LINE.search(body):
             parts = [line[0].rstrip() for line in islice(_LINE.finditer(body), most + 1)]
         elif len(body) > limits.RECORD_BYTES:  # Quarantine would keep only an excerpt, so the sender must keep it.
@@ -92,4 +91,4 @@ def split(body: bytes, most: int) -> list[bytes]:
             parts = [body]
     if len(parts) > most:
         raise _too_many(most)
-    return [bytes(part) for part in parts]
+    return parts

@@ -13,6 +13,7 @@ from prometheus_client import CollectorRegistry
 
 from sidecar.errors import SidecarError
 from sidecar.rules.messages import Arrival, Refusal
+from sidecar.runtime.http import bodies
 from sidecar.runtime.http.intake import Intake
 from sidecar.runtime.http.server import serving
 from sidecar.runtime.http.sink import NotStored
@@ -123,7 +124,7 @@ def test_a_producer_cannot_erase_even_by_way_of_a_redrive():
         (gzip.compress(ONE.encode()), {}, 400, "Content-Encoding: gzip"),
         (ONE.encode(), {"Content-Encoding": "br"}, 415, "gzip"),
         (ONE.encode() + b" " * (1 << 20) + b",", {}, 400, "neither JSON"),
-        (f'[\n{ONE},\n{{"score": NaN}}\n]'.encode(), {}, 400, "array is not valid"),
+        (f'[\n{ONE},\n{{"score": nope}}\n]'.encode(), {}, 400, "array is not valid"),
         (b" " * (3 << 20), {}, 413, "max_body_bytes"),
         (iter([b" " * (1 << 20)] * 3), {}, 413, "max_body_bytes"),
         (gzip.compress(b" " * (20 << 20), 1), {"Content-Encoding": "gzip"}, 413, "max_body_bytes"),
@@ -181,3 +182,8 @@ def test_off_loopback_a_token_is_required_unless_switched_off_by_name(tmp_path):
     with pytest.raises(SidecarError, match="not empty"):
         intake(f'token_file = "{tmp_path / "empty"}"')
     assert intake('token = "s3cret"').routes() and intake("allow_anonymous = true").routes()
+
+
+def test_a_bare_nan_in_one_record_does_not_refuse_its_array():
+    records = [b'{"features": {"age": NaN}}', b'{"name": "NaN"}']
+    assert bodies.split(b"[%b]" % b", ".join(records), 10) == records
