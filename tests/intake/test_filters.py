@@ -4,9 +4,12 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+from hypothesis import example, given
 
 from sidecar.intake.reader import Reader
+from sidecar.rules.messages import Refusal
 from tests.intake.reading import ORIGIN, read_saved, records, refusal
+from tests.intake.test_fuzz import altered
 from tests.intake.test_inputs import mapped, outcomes
 
 TRUE = [True, 1, 1.0, "true", "TRUE", "t", "Yes", "1"]
@@ -91,3 +94,22 @@ def test_a_value_that_is_worked_out(send, source, ones, zeros):
     settings = outcomes(value=source)
     values = [records(send(settings, {"x": x, "yes": True}))[0]["value"] for x in (*ones, *zeros)]
     assert values == [1] * len(ones) + [0] * len(zeros)
+
+
+EVERYTHING = outcomes(
+    "time_is_local = true\ntimezone = 'Europe/Paris'",
+    each='[{ body = "shops" }, { row = "lines", default = [] }]',
+    where='[{ row = "abs(n) > `1` || contains(`[1]`, n) || !n" }, { parent = "name", none_of = [7, true, "x"] }]',
+    decision_id='{ join = [{ parent = "name" }, { row = "n" }], as = "lower" }',
+    event_time='{ column = "AT" }',
+    value='{ first = [{ row = "amount", as = "decimal", scale = 2 }, { row = "n == name", values = { true = 1 } }] }',
+)
+WHOLE = {"at": 1772357400, "shops": [{"name": "a", "lines": [{"n": "2", "amount": {"scale": 1, "value": "BOI="}}]}]}
+
+
+@given(altered(WHOLE))
+@example(WHOLE)
+def test_any_values_give_records_or_refusals(message):
+    items = mapped(EVERYTHING, message)
+    assert all(isinstance(item, Refusal) or isinstance(item.record.value, (int, float)) for item in items)
+    assert message != WHOLE or records(items)[0]["value"] == 125
