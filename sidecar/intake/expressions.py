@@ -9,10 +9,11 @@ import jmespath
 from jmespath.visitor import TreeInterpreter
 
 from sidecar.intake.comparing import Comparer, as_boolean, is_blank
+from sidecar.intake.message import Message
 from sidecar.parsing.cells import BadValue, ValueParser
 
-Search = Callable[[Any, ValueParser, bool], Any]
-"""Takes the data, its parser and whether it is untyped. Raises ValueError if the expression does not suit the data."""
+Search = Callable[[Any, Message, bool], Any]
+"""Takes the data, its message and whether it is untyped. Raises ValueError if the expression does not suit the data."""
 Node = dict[str, Any]
 
 COMPARISONS = ("eq", "ne", "lt", "lte", "gt", "gte")
@@ -38,14 +39,14 @@ def compiled(expression: str, is_condition: bool = False, strict: Collection[str
     """
     tree, names = _rewritten(dict(jmespath.compile(expression).parsed), is_condition, strict), expression.split(".")
 
-    def walk(value: Any, parser: ValueParser, untyped: bool) -> Any:
+    def walk(value: Any, message: Message, untyped: bool) -> Any:
         for name in names:
             value = value.get(name) if isinstance(value, dict) else None
         return value
 
-    def interpret(value: Any, parser: ValueParser, untyped: bool) -> Any:
+    def interpret(value: Any, message: Message, untyped: bool) -> Any:
         try:
-            return _interpreter(parser, untyped).visit(tree, value)
+            return _interpreter(message.parser, untyped).visit(tree, value)
         except (Unknown, BadValue):
             raise
         except (ValueError, TypeError, ArithmeticError) as error:  # Its own message would quote the whole value.

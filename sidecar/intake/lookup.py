@@ -8,18 +8,19 @@ from msgspec import Struct
 
 from sidecar.intake import expressions
 from sidecar.intake.comparing import MISSING_WORDS, Comparer, as_boolean, is_blank
-from sidecar.intake.expressions import Unknown
+from sidecar.intake.expressions import Search, Unknown
 from sidecar.intake.formats.tables import fold
 from sidecar.intake.message import NOT_UTF8, BinaryHeader, Message
 from sidecar.parsing import cells, decimals
 from sidecar.parsing.cells import BadValue
+from sidecar.parsing.loose import NEVER_NAN
 from sidecar.parsing.native_types import EXACT_FLOAT_LIMIT
 from sidecar.settings.sources import Condition, Source
 
-_NEVER_NAN = ("value", "propensity", "sample_probability", "sequence")
 _NO_ID = MISSING_WORDS - {"NA"}
 """What programs write as text for an id that they do not have. Outside a table, `NA` is more likely to be a place."""
-_STRICT = {"value": expressions.COMPARISONS, "deleted": ("ne",)}
+_STRICT = {"value": expressions.COMPARISONS, "where": expressions.COMPARISONS, "deleted": ("ne",)}
+"""The comparisons that have no result for a field if one side is missing."""
 
 
 class Found(Struct, gc=False):
@@ -150,7 +151,7 @@ def _locate(source: Source, use: Use) -> Lookup:
             if tidies and found.untyped:
                 return Found(message.parser.tidy_cell(field, value), untyped=True)
         elif isinstance(value, float) and not math.isfinite(value):
-            if field in _NEVER_NAN:
+            if field in NEVER_NAN:
                 raise ValueError("it is not a finite number")
             return Found(None) if math.isnan(value) else found
         return found
@@ -169,35 +170,40 @@ def _leaf(source: Source, use: Use) -> Lookup:
     expression = source.body or source.row or source.parent or source.key or source.meta or ""
     search = expressions.compiled(expression, use.is_condition, _STRICT.get(use.field, ()))
 
-    def each_time(data: Any, untyped: bool, message: Message) -> Found:
-        return Found(search(data, message.parser, untyped), untyped)
+    if use.has_rows and not (source.row or source.meta or expressions.is_plain(expression)):
+        search = _remembered(search)
 
-    if source.row:
-        return lambda message: each_time(message.row, message.untyped_rows, message)
-    if source.meta:
-        return lambda message: each_time(message.meta, False, message)
-    within = _remembered(each_time) if use.has_rows and not expressions.is_plain(expression) else each_time
+    def in_body(message: Message) -> Found:
+        untyped = message.untyped or expression in message.untyped_fields
+        return Found(search(message.body, message, untyped), untyped)
+
     if source.body:
-        return lambda message: within(message.body, message.untyped or expression in message.untyped_fields, message)
+        return in_body
+    if source.row:
+        return lambda message: Found(search(message.row, message, message.untyped_rows), message.untyped_rows)
     if source.parent:
-        return lambda message: within(message.parent(source.up), message.untyped_rows, message)
-    return lambda message: within(message.key(), use.text_key, message)
+        return lambda message: Found(
+            search(message.parent(source.up), message, message.untyped_rows), message.untyped_rows
+        )
+    if source.key:
+        return lambda message: Found(search(message.key(), message, use.text_key), use.text_key)
+    return lambda message: Found(search(message.meta, message, False))
 
 
-def _remembered(within: Callable[[Any, bool, Message], Found]) -> Callable[[Any, bool, Message], Found]:
+def _remembered(search: Search) -> Search:
     """Search what many rows share only once, or a large message with many rows would take minutes."""
 
-    def once(data: Any, untyped: bool, message: Message) -> Found:
+    def once(data: Any, message: Message, untyped: bool) -> Any:
         searched, result = message.searches.get(once, (once, None))
         if searched is not data:
             try:
-                result = within(data, untyped, message)
+                result = search(data, message, untyped)
             except ValueError as error:
                 result = error
             message.searches[once] = data, result
         if isinstance(result, ValueError):
             raise result.with_traceback(None)
-        return result  # type: ignore[no-any-return]
+        return result
 
     return once
 

@@ -23,7 +23,7 @@ from sidecar.settings.sources import Condition, Source
 __all__ = ["NO_VALUE", "RECORDS_PER_MESSAGE", "TOO_MANY", "Mapping"]
 
 NO_VALUE = "An outcome needs a value of its target's type: to delete one, say so with deleted"
-_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,10}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
+_BASE64 = re.compile(r"(?![A-Z]?[a-z]+$)(?:[A-Za-z0-9+/]{4}){0,10}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
 _BASE64_ADVICE = '. If it is a decimal in base64, map it with as = "decimal" and its scale'
 _PERSONAL = ("case_id", "actor")
 """These fields may identify a person, so the detail of a refusal never quotes their values."""
@@ -52,7 +52,10 @@ class Mapping:
         self._each = each.Each(record.each, use) if record.each else None
         self._where = [
             _Filter(
-                one, use.has_rows and one.reads_rows(), lookup(one, use), predicate(one, use.text_key, use.has_rows)
+                one,
+                use.has_rows and one.reads_rows(),
+                lookup(one, use._replace(field="where")),
+                predicate(one, use.text_key, use.has_rows),
             )
             for one in (*settings.where, *record.where)
         ]

@@ -8,7 +8,7 @@ from hypothesis import example, given
 
 from sidecar.intake.reader import Reader
 from sidecar.rules.messages import Refusal
-from tests.intake.reading import ORIGIN, read_saved, records, refusal
+from tests.intake.reading import ORIGIN, read, read_saved, records, refusal
 from tests.intake.test_fuzz import altered
 from tests.intake.test_inputs import mapped, outcomes
 
@@ -96,6 +96,12 @@ def test_a_value_that_is_worked_out(send, source, ones, zeros):
     assert values == [1] * len(ones) + [0] * len(zeros)
 
 
+def test_a_comparison_with_the_lost_part_of_a_message_does_not_leave_it_out():
+    settings = outcomes(where=where("kind == 'click'"))
+    assert refusal(read(settings, b'{"id": "d1", "ki', ["mine"])).decision_id == "d1"
+    assert refusal(read(settings, b'{"id": "d1", "kind": "view", "a', ["mine"]), "undecodable").decision_id is None
+
+
 EVERYTHING = outcomes(
     "time_is_local = true\ntimezone = 'Europe/Paris'",
     each='[{ body = "shops" }, { row = "lines", default = [] }]',
@@ -104,7 +110,7 @@ EVERYTHING = outcomes(
     event_time='{ column = "AT" }',
     value='{ first = [{ row = "amount", as = "decimal", scale = 2 }, { row = "n == name", values = { true = 1 } }] }',
 )
-WHOLE = {"at": 1772357400, "shops": [{"name": "a", "lines": [{"n": "2", "amount": {"scale": 1, "value": "BOI="}}]}]}
+WHOLE = {"at": 1772357400, "shops": [{"name": "a", "lines": [{"n": 2, "amount": {"scale": 1, "value": "BOI="}}]}]}
 
 
 @given(altered(WHOLE))
