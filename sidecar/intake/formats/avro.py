@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -11,17 +12,25 @@ from typing import Any
 import fastavro
 import msgspec
 from fastavro import _read_py
+from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException, fingerprint, to_parsing_canonical_form
 
+from sidecar.intake.formats.floats import as_written
 from sidecar.parsing.bounded import TOO_DEEP
 from sidecar.parsing.faults import Fault, TooLarge, Undecodable
 from sidecar.rules import limits
+from sidecar.rules.ticks import MICROSECOND
 
 SINGLE_OBJECT = b"\xc3\x01"
 TYPE = "@type"
 """The key that holds the name of a record's type, where a message could be of several."""
 _MAX_EMPTY_VALUES = 64
 _HOLDER = {"type": "record", "name": "provenance.Holder", "fields": []}
+_FLOAT = {"type": "float", "logicalType": "as-written"}
+
+LOGICAL_READERS["float-as-written"] = lambda value, *_: as_written(value)
+# fastavro lacks this type. Left as a number, it would be taken for a Unix time, which is in UTC.
+LOGICAL_READERS["long-local-timestamp-nanos"] = lambda nanos, *_: datetime(1970, 1, 1) + nanos // 1000 * MICROSECOND
 
 
 class Schema:
@@ -147,11 +156,28 @@ class _LimitedReads(io.BytesIO):
 
 def _parse(text: str | bytes, named: dict[str, Any]) -> Any:
     """Many writers allow a default that does not fit its field. It does no harm, since reading never uses one."""
+    schema = json.loads(text, object_hook=_with_marked_floats)
     try:
-        fastavro.parse_schema(schema := json.loads(text), dict(named))
+        fastavro.parse_schema(schema, dict(named))
     except SchemaParseException:
-        schema = json.loads(text, object_hook=lambda part: {key: part[key] for key in part if key != "default"})
+        schema = json.loads(text, object_hook=lambda part: _with_marked_floats(_without_default(part)))
     return fastavro.parse_schema(schema, named)
+
+
+def _without_default(part: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in part.items() if key != "default"}
+
+
+def _with_marked_floats(part: dict[str, Any]) -> dict[str, Any]:
+    """Give each `float` a logical type, since once it is read it cannot be told from a `double`."""
+    if part.get("type") == "float" and "name" not in part:
+        return part | _FLOAT
+    for key in part.keys() & {"type", "items", "values"}:
+        if isinstance(kind := part[key], list):
+            part[key] = [_FLOAT if branch == "float" else branch for branch in kind]
+        elif kind == "float":
+            part[key] = _FLOAT
+    return part
 
 
 def _without_decimals(value: Any) -> Any:

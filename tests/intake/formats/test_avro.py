@@ -1,4 +1,4 @@
-"""Writers' schemas that are not one plain record."""
+"""Unions, references, invalid defaults, and the types that fastavro alone would misread."""
 
 import json
 
@@ -18,6 +18,7 @@ from tests.intake.reading import (
     refusal,
     settings_with,
     shipped,
+    single_object,
 )
 
 ROUTED, PARKED = (record_schema(f"desk.{name}", id="long", at=AT, queue="string") for name in ("Routed", "Parked"))
@@ -90,3 +91,18 @@ def test_a_default_that_does_not_fit_its_field_is_ignored(registry, tmp_path, fi
 def test_any_other_fault_of_a_schema_is_not():
     with pytest.raises(Undecodable, match="cannot be used"):
         Schema(json.dumps(record_schema(size={"type": "enum", "name": "Size", "symbols": ["S", "S"]})))
+
+
+def test_a_float_is_what_its_producer_wrote():
+    kinds = {"a": "float", "b": ["null", "float"], "c": {"type": "float"}, "d": {"type": "array", "items": "float"}}
+    schema = record_schema(**kinds, exact="double", kind={"type": "enum", "name": "Kind", "symbols": ["float"]})
+    document = {"a": 0.7, "b": 0.1, "c": 0.91, "d": [0.3], "exact": 0.699999988079071, "kind": "float"}
+    reader, message = Schema(json.dumps(schema)), single_object(schema, document)
+    assert (reader.header, reader.read_whole(message[10:])) == (message[:10], document)
+
+
+def test_a_local_time_in_nanoseconds_is_in_the_inputs_zone(tmp_path):
+    schema = record_schema(id="long", at={"type": "long", "logicalType": "local-timestamp-nanos"}, queue="string")
+    body = avro(record_schema(id="long", at="long", queue="string"), EVENT | {"at": (1772357400 + 9 * 3600) * 10**9})
+    settings = settings_with('timezone = "Asia/Tokyo"' + MAPPING)
+    assert records(read_saved(settings, tmp_path / "a.avro", framed(schema, "null", 1, body), "events")) == [MAPPED]

@@ -7,7 +7,6 @@ time a value. Nor does its parser object to a field of the wrong type, which the
 import base64
 import functools
 import re
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from sidecar.intake.formats.avro import TYPE
+from sidecar.intake.formats.floats import as_written
 from sidecar.intake.formats.protobuf import wire
 from sidecar.intake.formats.protobuf.descriptors import Descriptor, Types
 from sidecar.intake.formats.protobuf.well_known import SINGLE_VALUES, WRAPPERS
@@ -33,7 +33,6 @@ _TOO_MANY = f"It holds over {MAX_VALUES} values: send smaller messages."
 _PARSER_DEPTH = 100
 _SURELY_SMALL_BYTES = 2048
 _SALVAGED_FIELDS = 10_000
-_FLOAT = struct.Struct("f")
 
 
 @dataclass(frozen=True)
@@ -182,7 +181,7 @@ class _Reading:
             if field.type == FieldDescriptor.TYPE_STRING:
                 raise Undecodable(f"Its field {field.full_name} is not UTF-8 text.")
             return base64.b64encode(value).decode()
-        return _as_written(value) if field.type == FieldDescriptor.TYPE_FLOAT else value
+        return as_written(value) if field.type == FieldDescriptor.TYPE_FLOAT else value
 
     def _enum(self, field: Any, number: int) -> str | int | None:
         if (known := _enum_names(field.enum_type).get(number)) is None:
@@ -222,15 +221,6 @@ def _is_map(field: Any) -> bool:
 
 def _key_text(key: str | int) -> str:
     return str(key).lower() if isinstance(key, bool) else str(key)
-
-
-def _as_written(value: float) -> float:
-    """The shortest decimal that gives this float32, so that 0.1 does not become 0.10000000149."""
-    with suppress(OverflowError):
-        for digits in range(6, 10):
-            if _FLOAT.pack(short := float(f"{value:.{digits}g}")) == _FLOAT.pack(value):
-                return short
-    return value
 
 
 @functools.lru_cache(1000)
