@@ -2,17 +2,19 @@
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from sidecar.intake.formats.tables import NULLS
 from sidecar.parsing import cells
 from sidecar.parsing.cells import Ambiguous, BadValue, ValueParser
+from sidecar.parsing.times import parse_written
 
-MISSING_WORDS = cells.MISSING | NULLS | {"undefined"}
+MISSING_WORDS = cells.MISSING | NULLS | {"undefined", "Null", "(null)", "[NULL]", "\\\\N", "NaT"}
 _TRUTH = {"true": True, "false": False}
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
+_ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:")
 _LEADING_ZEROS = re.compile(r"^(-?)0+(?=[0-9])")
 
 
@@ -43,7 +45,7 @@ class Comparer(NamedTuple):
         with suppress(Ambiguous):
             if self._number_or_boolean(value) == 0:
                 return False
-        return value.strip() not in MISSING_WORDS
+        return value.strip() not in MISSING_WORDS and value not in ("[]", "{}")
 
     def are_equal(self, one: Any, other: Any) -> bool:
         if one == other:
@@ -52,12 +54,12 @@ class Comparer(NamedTuple):
             return self.is_missing(one) and self.is_missing(other)
         one, other = _simplified(one), _simplified(other)
         if isinstance(one, str) == isinstance(other, str):
-            return bool(one == other)
+            return bool(one == other) or ((times := _times(one, other)) is not None and times[0] == times[1])
         text, typed = (one, other) if isinstance(one, str) else (other, one)
         return isinstance(typed, (int, float)) and (text == str(typed) or self._number_or_boolean(text) == typed)
 
     def in_order(self, one: Any, other: Any) -> tuple[Any, Any] | None:
-        """Both as numbers, or else as text, for `<` to compare. None if either is missing or has no order."""
+        """Both as numbers, as times or else as text, for `<` to compare. None if either is missing or has no order."""
         pair = _scalar(one), _scalar(other)
         if any(type(side) not in (str, int, float) or is_blank(side) or side in MISSING_WORDS for side in pair):
             return None
@@ -65,7 +67,7 @@ class Comparer(NamedTuple):
         if None not in numbers:
             return numbers
         if all(isinstance(side, str) for side in pair):
-            return pair
+            return _times(*pair) or pair
         raise BadValue("it compares a number with text that is not one")
 
     def number(self, value: Any) -> Any:
@@ -82,6 +84,19 @@ class Comparer(NamedTuple):
 
     def _number_or_boolean(self, text: str) -> Any:
         return as_boolean(text) if (number := self._number(text)) is None else number
+
+
+def _times(one: Any, other: Any) -> tuple[datetime, datetime] | None:
+    """Both as times, however they are spelt. If only one has an offset, they are compared by their clocks."""
+    if not all(isinstance(side, str) and _ISO_TIME.match(side) for side in (one, other)):
+        return None
+    try:
+        first, second = parse_written(one), parse_written(other)
+    except ValueError:
+        return None
+    if first.tzinfo and second.tzinfo:
+        return first, second
+    return first.replace(tzinfo=None), second.replace(tzinfo=None)
 
 
 def _scalar(value: Any) -> Any:

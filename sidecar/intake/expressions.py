@@ -10,6 +10,7 @@ from jmespath.visitor import TreeInterpreter
 
 from sidecar.intake.comparing import Comparer, as_boolean, is_blank
 from sidecar.intake.message import Message
+from sidecar.parsing import cells
 from sidecar.parsing.cells import BadValue, ValueParser
 
 Search = Callable[[Any, Message, bool], Any]
@@ -21,6 +22,8 @@ _DOTTED = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.ASCII)
 _ARITHMETIC = ("abs", "avg", "ceil", "floor", "max", "min", "sum", "to_number")
 _KEYWORDS = {"true": True, "false": False, "null": None}
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
+_OF_A_LIST = ("contains", "length")
+_ON_A_MAP_OR_LIST = ("index_expression", "projection", "value_projection", "filter_projection", "flatten")
 _LOGIC = ("and_expression", "or_expression")
 
 
@@ -41,6 +44,8 @@ def compiled(expression: str, is_condition: bool = False, strict: Collection[str
 
     def walk(value: Any, message: Message, untyped: bool) -> Any:
         for name in names:
+            if value.__class__ is str:
+                value = _opened(value, untyped)
             value = value.get(name) if isinstance(value, dict) else None
         return value
 
@@ -66,6 +71,8 @@ def _rewritten(node: Any, is_condition: bool, strict: Collection[str]) -> Any:
     else:
         are_conditions = kind == "not_expression" or (is_condition and kind in _LOGIC)
         children = [_rewritten(child, are_conditions, strict) for child in node["children"]]
+    if kind in _ON_A_MAP_OR_LIST or (kind == "function_expression" and node["value"] in _OF_A_LIST):
+        children[:1] = [{"type": "opened", "children": [child]} for child in children[:1]]
     copy = node | {"children": children}
     if kind == "comparator":
         children[:] = map(_as_meant, children)
@@ -87,6 +94,13 @@ class _Interpreter(TreeInterpreter):
 
     def _operands(self, node: Node, value: Any) -> list[Any]:
         return [self.visit(child, value) for child in node["children"]]
+
+    def visit_opened(self, node: Node, value: Any) -> Any:
+        return _opened(self.visit(node["children"][0], value), self._comparer.untyped)
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        value = _opened(value, self._comparer.untyped)
+        return value.get(node["value"]) if isinstance(value, dict) else None
 
     def visit_condition(self, node: Node, value: Any) -> bool:
         return self._comparer.is_true(self.visit(node["children"][0], value))
@@ -131,6 +145,18 @@ class _Interpreter(TreeInterpreter):
         if isinstance(value, list):
             return [self._as_numbers(one) for one in value]
         return value if (number := self._comparer.number(value)) is None else number
+
+
+def _opened(value: Any, untyped: bool) -> Any:
+    """A map or a list that has been written out as text, as a warehouse exports a JSON column."""
+    if not isinstance(value, str) or value[:1] + value[-1:] not in ("{}", "[]"):
+        return value
+    try:
+        return cells.json(value)
+    except ValueError:
+        if untyped:  # `contains` would find 'fraud' in the text ['not_fraud'].
+            raise BadValue("it reads a map or a list from text that is not JSON: export it as JSON") from None
+        return value
 
 
 def _is_word_for_false(value: Any) -> bool:

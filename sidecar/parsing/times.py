@@ -53,11 +53,11 @@ def parse_time(value: str | int | float, zone: tzinfo | None, field: str = "even
         if day := parse_day(value, zone, field):
             return day.first
     if len(value) > 27 and _AFTER_FRACTION.search(value):
-        return _in_utc(_other_spelling(value, field), zone, field)
+        return _in_utc(parse_written(value, field), zone, field)
     try:
         time = datetime.fromisoformat(value)
     except ValueError:
-        time = _other_spelling(value, field)
+        time = parse_written(value, field)
     return _in_utc(time, zone, field)
 
 
@@ -65,7 +65,7 @@ def parse_day(value: object, zone: tzinfo | None, field: str = "event_time") -> 
     """The day in its zone, if `value` is a day alone, such as `2026-03-01` or `2026-03-01+01:00`."""
     if not isinstance(value, str) or value[10:11] == "T" or not (found := _DAY.fullmatch(value.strip().upper())):
         return None
-    midnight = _other_spelling(f"{found[1]}T00:00{found[2] or ''}".replace("UTC", "Z"), field)
+    midnight = parse_written(f"{found[1]}T00:00{found[2] or ''}".replace("UTC", "Z"), field)
     # Where the clocks skip midnight, or repeat it, this is still the first moment with the new date.
     first = _in_utc(midnight, zone, field)
     day = Day(first, _in_utc(midnight + timedelta(days=1), zone, field) - MICROSECOND)
@@ -94,8 +94,11 @@ def _in_utc(time: datetime, zone: tzinfo | None, field: str) -> datetime:
     return time.astimezone(UTC)
 
 
-def _other_spelling(text: str, field: str) -> datetime:
-    """RFC 3339 also allows a lower-case t and z, and a 60th second. Databases put a space before the offset."""
+def parse_written(text: str, field: str = "event_time") -> datetime:
+    """Read a time with the offset that it has, if any, in the spellings that `fromisoformat` lacks too.
+
+    RFC 3339 also allows a lower-case t and z, and a 60th second. Databases put a space before the offset.
+    """
     tidy = _SPACED_OFFSET.sub(lambda found: found[1] or "Z", text.strip().upper())
     if tidy[16:19] == ":60":
         tidy = tidy[:16] + ":59.999999" + tidy[19:].lstrip(".0123456789")

@@ -24,7 +24,7 @@ def where(expression):
 @pytest.mark.parametrize(
     ("condition", "kept", "left_out"),
     [
-        ('{ column = "x" }', [*TRUE, 2, "word", "007"], [*FALSE, *EMPTY, "NA", "NULL", "None", "nan"]),
+        ('{ column = "x" }', [*TRUE, 2, "word", "007"], [*FALSE, *EMPTY, "NA", "NULL", "None", "nan", "NaT", "[]"]),
         (where("!x"), [*FALSE, *EMPTY], TRUE),
         (where("x && id"), TRUE, FALSE),
         (where("absent || x"), TRUE, FALSE),
@@ -44,6 +44,13 @@ def where(expression):
         (where("x > limit"), [10, 100], [9, 1]),
         (where("x >= '2026-03-01'"), ["2026-03-02"], ["2026-02-28", None]),
         (where("contains(`[1, 2]`, x)"), [1, 2.0, "2"], [3, "02", None]),
+        (where("x >= '2026-03-04T09:00:00'"), ["2026-03-04 10:00:00", "2026-03-05"], ["2026-03-04 08:00:00+00:00"]),
+        (where("x < '2026-03-04T09:00:00Z'"), ["2026-03-04 09:30:00.5 +0100"], ["2026-03-04T08:30:00-01:00"]),
+        (where("x == '2026-03-04T09:00:00Z'"), ["2026-03-04 10:00:00+01:00"], ["2026-03-04 09:00:01Z"]),
+        (where("x.a == `1`"), ['{"a": 1}'], ['{"a": 2}', "{}", "text"]),
+        (where("x.a"), ['{"a": true}'], ['{"a": "f"}', "[]"]),
+        (where("x[0] == `1` && x[?@ > `1`]"), ["[1, 2]"], ["[1]", "[2, 2]"]),
+        (where("contains(x, 'fraud')"), ['["fraud"]', "likely fraud"], ['["not_fraud"]']),
         (where("abs(x) > `5`"), [-6, 6.5], [4]),
         (where("(x || 'other') == 'NO'"), ["NO"], ["SE", None]),
     ],
@@ -58,6 +65,17 @@ def test_what_a_filter_keeps(send, condition, kept, left_out):
 def test_text_that_cannot_be_ordered_is_refused_and_not_left_out(send, text):
     found = refusal(send(outcomes(where=where("x > `100`")), {"x": text}))
     assert "Correct where" in found.detail and found.decision_id == "d1"
+
+
+def test_a_list_in_a_cell_is_not_searched_as_text(tmp_path):
+    settings = outcomes(value=where("contains(x, 'fraud')"))
+    assert "not JSON" in refusal(read_saved(settings, tmp_path / "a.csv", "id,x\n1,['not_fraud']\n", "mine")).detail
+
+
+@pytest.mark.parametrize("word", ["NaT", "Null", "(null)", "[NULL]", "\\\\N"])
+def test_an_exports_word_for_null_is_not_some_other_value(send, word):
+    settings = outcomes(value='{ body = "x", values = { won = 1 }, otherwise = 0 }')
+    assert "Correct value" in refusal(send(settings, {"x": word})).detail
 
 
 def test_a_filter_follows_the_inputs_decimal_mark(tmp_path):
