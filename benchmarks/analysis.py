@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from sidecar.evidence.gate.run import CHECKS
+
 SIDECAR = [sys.executable, "-m", "sidecar"]
 
 
@@ -63,7 +65,7 @@ def main() -> None:
                 measures, cost = run("measure", *where)
                 assert measures["states"] == {state: count * copies for state, count in one["states"].items()}
                 print(f"measure {lines * copies:>11,} revisions {measures['decisions']:>10,} labels {cost}", flush=True)
-                waivers = ["--waive", "action_path_incomplete", "--waive", "label_window_open", "--reason", "benchmark"]
+                waivers = [*(f"--waive={name}" for name in CHECKS), "--reason=benchmark"]
                 contest = ["--candidate", "v2-blind", "--baseline", "v1"]
                 manifest, cost = run("export", *where, *waivers, *contest, "--out", Path(work, "export"))
                 print(f"export  {lines * copies:>11,} revisions {manifest['rows']:>10,} rows   {cost}", flush=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from msgspec import DecodeError, Struct
 
 from sidecar.errors import SidecarError
-from sidecar.evidence import at_age, loading, statistics
+from sidecar.evidence import at_age, draws, loading, statistics
 from sidecar.evidence.statistics import Sums
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.base import rfc3339
@@ -82,6 +82,8 @@ class Cohort:
             f"""CREATE VIEW cohort AS SELECT *, {band} AS band, if(by_draw, weight, 1) AS stands_for FROM labels
                 WHERE {period or "true"}"""
         )
+        self.sampling = draws.weigh_reviews(database, scope.path, scope.target)
+        """The draws of `sidecar sample` that cover the cohort. The weights allow for reviews that never came back."""
         found = self.one(
             """SELECT count(*) AS size, count(DISTINCT case_id) AS cases, count(value_text) AS texts,
                count(*) FILTER (value NOT IN (0, 1)) AS amounts, count(*) FILTER (list_contains(ineligible, ?)) AS wrong

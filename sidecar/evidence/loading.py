@@ -39,13 +39,14 @@ _LINES = pa.schema({"line": pa.int64(), "text": pa.string()})
 _TEXT_FIELDS = {
     QUARANTINE: "quarantine_id status reason path case_id decision_id record record_type target source policy_id "
     "policy_version",
-    JOURNAL: "type path source policy_id policy_version digest event_id topic",
+    JOURNAL: "type path source policy_id policy_version digest event_id topic target",
 }
 _OTHER_FIELDS: dict[str, Any] = {
     "event_time": "TIMESTAMP",
     "recorded_time": "TIMESTAMP",
     "since": "TIMESTAMP",
     "until": "TIMESTAMP",
+    "definition": "JSON",
     "origin": {"topic": "VARCHAR"},
 }
 PARSED = f"(SELECT line, text, json_transform(text, '{columns.SHAPE}') AS l FROM batch)"

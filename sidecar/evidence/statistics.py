@@ -55,12 +55,8 @@ class Sums(NamedTuple):
         return self.cases / (self.cases - 1) * spread / (self.m * self.m)
 
     def size(self) -> float:
-        """The effective size: Kish's for the weights, made smaller as far as the rows of a case are alike."""
-        by_case, by_row = self.m * self.m / self.mm, self.m * self.m / self.ww
-        spread = self.vv / self.m - (self.y / self.m) * (self.y / self.m)
-        if self.cases < 2 or self.least == self.most:  # The data cannot say, so take a case's rows to be the same.
-            return by_case
-        return min(by_row, max(by_case, spread / variance)) if (variance := self.variance()) else by_row
+        """Kish's effective number of cases: how many of equal weight would tell as much."""
+        return self.m * self.m / self.mm
 
 
 NOTHING = Ratio(0, 0, None, None, None)

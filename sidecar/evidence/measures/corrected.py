@@ -18,6 +18,8 @@ from sidecar.evidence.statistics import NOTHING, Ratio, Sums
 _FEWEST_CASES = 10
 """The fewest reviewed cases for an estimate, and for each coefficient of the fit."""
 _MOST_UNCOVERED = 0.1
+"""Up to this share of labels that the weights miss, a rate of 0s and 1s is given with a wider interval."""
+_MOST_UNDRAWN = 0.01
 # A routine reading that was itself drawn would be there for the sample and not for the rest.
 _MATURE = """(
     SELECT case_id, action, band, score, routine IS NOT NULL AS has_routine,
@@ -40,6 +42,8 @@ def corrected_outcome_rate(cohort: Cohort, where: str = "true") -> Corrected:
     rows = _MATURE.format(where)
     if cohort.values == "text":
         return Corrected(NOTHING)
+    if cohort.sampling.unrepresented > _MOST_UNDRAWN:
+        return Corrected(NOTHING, "There is no corrected rate, because the reviews do not cover the whole cohort.")
     cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE predicted AS FROM {rows}")
     try:
         return _estimate(cohort)
@@ -57,7 +61,7 @@ def _estimate(cohort: Cohort) -> Corrected:
     binary = cohort.values == "binary" and {sample.least, sample.most} <= {0, 1}
     uncovered = unrepresented(cohort, "predicted", _DIVISIONS)
     shortfall = f"the independent sample stands for only about {1 - uncovered:.0%} of the mature labels."
-    if uncovered > (_MOST_UNCOVERED if binary else _MOST_UNCOVERED / 10):
+    if uncovered > (_MOST_UNCOVERED if binary else _MOST_UNDRAWN):
         advice = "Draw one in which every decision has a chance, with `sidecar sample`."
         return Corrected(NOTHING, f"There is no corrected rate: {shortfall} {advice}")
     prediction, fitted = _fit(cohort, sample)

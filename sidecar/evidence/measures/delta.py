@@ -8,8 +8,8 @@ from sidecar.evidence.cohort import Cohort
 
 _MOST_GROUPS = 200
 """The most actions, and the most subgroups, that are listed. Both can be free text."""
-_PAIRS = """(
-    SELECT case_id, action, attributes, independent_weight AS weight, said, found, said - found AS gap,
+PAIRS = """(
+    SELECT * REPLACE (independent_weight AS weight), said - found AS gap,
         coalesce(abs(gap) > 1e-9 * abs(found), as_text(routine.value) IS DISTINCT FROM as_text(independent.value))
             AS differ
     FROM (SELECT *, as_number(routine.value) AS said, as_number(independent.value) AS found FROM cohort
@@ -24,16 +24,20 @@ def deltas(cohort: Cohort, where: str = "true", confidence: float = statistics.C
 
     Errors in opposite directions cancel in the whole, but show in the groups and in the share that `differ`.
     """
-    pairs = _PAIRS.format(where)
+    pairs = PAIRS.format(where)
     attributes = {"attributes": list(cohort.path.attributes)}
     subgroup = {"attribute": "attribute", "subgroup": "subgroup"}
     (whole,) = delta_by(cohort, pairs, {}, confidence)
     whole |= {"by_action": [], "by_subgroup": []}
     if whole["pairs"]:
-        whole["by_action"] = delta_by(cohort, pairs, {"action": "action"}, confidence)
+        whole["by_action"] = _largest(delta_by(cohort, pairs, {"action": "action"}, confidence))
     if whole["pairs"] and cohort.path.attributes:
-        whole["by_subgroup"] = delta_by(cohort, _BY_ATTRIBUTE.format(pairs), subgroup, confidence, attributes)
+        whole["by_subgroup"] = _largest(delta_by(cohort, _BY_ATTRIBUTE.format(pairs), subgroup, confidence, attributes))
     return whole
+
+
+def _largest(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [rows[i] for i in sorted(sorted(range(len(rows)), key=lambda i: -rows[i]["pairs"])[:_MOST_GROUPS])]
 
 
 def delta_by(
@@ -43,9 +47,8 @@ def delta_by(
     limits = (-1, 1) if binary and cohort.values == "binary" else None
     terms = {"gap": ("gap", "weight"), "differ": ("differ", "weight")}
     groups = cohort.sums(terms, by=by, source=pairs, parameters=parameters)
-    largest = sorted(range(len(groups)), key=lambda i: -groups[i]["rows"])[:_MOST_GROUPS]
     rows = []
-    for group in (groups[i] for i in sorted(largest)):
+    for group in groups:
         gap = statistics.within(group["gap"], limits, confidence)
         rows.append(
             {name: group[name] for name in by}

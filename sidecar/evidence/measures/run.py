@@ -55,6 +55,7 @@ def measure(cohort: Cohort, target_policy: OtherPolicy | None = None) -> dict[st
         "state_cases": {state: states.get(state, {}).get("cases", 0) for state in STATES},
         **headline(cohort),
         "corrected_outcome_rate": corrected.rate,
+        "sampling": cohort.sampling,
         "by_model": models,
         "maturity": maturity(cohort),
         "text_values": _text_values(cohort),
@@ -65,7 +66,7 @@ def measure(cohort: Cohort, target_policy: OtherPolicy | None = None) -> dict[st
         "independent_sample_delta": _deltas(cohort),
         "feedback_sensitivity": _sensitivity(cohort),
         "reweighted": estimate,
-        "notes": [*_notes(cohort, models), *filter(None, [corrected.note])],
+        "notes": [*_notes(cohort, models), *cohort.sampling.notes(), *filter(None, [corrected.note])],
     }
 
 

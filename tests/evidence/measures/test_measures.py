@@ -190,7 +190,7 @@ def test_what_cannot_be_measured_is_said_and_not_made_up(desk, values, statement
     found = json.loads(desk.run("measure", "--json").output)
     assert found["outcome_rate"]["value"] == rate
     assert (found["feedback_sensitivity"]["all"]["model_quality"]["auc"]["value"] is None) == (values != [1, 0])
-    assert desk.run("gate").exit_code == (0 if any(values) else 1)
+    assert json.loads(desk.run("gate", "--json").output)["decisions"] == len(values)
 
 
 def test_users_text_stays_text(desk):
