@@ -96,6 +96,16 @@ def test_filters_on_the_event_apply_even_to_a_delete_with_only_the_key():
 def test_fields_and_filters_may_read_the_row_through_the_envelope():
     through = settings(decision_id='{ body = "after.txn" }', where="{ body = \"after.status == 'lost'\" }")
     assert outcomes(change("d", ROW), through) == outcomes(change("u", None, WON), through) == WITHDRAWN
+    assert outcomes(FLAT, through) == [("9041", "12.50")]
+    assert outcomes(FLAT | {"__deleted": "true"}, through) == WITHDRAWN
+
+
+@pytest.mark.parametrize("where", ['{ column = "state" }', '{ body = "after.txn > `0` && after.state == `1`" }'])
+def test_a_filter_on_a_column_that_was_renamed_neither_drops_nor_withdraws(where):
+    for event in (change("c", after=ROW), change("u", None, ROW), FLAT):
+        refused = refusal(items(event, settings(where=where)))
+        assert "no column state" in refused.detail and refused.decision_id == "9041"
+    assert outcomes(FLAT, settings(where='{ column = "state", default = true }')) == [("9041", "12.50")]
 
 
 def test_a_null_value_is_a_gap_unless_a_filter_says_that_it_is_no_outcome():

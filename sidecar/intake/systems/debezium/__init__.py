@@ -12,7 +12,7 @@ from sidecar.intake.left_out import LeftOut
 from sidecar.intake.mapping import Mapping
 from sidecar.intake.message import Message
 from sidecar.intake.systems.base import System, require_map
-from sidecar.intake.systems.debezium.change import ADDED, Change, change_in, is_other_event
+from sidecar.intake.systems.debezium.change import ADDED, OPS, Change, change_in, is_other_event
 from sidecar.intake.systems.debezium.outcomes import OutcomeMapping
 from sidecar.intake.systems.debezium.positions import sequence_of
 from sidecar.intake.systems.debezium.rows import RowMapping
@@ -76,7 +76,7 @@ class Debezium(System):
             message.unknown_meta["key"] = str(error).rstrip(".")
         if change.op == "t":
             raise Invalid(_TRUNCATED)
-        if change.op not in ("c", "u", "d", "r") or (change.op != "d" and change.after is None):
+        if change.op not in OPS or (change.op != "d" and change.after is None):
             raise Invalid("It is not a change event with an op and a row: check the input's format.")
         return True
 

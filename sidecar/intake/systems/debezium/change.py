@@ -9,6 +9,7 @@ from sidecar.intake.formats.connect import Unreadable
 from sidecar.intake.message import HeaderValues
 
 Row = dict[str, Any]
+OPS = ("c", "u", "d", "r")
 ADDED = "__"
 """How the names of the fields and headers that flattening adds begin."""
 

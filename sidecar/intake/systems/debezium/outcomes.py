@@ -18,7 +18,8 @@ from sidecar.intake.mapping import Mapping
 from sidecar.intake.message import Message
 from sidecar.intake.native import UncheckedRecord
 from sidecar.intake.systems.debezium.change import Change, Row
-from sidecar.intake.systems.debezium.rows import Columns, RowMapping
+from sidecar.intake.systems.debezium.columns import Columns
+from sidecar.intake.systems.debezium.rows import RowMapping, without_filters
 from sidecar.parsing.faults import Fault
 from sidecar.parsing.native_types import id_as_text
 from sidecar.settings.inputs import DELETED, InputSettings, RecordSettings
@@ -55,12 +56,11 @@ class OutcomeMapping(RowMapping):
         self._event_id_columns, self._sequence_columns = Columns([fields["event_id"]]), Columns([fields["sequence"]])
         self._needed_columns = Columns([owner, *(fields[name] for name in (*_SERIES, "sequence"))])
         withdrawal = dict.fromkeys(["value", "day_start", "saw_model_output", "sample_probability"]) | {
-            "where": (),
             DELETED: Source(constant=True),
             "event_time": Source(first=(fields["event_time"], Source(meta="time"))),
         }
-        unfiltered = settings.model_copy(update={"where": ()})
-        self._withdrawals = Mapping(unfiltered, record.model_copy(update=withdrawal), declared, checks_values)
+        record = without_filters(record).model_copy(update=withdrawal)
+        self._withdrawals = Mapping(without_filters(settings), record, declared, checks_values)
 
     def records(self, message: Message) -> Iterator[UncheckedRecord | None]:
         change: Change = message.unwrapped

@@ -1,13 +1,11 @@
 """Maps the new row of a change. A delete gives nothing: removing a row does not undo a decision or an action."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, tzinfo
-from typing import Any
-
-import jmespath
+from typing import Any, TypeVar
 
 from sidecar.intake.declared import DeclaredPaths
 from sidecar.intake.formats.connect import Unreadable
@@ -16,13 +14,13 @@ from sidecar.intake.lookup import predicate
 from sidecar.intake.mapping import Mapping
 from sidecar.intake.message import Message
 from sidecar.intake.native import UncheckedRecord
-from sidecar.intake.systems.debezium.change import ADDED, Change, Row
+from sidecar.intake.systems.debezium.change import OPS, Change, Row
+from sidecar.intake.systems.debezium.columns import Columns
 from sidecar.parsing.cells import TIME_FIELDS
 from sidecar.parsing.faults import Invalid
 from sidecar.settings.inputs import InputSettings, RecordSettings
-from sidecar.settings.sources import Source
 
-_SIDES = frozenset(["before", "after"])
+_Section = TypeVar("_Section", InputSettings, RecordSettings)
 _FIRST_SECOND = 631_152_000  # Of 1990. A smaller number is no time of day, and its refusal names time_unit.
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,8}(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2})")
 _WHICH_CLOCK = (
@@ -33,27 +31,6 @@ _WHICH_SCALE = (
     ' If the column is a decimal, the message has no schema to give its scale: map it with as = "decimal" and scale, '
     "or set the connector's decimal.handling.mode to string."
 )
-
-
-class Columns:
-    """The columns of the row that some sources read, by `column` or by `body`."""
-
-    def __init__(self, sources: Iterable[Source]) -> None:
-        self._in_envelope: set[str] = set()
-        self._in_flattened: set[str] = set()
-        for leaf in (leaf for source in sources for leaf in source.leaves()):
-            names = {leaf.column} if leaf.column else _names_in(leaf.body) if leaf.body else set()
-            folded = {fold(name) for name in names if not name.startswith(ADDED)}
-            self._in_flattened |= folded
-            if leaf.column or not names.isdisjoint(_SIDES):
-                self._in_envelope |= folded if leaf.column else (folded - _SIDES or folded)
-
-    def names(self, change: Change) -> set[str]:
-        return self._in_flattened if change.envelope is None else self._in_envelope
-
-    def of(self, change: Change, row: Row) -> Row:
-        names = self.names(change)
-        return {name: value for name, value in row.items() if fold(name) in names and not name.startswith(ADDED)}
 
 
 class RowMapping(Mapping):
@@ -69,8 +46,10 @@ class RowMapping(Mapping):
         fields, conditions = record.fields(), (*settings.where, *record.where)
         self._conditions = [(Columns([one]), predicate(one, settings.key_format == "text")) for one in conditions]
         self._filter_columns, self._all_columns = Columns(conditions), Columns(record.sources())
+        self._needed_by_filters = Columns(conditions, needed_only=True)
         self._time_columns = Columns(source for name, source in fields.items() if name in TIME_FIELDS)
         self._value_columns = Columns(one for name, one in fields.items() if name == "value" and not one.read_as)
+        self._unfiltered = Mapping(without_filters(settings), without_filters(record), declared, checks_values)
         self._has_time_unit = settings.time_unit is not None
         self._knows_clock = _knows_clock(settings, zone)
 
@@ -80,9 +59,7 @@ class RowMapping(Mapping):
             yield None
             return
         view = self._view(message, change.after)
-        if (problem := _unreadable(self._filter_columns.of(change, change.after))) and self._may_pass(
-            view, of_row=False
-        ):
+        if (problem := self._filter_problem(change, change.after)) and self._may_pass(view, of_row=False):
             raise Invalid(problem)
         problem = _unreadable(self._all_columns.of(change, change.after)) or self._unclear_time(change, change.after)
         for record in super().records(view):
@@ -91,7 +68,10 @@ class RowMapping(Mapping):
     def partial_records(self, message: Message) -> Iterator[dict[str, Any]]:
         change: Change | None = message.unwrapped
         if change and (row := change.after or change.before):
-            yield from super().partial_records(self._view(message, row))
+            view = self._view(message, row)
+            is_damaged = change.op not in OPS  # What a filter reads may be in the part that is lost.
+            if is_damaged or self._may_pass(view, of_row=not self._filter_problem(change, row)):
+                yield from self._unfiltered.partial_records(view)
 
     def _view(self, message: Message, row: Row) -> Message:
         """The message as the sources see it. `column` reads this row, and `body` finds it under `after`."""
@@ -100,8 +80,14 @@ class RowMapping(Mapping):
         if self._has_time_unit:  # The unit is for numbers, and would refuse the text of a date.
             row |= {name: _as_time(value) for name, value in self._time_columns.of(change, row).items()}
         before = change.before and _readable(change.before)
-        body = row if change.envelope is None else change.envelope | {"before": before, "after": row}
+        body = {"after": row} | row if change.envelope is None else change.envelope | {"before": before, "after": row}
         return replace(message, body=body, table_row=row, columns=None)
+
+    def _filter_problem(self, change: Change, row: Row) -> str | None:
+        """A new row has all its columns, so one that is not there, as opposed to null, was renamed or dropped."""
+        if missing := self._needed_by_filters.names(change) - {*map(fold, row)}:
+            return f"Correct where: the row has no column {min(missing)}. If some rows lack it, give it a default."
+        return _unreadable(self._filter_columns.of(change, row))
 
     def _may_pass(self, view: Message, of_row: bool) -> bool:
         """Whether no filter rejects it. Filters on the row's columns are applied only with `of_row`."""
@@ -126,18 +112,15 @@ class RowMapping(Mapping):
         return problem
 
 
+def without_filters(section: _Section) -> _Section:
+    return section.model_copy(update={"where": ()})
+
+
 def _knows_clock(settings: InputSettings, zone: tzinfo | None) -> bool:
     """Whether the settings say if a number is local time, or it makes no difference."""
     if "time_is_local" in settings.model_fields_set or settings.time_format:
         return True
     return settings.time_unit is not None if zone is None else str(zone) in ("UTC", "Etc/UTC")
-
-
-def _names_in(expression: str) -> set[str]:
-    nodes = [jmespath.compile(expression).parsed]
-    for node in nodes:
-        nodes += [child for child in node["children"] if isinstance(child, dict)]
-    return {node["value"] for node in nodes if node["type"] == "field"}
 
 
 def _readable(row: Row) -> Row:
