@@ -25,6 +25,7 @@ _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _OF_A_LIST = ("contains", "length")
 _ON_A_MAP_OR_LIST = ("index_expression", "projection", "value_projection", "filter_projection", "flatten")
 _LOGIC = ("and_expression", "or_expression")
+_STEPS = (*_ON_A_MAP_OR_LIST, "subexpression", "pipe")
 
 
 class Unknown(ValueError):
@@ -58,6 +59,16 @@ def compiled(expression: str, is_condition: bool = False, strict: Collection[str
             raise ValueError(f"the expression does not suit the data ({type(error).__name__})") from None
 
     return walk if is_plain(expression) else interpret
+
+
+def top_level_names(expression: str) -> set[str]:
+    """The fields of the data itself that an expression reads, without those inside them."""
+    nodes: list[Any] = [jmespath.compile(expression).parsed]
+    for node in nodes:
+        if node["type"] != "expref":
+            children = node["children"][:1] if node["type"] in _STEPS else node["children"]
+            nodes += [child for child in children if isinstance(child, dict)]
+    return {node["value"] for node in nodes if node["type"] == "field"} - _KEYWORDS.keys()
 
 
 def _rewritten(node: Any, is_condition: bool, strict: Collection[str]) -> Any:
