@@ -27,7 +27,7 @@ def where(expression):
         ('{ column = "x" }', [*TRUE, 2, "word", "007"], [*FALSE, *EMPTY, "NA", "NULL", "None", "nan", "NaT", "[]"]),
         (where("!x"), [*FALSE, *EMPTY], TRUE),
         (where("x && id"), TRUE, FALSE),
-        (where("absent || x"), TRUE, FALSE),
+        (where("nothing || x"), TRUE, FALSE),
         (where("x == `true`"), TRUE, [*FALSE, *EMPTY, 2, "word"]),
         (where("x != true"), [False, "f", None], [True, "t"]),
         ('{ body = "x", one_of = [false] }', FALSE, [*TRUE, *EMPTY]),
@@ -57,7 +57,7 @@ def where(expression):
 )
 def test_what_a_filter_keeps(send, condition, kept, left_out):
     settings = outcomes(f"where = {condition}")
-    passed = [x for x in (*kept, *left_out) if records(send(settings, {"x": x, "limit": 9}))]
+    passed = [x for x in (*kept, *left_out) if records(send(settings, {"x": x, "limit": 9, "nothing": None}))]
     assert repr(passed) == repr(kept)
 
 

@@ -89,7 +89,7 @@ def test_nan_is_missing_and_never_a_negative():
 def test_a_comparison_with_nothing_is_no_value(send, expression):
     for x in (None, ""):
         assert "lacks" in refusal(send(outcomes(value=f'{{ body = "{expression}" }}'), {"x": x})).detail
-    assert records(send(outcomes(value=f'{{ body = "{expression}", default = 0 }}'), {}))[0]["value"] == 0
+    assert records(send(outcomes(value=f'{{ body = "{expression}", default = 0 }}'), {"x": None}))[0]["value"] == 0
 
 
 def test_a_value_may_ask_whether_a_field_is_there(send):
@@ -99,7 +99,7 @@ def test_a_value_may_ask_whether_a_field_is_there(send):
 
 def test_a_renamed_field_deletes_nothing(send):
     settings = outcomes(deleted="{ body = \"status != 'open'\" }", event_id='{ body = "id" }', sequence="1")
-    assert "Correct deleted" in refusal(send(settings, {"state": "open"})).detail
+    assert "Correct deleted" in refusal(send(settings, {"status": None, "state": "open"})).detail
     assert send(settings, {"status": "void"})[0].record.value is None
 
 
