@@ -15,39 +15,41 @@ from sidecar.errors import SidecarError, require_format
 from sidecar.evidence import loading
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.columns import COLUMNS
-from sidecar.evidence.gate.run import CHECKS, judge
-from sidecar.evidence.gate.verdict import Verdict
+from sidecar.evidence.gate.run import CHECKS, judge_set
+from sidecar.evidence.gate.training_set import TrainingSet
+from sidecar.evidence.gate.verdict import Evidence, Verdict
 from sidecar.terminal import as_json
 
 FORMAT = 1
 DATA, MANIFEST = "labels.parquet", "manifest.json"
 _KIND = "provenance training set"
 _GROUP_ROWS = 20_000
-_VALUE_OF_TYPE = {"number": "value", "binary": "value::BIGINT", "category": "value_text"}
+_VALUE_OF_TYPE = {"number": "kept.value", "binary": "kept.value::BIGINT", "category": "kept.value_text"}
+_KEPT = "line IN (SELECT line FROM training WHERE kept)"
 _WHOLE_RECORDS = {
     "recommendation": {"reasons": "JSON", "features_ref": "VARCHAR"},
     "decision": {"candidates": "JSON", "intensity": "JSON"},
     **dict.fromkeys(["other_recommendations", "actions", "outcomes", "readings"], "JSON"),
 }
 _COLUMNS = """
-    decision_id, case_id, revision, decision_time, window_end, recorded_time,
+    line, decision_id, case_id, revision, decision_time, window_end, recorded_time,
     model, model_version, score, recommended, features::VARCHAR AS features,
     whole.recommendation.features_ref, whole.recommendation.reasons::VARCHAR AS reasons,
     policy_id, policy_version, policy_digest, selected, position, propensity, assignment, threshold,
     whole.decision.candidates::VARCHAR AS candidates, whole.decision.intensity ->> '$' AS intensity,
     action, last_action.actor, last_action.reason AS action_reason, overridden, disagrees,
-    value, value_text, observation_state, source, basis,
-    [r FOR r IN readings IF r.source = label.source][1].sample_probability AS sample_probability,
     whole.other_recommendations::VARCHAR AS other_recommendations, whole.actions::VARCHAR AS actions,
     whole.outcomes::VARCHAR AS outcomes, whole.readings::VARCHAR AS readings, rules"""
+_OF_THE_READING = """kept.value_text, kept.weight, kept.reading.kind AS observation_state, kept.reading.source,
+    kept.reading.basis, kept.reading.sample_probability"""
 
 
 class Blocked(Exception):
-    """The gate blocks on a check that was not waived. Nothing has been written."""
+    """The gate blocks on a check that was not waived, or there are no rows. Nothing has been written."""
 
-    def __init__(self, verdict: Verdict, unwaived: list[str]) -> None:
+    def __init__(self, verdict: Verdict, unwaived: list[str], rows: int) -> None:
         super().__init__(", ".join(unwaived))
-        self.verdict, self.unwaived = verdict, unwaived
+        self.verdict, self.unwaived, self.rows = verdict, unwaived, rows
 
 
 def export(
@@ -57,22 +59,24 @@ def export(
     reason: str | None = None,
     candidate: str | None = None,
     baseline: str | None = None,
+    evidence: Evidence = "all",
 ) -> dict[str, Any]:
     """Return the manifest. An earlier export in `out` is replaced, and only once the new one is whole."""
     if unknown := [name for name in waivers if name not in CHECKS]:
         raise SidecarError(f"--waive {unknown[0]} is not a check: choose from {', '.join(CHECKS)}")
     if bool(waivers) != bool(reason and reason.strip()):
         raise SidecarError("--waive and --reason go together: the manifest records why a check was set aside")
-    verdict = judge(cohort, candidate, baseline)
-    if unwaived := [name for name in verdict.blocking if name not in waivers or not cohort.size]:
-        raise Blocked(verdict, unwaived)
+    training = TrainingSet(cohort, evidence)
+    verdict = judge_set(training, candidate, baseline)
+    if unwaived := [name for name in verdict.blocking if name not in waivers or not training.rows]:
+        raise Blocked(verdict, unwaived, training.rows)
     try:
         _check_destination(out)
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=out) as name:
             draft = Path(name)
             _write_rows(cohort, draft / DATA)
-            manifest = _manifest(cohort, verdict, reason, draft / DATA)
+            manifest = _manifest(training, verdict, reason, draft / DATA)
             (draft / MANIFEST).write_text(as_json(manifest) + "\n", encoding="utf-8")
             # After a crash between the two renames, the manifest's digest shows that the data file is not the right
             # one.
@@ -96,19 +100,20 @@ def _check_destination(out: Path) -> None:
 
 def _write_rows(cohort: Cohort, file: Path) -> None:
     database, scope = cohort.database, cohort.scope
-    lines = database.execute("SELECT line FROM cohort WHERE eligible").fetchnumpy()["line"]
-    found = cohort.rows("SELECT DISTINCT unnest(map_keys(attributes)) AS name FROM cohort WHERE eligible")
+    lines = database.execute("SELECT line FROM training WHERE kept").fetchnumpy()["line"]
+    found = cohort.rows("SELECT DISTINCT unnest(map_keys(attributes)) AS name FROM training WHERE kept")
     attributes = sorted({*cohort.path.attributes, *(row["name"] for row in found)})
     # The labels are read again from the ledger, since rows this wide are cheaper to sort than to join.
     whole = f"json_transform(text, '{json.dumps(_WHOLE_RECORDS)}') AS whole"
-    select = f"SELECT {_COLUMNS}, attributes FROM (SELECT {COLUMNS}, {whole} FROM {loading.PARSED}) label"
+    select = f"SELECT {_COLUMNS}, attributes FROM (SELECT {COLUMNS}, {whole} FROM {loading.PARSED})"
     database.execute("DROP TABLE IF EXISTS exported")
     loading.load_lines(database, "exported", select, loading.lines_at(cohort.ledger, lines))
     parameters = {"path": scope.path, "target": scope.target} | {f"a{i}": name for i, name in enumerate(attributes)}
     value = _VALUE_OF_TYPE[cohort.target.type]
-    columns = [f"$path AS path, $target AS target, * EXCLUDE (attributes) REPLACE ({value} AS value)"]
-    columns += [f"attributes[$a{i}] AS a{i}" for i in range(len(attributes))]
-    query = f"SELECT {', '.join(columns)} FROM exported ORDER BY decision_time, decision_id"
+    columns = ["$path AS path, $target AS target, exported.* EXCLUDE (line, attributes)", f"{value} AS value"]
+    columns += [_OF_THE_READING, *(f"exported.attributes[$a{i}] AS a{i}" for i in range(len(attributes)))]
+    query = f"""SELECT {", ".join(columns)} FROM exported JOIN training kept USING (line)
+        ORDER BY decision_time, decision_id"""
     reader = database.sql(query, params=parameters).to_arrow_reader(_GROUP_ROWS)
     names = {f"a{i}": f"attribute_{name}" for i, name in enumerate(attributes)}
     schema = pa.schema(
@@ -124,8 +129,8 @@ def _write_rows(cohort: Cohort, file: Path) -> None:
     database.execute("DROP TABLE exported")
 
 
-def _manifest(cohort: Cohort, verdict: Verdict, reason: str | None, data: Path) -> dict[str, Any]:
-    kept = cohort.one("SELECT count(*) AS rows, count(DISTINCT case_id) AS cases FROM cohort WHERE eligible")
+def _manifest(training: TrainingSet, verdict: Verdict, reason: str | None, data: Path) -> dict[str, Any]:
+    cohort = training.cohort
 
     def counts(column: str, condition: str) -> dict[str, int]:
         names = f"SELECT {column} AS name FROM cohort WHERE {condition}"
@@ -139,15 +144,18 @@ def _manifest(cohort: Cohort, verdict: Verdict, reason: str | None, data: Path) 
         "format": FORMAT,
         **msgspec.to_builtins(cohort.scope),
         "type": cohort.target.type,
-        **kept,
-        "rules": list(counts("rules", "eligible")),
+        "evidence": training.evidence,
+        "rows": training.rows,
+        "cases": training.cases,
+        "stands_for": training.stands_for,
+        "rules": list(counts("rules", _KEPT)),
         "policy_versions": cohort.rows(
-            """SELECT policy_id AS id, policy_version AS version, max(policy_digest) AS digest, count(*) AS rows
-               FROM cohort WHERE eligible AND policy_version IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"""
+            f"""SELECT policy_id AS id, policy_version AS version, max(policy_digest) AS digest, count(*) AS rows
+               FROM cohort WHERE {_KEPT} AND policy_version IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"""
         ),
         "gate": verdict,
         "waivers": [{"check": name, "reason": reason} for name in verdict.blocking],
-        "left_out": counts("unnest(ineligible)", "NOT eligible"),
-        "left_out_by_state": counts("observation_state", "NOT eligible"),
+        "left_out": counts("unnest(if(eligible, ['not_independent'], ineligible))", f"NOT {_KEPT}"),
+        "left_out_by_state": counts("observation_state", f"NOT {_KEPT}"),
         "files": [{"name": DATA, "bytes": data.stat().st_size, "sha256": digest}],
     }

@@ -6,7 +6,9 @@ import polars as pl
 import pytest
 
 from sidecar.errors import SidecarError
+from sidecar.evidence.gate.run import CHECKS
 from tests.evidence.desk import CATEGORY, REVEALING, SETTINGS, day, exported
+from tests.evidence.gate.lender import sound, waiving
 
 
 def test_suggestion_decision_action_and_outcome_have_their_own_columns(desk):
@@ -18,7 +20,7 @@ def test_suggestion_decision_action_and_outcome_have_their_own_columns(desk):
     desk.decide("no consent", 1, consent=False)
     desk.decide("proxy")
     desk.outcome("proxy", 1, "llm")
-    frame, manifest = exported(desk.replay(), "out")
+    frame, manifest = exported(desk.replay(), "out", *waiving("nothing_to_learn", "selective_observation"))
     (row,) = frame.to_dicts()
     expected = {"decision_id": "007", "score": 0.5, "recommended": "triage", "selected": "general", "propensity": 0.25}
     expected |= {"action": "specialist", "actor": "kim", "value": 1, "attribute_region": "north"}
@@ -30,13 +32,14 @@ def test_suggestion_decision_action_and_outcome_have_their_own_columns(desk):
     assert pd.read_parquet(data).iloc[0][list(expected)].to_dict() == expected
     assert manifest["files"][0]["sha256"] == hashlib.sha256(data.read_bytes()).hexdigest()
     assert manifest["left_out"] == {"no_value": 1, "no_consent": 1, "state": 1, "model_derived": 1}
-    assert (manifest["as_of"], manifest["gate"]["verdict"]) == ("2026-03-31T00:00:00Z", "pass")
+    assert (manifest["as_of"], manifest["gate"]["verdict"]) == ("2026-03-31T00:00:00Z", "block")
     assert manifest["rules"] == [row["rules"]]
     assert manifest["policy_versions"] == [{"id": "routing", "version": "1", "digest": row["policy_digest"], "rows": 1}]
 
 
 @pytest.mark.slow
 def test_an_export_is_reproduced_after_corrections_and_only_an_erasure_removes_a_row(desk):
+    desk.decide("censored", selected="general")
     for name in range(20):
         desk.decide(name, score=name / 20, case_id=f"case-{name // 2}")
         desk.outcome(name, name % 2, event_id="first")
@@ -60,6 +63,8 @@ def test_an_export_is_reproduced_after_corrections_and_only_an_erasure_removes_a
 def test_a_blocked_export_writes_nothing_until_each_check_is_waived(desk):
     desk.configure(CATEGORY)
     desk.decide("old", "spam")
+    desk.decide("older", "ham")
+    desk.decide("censored", selected="general")
     desk.decide("unobserved")
     desk.decide("young", "ham", at=25)
     out, waive = desk.folder / "out", ["--waive", "label_window_open", "--reason", "a trial"]
@@ -67,15 +72,24 @@ def test_a_blocked_export_writes_nothing_until_each_check_is_waived(desk):
         refused = desk.replay().run("export", "--out", out, *options)
         assert refused.exit_code == 1 and "--waive selective_observation" in refused.output and not out.exists()
     frame, manifest = exported(desk, "out", *waive, "--waive", "selective_observation")
-    assert frame.select("value", "value_text").rows() == [("spam", "spam")]
+    assert frame.select("value", "value_text").rows() == [("spam", "spam"), ("ham", "ham")]
     assert manifest["gate"]["verdict"] == "block"
     assert manifest["waivers"] == [{"check": name, "reason": "a trial"} for name in (waive[1], "selective_observation")]
 
 
-def test_a_cohort_with_nothing_eligible_gives_a_file_with_no_rows(desk):
+def test_an_export_of_no_rows_fails_whatever_is_waived(desk):
     desk.decide("censored", selected="general")
+    refused = desk.replay().run("export", "--out", desk.folder / "out", *waiving(*CHECKS))
+    assert refused.exit_code == 1 and "no rows to export" in refused.output and not (desk.folder / "out").exists()
+
+
+def test_an_export_of_the_first_release_is_replaced(desk):
+    sound(desk)
+    (out := desk.folder / "out").mkdir()
+    (out / "manifest.json").write_text('{"kind": "provenance training set", "format": 1}')
+    pl.DataFrame({"value": [1.0]}).write_parquet(out / "labels.parquet")
     frame, manifest = exported(desk.replay(), "out")
-    assert (frame.height, frame.schema["value"], manifest["rows"]) == (0, pl.Float64, 0)
+    assert (frame["weight"].to_list(), manifest["format"], manifest["gate"]["verdict"]) == ([1, 1], 1, "pass")
 
 
 @pytest.mark.parametrize(
@@ -87,7 +101,7 @@ def test_a_cohort_with_nothing_eligible_gives_a_file_with_no_rows(desk):
     ],
 )
 def test_a_bad_request_is_refused_and_other_files_are_kept(desk, options, message):
-    desk.decide("a", 1)
+    sound(desk)
     (desk.folder / "manifest.json").write_text("mine")
     with pytest.raises(SidecarError, match=message):
         desk.replay().run("export", "--out", desk.folder, *options)
@@ -100,7 +114,7 @@ def test_a_bad_request_is_refused_and_other_files_are_kept(desk, options, messag
 def test_the_value_column_has_the_targets_type(desk, kind, value, column):
     desk.configure(CATEGORY.replace("category", kind))
     desk.decide("a", value)
-    frame, manifest = exported(desk.replay(), "out")
+    frame, manifest = exported(desk.replay(), "out", *waiving("nothing_to_learn", "settings_mismatch"))
     assert (frame["value"].to_list(), frame.schema["value"], manifest["type"]) == ([value], column, kind)
     assert desk.measure()["outcome_rate"]["value"] == (None if kind == "category" else value)
 
@@ -122,7 +136,10 @@ def test_a_value_from_before_a_change_of_type_is_never_exported(desk, before, no
     desk.decide("zero", type(odd)(0))
     desk.replay().configure(now)
     refused = desk.run("export", "--out", desk.folder / "out")
-    assert refused.exit_code == 1 and "--waive wrong_value_type" in refused.output
+    assert refused.exit_code == 1 and "BLOCK  wrong_value_type" in refused.output
     assert "do not fit the target's type" in desk.measure()["notes"][0]
-    frame, manifest = exported(desk, "out", "--waive", "wrong_value_type", "--reason", "few")
-    assert (frame["value"].to_list(), manifest["left_out"]) == (fit, {"wrong_type": 2 - len(fit)})
+    if fit:
+        frame, manifest = exported(desk, "out", *waiving(*CHECKS))
+        assert (frame["value"].to_list(), manifest["left_out"]) == (fit, {"wrong_type": 1})
+    else:
+        assert "no rows to export" in refused.output

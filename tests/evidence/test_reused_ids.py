@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.evidence.desk import FORGETFUL, SETTINGS, Desk, day, exported
+from tests.evidence.gate.lender import waiving
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +44,7 @@ def test_every_figure_counts_both_decisions(desks, command):
 
 
 def test_an_export_tells_them_apart_by_decision_time(desks):
-    frame, _ = exported(desks[0], "out")
+    frame, _ = exported(desks[0], "out", *waiving("settings_mismatch"))
     assert frame.height == frame.select("decision_id", "decision_time").n_unique() == 200
     assert desks[0].measure(end=day(10))["decisions"] == desks[0].measure(as_of=day(19))["decisions"] == 100
     assert desks[0].measure(as_of=day(25))["states"]["immature"] == 100

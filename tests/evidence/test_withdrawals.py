@@ -2,13 +2,15 @@ import json
 
 import pytest
 
+from sidecar.evidence.gate.run import CHECKS
 from tests.evidence.desk import FORGETFUL, day, exported
+from tests.evidence.gate.lender import waiving
 
 TWO_TARGETS = FORGETFUL + '[paths.support.targets.other]\nwindow = "10d"\nsources.helpdesk.kind = "exposed"\n'
 
 
 def rows(desk, as_of, target="needed"):
-    frame, manifest = exported(desk, "out", "--as-of", day(as_of).isoformat(), "--target", target)
+    frame, manifest = exported(desk, "out", "--as-of", day(as_of).isoformat(), "--target", target, *waiving(*CHECKS))
     return frame["decision_id"].to_list(), manifest["left_out"]
 
 

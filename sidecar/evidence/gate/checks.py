@@ -1,51 +1,25 @@
-"""The gate's checks on how complete a cohort is."""
+"""The gate's checks that labels are settled, and were made under settings that fit them."""
 
-from datetime import UTC
+from datetime import UTC, timedelta
 
-from sidecar.evidence.cohort import Cohort
-from sidecar.evidence.gate.verdict import Finding, some
+from sidecar.evidence.gate.chance import FEW_CASES
+from sidecar.evidence.gate.training_set import TrainingSet
+from sidecar.evidence.gate.verdict import MOST_FIGURES, Finding, out_of, some
 from sidecar.evidence.loading import WRONG_TYPE
-from sidecar.evidence.measures.run import absent_attributes
-from sidecar.evidence.measures.traceability import policy_traceability
-from sidecar.evidence.statistics import Ratio
 from sidecar.ledger.base import rfc3339
 from sidecar.terminal import counted
 
-_MOST_FIGURES = 100
 
-
-def _share(figure: Ratio, what: str) -> str:
-    """Rounded down, so that a share just under a threshold never reads as meeting it."""
-    percent = 10_000 * figure.numerator // figure.denominator / 100
-    return f"{figure.numerator:,} of {figure.denominator:,} {what} ({percent:g}%; {counted(figure.cases, 'case')})"
-
-
-def action_path_incomplete(cohort: Cohort) -> Finding:
-    least = cohort.path.gate.min_traceable
-    labels, outcomes = cohort.ratios({"traceable": "traceable"})[0]["traceable"], policy_traceability(cohort)
-    detail = f"{_share(labels, 'labels')} are traceable"
-    detail += f", and {_share(outcomes, 'outcomes')} reached one." if outcomes.denominator else ". No outcome came."
-    figures = {"traceable": labels, "policy_traceability": outcomes}
-    if all(one.value is None or one.value >= least for one in (labels, outcomes)):
-        return Finding("pass", detail, figures)
-    gaps = cohort.rows(
-        "SELECT gap, count(*) AS n FROM (SELECT unnest(gaps) AS gap FROM cohort) GROUP BY gap ORDER BY n DESC, gap"
-    )
-    detail += f" min_traceable is {least:g}."
-    if gaps:
-        detail += " Gaps: " + some([f"{row['gap']} {row['n']:,}" for row in gaps]) + "."
-    return Finding("block", detail + " Run `sidecar quarantine list`, which says what settles each.", figures)
-
-
-def label_window_open(cohort: Cohort) -> Finding:
+def label_window_open(training: TrainingSet) -> Finding:
+    cohort = training.cohort
     found = cohort.one(
         """SELECT count(*) FILTER (NOT mature) AS labels, count(DISTINCT case_id) FILTER (NOT mature) AS cases,
-           min(decision_time) FILTER (NOT mature) AS first_open, min(decision_time) AS first FROM cohort"""
+           min(decision_time) FILTER (NOT mature) AS first_open, min(decision_time) AS first FROM judged"""
     )
     if not found["labels"]:
-        return Finding("pass", f"All {cohort.size:,} labels are mature.")
+        return Finding("pass", f"All {training.judged:,} labels are mature.")
     detail = (
-        f"{found['labels']:,} of {counted(cohort.size, 'label')} ({counted(found['cases'], 'case')}) are immature, "
+        f"{found['labels']:,} of {counted(training.judged, 'label')} ({counted(found['cases'], 'case')}) are immature, "
         "so quick outcomes would be counted ahead of slow ones. "
     )
     latest = found["first_open"].replace(tzinfo=UTC) if found["first"] < found["first_open"] else None
@@ -56,7 +30,8 @@ def label_window_open(cohort: Cohort) -> Finding:
     return Finding("block", detail, {"immature": found["labels"], "latest_to": latest})
 
 
-def policy_not_reconstructable(cohort: Cohort) -> Finding:
+def policy_not_reconstructable(training: TrainingSet) -> Finding:
+    cohort = training.cohort
     named = cohort.rows(
         """SELECT policy_id, policy_version, count(*) AS labels, count(DISTINCT case_id) AS cases,
                count(policy_digest) > 0 OR [policy_id, policy_version] IN (
@@ -64,7 +39,7 @@ def policy_not_reconstructable(cohort: Cohort) -> Finding:
                [policy_id, policy_version] IN (
                    SELECT [policy_id, policy_version] FROM quarantine
                    WHERE reason = 'conflict' AND record_type = 'policy') AS conflict
-           FROM cohort WHERE policy_version IS NOT NULL GROUP BY policy_id, policy_version ORDER BY 3 DESC, 1, 2"""
+           FROM judged WHERE policy_version IS NOT NULL GROUP BY policy_id, policy_version ORDER BY 3 DESC, 1, 2"""
     )
     if not named:
         return Finding("not_applicable", "No label names a policy version.")
@@ -78,60 +53,76 @@ def policy_not_reconstructable(cohort: Cohort) -> Finding:
         for row in faulty
     ]
     advice = "Publish what is missing. For a conflict, give the new definition a new version, and leave out the old."
-    return Finding("block", f"Policy {some(faults)}. {advice}", {"policies": faulty[:_MOST_FIGURES]})
+    return Finding("block", f"Policy {some(faults)}. {advice}", {"policies": faulty[:MOST_FIGURES]})
 
 
-def subgroup_without_exposure(cohort: Cohort) -> Finding:
-    least, absent = cohort.path.gate.min_group, absent_attributes(cohort)
-    note = f" No label has the attribute {', '.join(absent)}." if absent else ""
-    if not cohort.path.attributes:
-        return Finding("not_applicable", "The path lists no attributes.")
-    cohort.database.execute(
-        """CREATE OR REPLACE TEMP TABLE subgroups AS
-           SELECT attribute, attributes[attribute] AS subgroup, count(*) AS decisions, count(DISTINCT case_id) AS cases,
-               coalesce(list(DISTINCT action) FILTER (has_value AND action IS NOT NULL), []) AS seen
-           FROM cohort, (SELECT DISTINCT unnest($names::VARCHAR[]) AS attribute)
-           GROUP BY attribute, subgroup HAVING subgroup IS NOT NULL AND count(*) >= $least""",
-        {"names": list(cohort.path.attributes), "least": least},
+def leakage(training: TrainingSet) -> Finding:
+    cohort, least = training.cohort, training.limits.min_traceable
+    found = cohort.one(
+        """SELECT count(*) AS labels, count(first_outcome) AS with_outcome, count(*) FILTER (
+               recommendation_recorded_time > greatest(recommendation_time + ?::INTERVAL, first_outcome)
+               AND first_outcome IS NOT NULL) AS late
+           FROM (SELECT *, list_min([o.recorded_time FOR o IN outcomes]) AS first_outcome FROM cohort)
+           WHERE recommendation_time IS NOT NULL AND line IN (SELECT line FROM training WHERE kept)""",
+        [cohort.path.link_wait],
     )
-    if not (judged := cohort.one("SELECT count(*) AS n FROM subgroups")["n"]):
-        return Finding("not_applicable", f"No subgroup has min_group ({least:,}) decisions.{note}")
-    unseen = cohort.rows(
-        f"""SELECT attribute, subgroup, decisions, cases, action, others, count(*) OVER () AS total
-            FROM subgroups, (SELECT action, count(*) AS others FROM cohort WHERE has_value GROUP BY action)
-            WHERE NOT list_contains(seen, action)
-            ORDER BY decisions * others DESC, attribute, subgroup, action LIMIT {_MOST_FIGURES}"""
+    if not found["labels"]:
+        return Finding("not_applicable", "No eligible label has a recommendation.")
+    if not (late := found["late"]):
+        return Finding("pass", "No recommendation was recorded late and after an outcome of its label.")
+    # Where most labels rest on silence, the few that have an outcome are the ones that can leak it.
+    among, what = (found["with_outcome"], " with an outcome") if late >= FEW_CASES else (training.rows, "")
+    detail = (
+        f"{out_of(late, among, f'eligible labels{what}')} have a recommendation that was recorded over link_wait after "
+        "its own time, and after an outcome."
     )
-    if not unseen:
-        return Finding("pass", f"Every subgroup ({judged:,}) has valued labels under each action that has any.{note}")
-    faults = [
-        f"{row['attribute']} = {row['subgroup']} "
-        f"({counted(row['decisions'], 'decision')}, {counted(row['cases'], 'case')}) "
-        f"has no valued label under {row['action']}, where others have {row['others']:,}"
-        for row in unseen
-    ]
-    total = unseen[0]["total"]
-    advice = "A model would learn nothing of that action there: give it to a random few, or review a sample."
-    rows = [{name: value for name, value in row.items() if name != "total"} for row in unseen]
-    return Finding("block", f"{some(faults, total)}. {advice}{note}", {"subgroups": rows})
+    if (among - late) / among >= least:
+        return Finding("pass", detail, {"labels": late})
+    advice = "Its features may hold the answer: log them when the model scores, or leave those decisions out."
+    return Finding("block", f"{detail} {advice}", {"labels": late})
 
 
-def selective_observation(cohort: Cohort) -> Finding:
-    least = cohort.path.gate.min_observed
-    (found,) = cohort.ratios({"observed": "CASE WHEN mature AND observation_state <> 'censored' THEN has_value END"})
-    observed = found["observed"]
-    if observed.value is None:
-        return Finding("not_applicable", "No label is both mature and uncensored.")
-    detail = f"{_share(observed, 'mature, uncensored labels')} have a value."
-    if observed.value >= least:
-        return Finding("pass", detail, {"observed": observed})
-    advice = (
-        "Those that were reported may be unlike the rest: find why outcomes are missing, or review a random sample."
+def settings_mismatch(training: TrainingSet) -> Finding:
+    cohort, censoring = training.cohort, list(training.cohort.target.censored_by)
+    windows = cohort.rows(
+        """SELECT date_diff('microsecond', decision_time, window_end) / 1e6 AS seconds, count(*) AS labels,
+               min(decision_time) AS first FROM judged GROUP BY 1 ORDER BY first, 1"""
     )
-    return Finding("block", f"{detail} min_observed is {least:g}. {advice}", {"observed": observed})
+    for row in windows:
+        row["first"] = row["first"].replace(tzinfo=UTC)
+    faults = []
+    if len(windows) > 1:
+        spans = [
+            f"{timedelta(seconds=row['seconds']) / timedelta(days=1):g} days on {counted(row['labels'], 'label')} "
+            f"from {rfc3339(row['first'])}"
+            for row in windows
+        ]
+        faults.append(
+            f"The labels have different windows, so their values mean different things: {some(spans)}. "
+            "Choose a period on one side of the change."
+        )
+    if censoring and not training.alone:
+        actions = cohort.rows(
+            """SELECT action FROM (
+                   SELECT unnest(list_append([a.action FOR a IN actions], selected)) AS action FROM labels)
+               WHERE action IS NOT NULL GROUP BY action
+               ORDER BY list_contains(?::VARCHAR[], action) DESC, count(*) DESC, action LIMIT 5""",
+            [censoring],
+        )
+        if (commonest := [row["action"] for row in actions]) and commonest[0] not in censoring:
+            faults.append(
+                f"No action of censored_by ({some(censoring)}) occurs anywhere in the ledger, whose commonest are "
+                f"{some(commonest)}. If it is misspelt, outcomes that could not show are being read as values: "
+                "correct censored_by, or remove it."
+            )
+    if faults:
+        return Finding("block", " ".join(faults), {"windows": windows[:MOST_FIGURES]})
+    occurs = ", and an action of censored_by occurs in the ledger" if censoring and not training.alone else ""
+    return Finding("pass", f"Every label has the same window{occurs}.")
 
 
-def revision_pending(cohort: Cohort) -> Finding:
+def revision_pending(training: TrainingSet) -> Finding:
+    cohort = training.cohort
     if not cohort.ledger.unrevised_decisions:
         return Finding("pass", "No label waits to be revised under changed rules.")
     if not cohort.unrevised:
@@ -143,7 +134,8 @@ def revision_pending(cohort: Cohort) -> Finding:
     return Finding("block", detail, {"unrevised_decisions": cohort.unrevised})
 
 
-def wrong_value_type(cohort: Cohort) -> Finding:
+def wrong_value_type(training: TrainingSet) -> Finding:
+    cohort = training.cohort
     if not cohort.wrong_type:
         return Finding("pass", f"Every value fits the target's type, {cohort.target.type}.")
     values = cohort.rows(

@@ -1,124 +1,101 @@
-"""The gate's check that a candidate's gain is still there on labels that no model shaped."""
+"""The gate's check that a candidate's gain is there on labels that no model shaped."""
 
-from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from sidecar.evidence.cohort import Cohort
-from sidecar.evidence.gate.verdict import Finding, some
-from sidecar.evidence.measures.quality import are_probabilities, ranked
-from sidecar.evidence.measures.strata import RECOMMENDATIONS
-from sidecar.evidence.statistics import Estimate, difference
+from sidecar.evidence.gate.balance import check_balance
+from sidecar.evidence.gate.chance import FEW_CASES
+from sidecar.evidence.gate.contest import Contest, Unfair
+from sidecar.evidence.gate.sequence import Labelled, Metric, compare
+from sidecar.evidence.gate.verdict import Finding
+from sidecar.evidence.statistics import Estimate
 from sidecar.evidence.text import interval, number
 from sidecar.terminal import counted
 
-
-class Metric(StrEnum):
-    """The ways in which two models can be compared. The values are written in the gate's JSON."""
-
-    SQUARED_ERROR = "squared error"
-    AUC = "AUC"
-    ACCURACY = "accuracy"
-
-
-# The SQL that scores one row under each metric. Higher is better, except for squared error.
-_TERMS = {
-    Metric.SQUARED_ERROR: "(score - value) ** 2",
-    Metric.AUC: "auc",
-    Metric.ACCURACY: "CASE WHEN text IS NOT NULL THEN recommended = text ELSE positive = (value = 1) END::INT",
-}
 _ROUNDING = 1e-12
+
+
+class Obstacle(NamedTuple):
+    """Why some labels do not confirm a gain."""
+
+    says: str
+    is_no_gain: bool = False
+    """The labels are enough to judge by, and the gain's sequence is not above 0."""
+
+
+def obstacle(metric: Metric, candidate: Labelled, baseline: Labelled, binary: bool, least: int) -> Obstacle | None:
+    """None if the labels confirm a gain. `least` is the fewest cases that each model needs."""
+    if min(_cases(candidate), _cases(baseline)) < least:
+        return Obstacle(f"There are too few independent cases to tell (min_independent is {least:,}).")
+    if binary:
+        rarest = min(_cases(rows, rows.truth == value) for rows in (candidate, baseline) for value in (0, 1))
+        if rarest < FEW_CASES:
+            return Obstacle(f"It takes {FEW_CASES} independent cases of each value, and the rarer has {rarest}.")
+    if not _above_zero(compare(metric, candidate, baseline).sequence()):
+        return Obstacle("No gain is shown beyond chance.", is_no_gain=True)
+    if metric == Metric.AUC:
+        return None
+    # A constant can beat a badly calibrated model in squared error or accuracy, and yet tell no two cases apart.
+    ranking = Metric.AUC if metric == Metric.SQUARED_ERROR else Metric.ABOVE_CHANCE
+    if ranking == Metric.AUC and not binary:
+        amounts = np.concatenate([candidate.truth, baseline.truth])
+        middle = min(np.median(amounts), np.nextafter(amounts.max(), -np.inf))
+        candidate, baseline = (rows._replace(truth=rows.truth > middle) for rows in (candidate, baseline))
+    found = compare(ranking, candidate, baseline)
+    if ((change := found.once()).high or 0) < -_ROUNDING:
+        return Obstacle(f"But it tells cases apart less well: its {ranking} changes by {interval(change)}.")
+    return None
 
 
 def gain_not_independent(cohort: Cohort, candidate: str | None, baseline: str | None) -> Finding:
     if candidate is None or baseline is None:
         return Finding("not_applicable", "No --candidate and --baseline were given.")
-    versions = [
-        row["v"] for row in cohort.rows(f"SELECT DISTINCT model_version AS v FROM {RECOMMENDATIONS} ORDER BY v")
-    ]
-    if missing := [version for version in (candidate, baseline) if version not in versions]:
-        return Finding(
-            "block",
-            f"Model version {' and '.join(missing)} scored no decision of this cohort, which has "
-            f"{some(versions) or 'none'}. Check the name, or run it as a shadow first.",
-        )
-    cohort.database.execute(
-        f"""CREATE OR REPLACE TEMP TABLE contest AS
-            SELECT line, case_id, model_version = $candidate AS is_candidate, score, recommended,
-                list_contains($positive::VARCHAR[], recommended) AS positive
-            FROM {RECOMMENDATIONS} WHERE has_value AND model_version IN ($candidate, $baseline)""",
-        {"candidate": candidate, "baseline": baseline, "positive": list(cohort.path.audit.positive_actions)},
-    )
-    if (metric := _metric(cohort)) is None:
-        return Finding(
-            "block",
-            "The two cannot be compared: on labels with a value, each needs scores, or recommended actions that are "
-            "the text values or are named in audit.positive_actions.",
-        )
-    shared = "SELECT line FROM contest GROUP BY line HAVING count(*) = 2"
-    paired = cohort.one(f"SELECT EXISTS ({shared}) AS yes")["yes"]
-    routine, independent = (_compare(cohort, reading, metric, paired) for reading in ("routine", "independent"))
-    figures = {"metric": metric, "paired": paired, "routine": routine, "independent": independent}
+    try:
+        contest = Contest(cohort, candidate, baseline)
+    except Unfair as reason:
+        return Finding("block", str(reason))
+    metric, reviewed = contest.metric, contest.labelled("independent")
+    routine, independent = _figures(contest, *contest.labelled("routine")), _figures(contest, *reviewed)
+    figures = {"metric": metric, "paired": contest.paired, "routine": routine, "independent": independent}
     detail = (
         f"Gain of {candidate} over {baseline} in {metric}: {_say(routine, 'routine')}; "
         f"{_say(independent, 'independent')}. "
     )
-    if not paired:
-        detail += "They scored different decisions, so this holds only if the split was random. "
-    least, gain = cohort.path.gate.min_independent, independent["gain"]
-    if independent["cases"] < least or gain.low is None:
-        advice = f"There are too few independent cases to tell (min_independent is {least:,}): review a blind sample."
-        return Finding("block", detail + advice, figures)
-    if gain.low > _ROUNDING:
-        return Finding("pass", detail + "The gain holds on independent labels.", figures)
-    if (routine["gain"].low or 0) > _ROUNDING:
-        advice = "The gain is not confirmed: it may have learnt how routine labels are made, and not the outcome."
-    else:
-        advice = "No gain is shown on either."
-    return Finding("block", f"{detail}{advice} Keep the baseline, or enlarge the blind sample.", figures)
-
-
-def _metric(cohort: Cohort) -> Metric | None:
-    found = cohort.one(
-        """SELECT count(DISTINCT is_candidate) FILTER (score IS NOT NULL) = 2 AS scores,
-           count(DISTINCT is_candidate) FILTER (recommended IS NOT NULL) = 2 AS choices FROM contest"""
+    try:
+        check_balance(contest)
+    except Unfair as reason:
+        return Finding("block", f"{detail}{reason}", figures)
+    if found := obstacle(metric, *reviewed, cohort.values == "binary", cohort.path.gate.min_independent):
+        detail += found.says
+        if found.is_no_gain and _above_zero(routine["gain"]):
+            detail += " The routine gain is not confirmed: it may have learnt how routine labels are made."
+        return Finding("block", f"{detail} Keep the baseline, or have more cases reviewed (`sidecar sample`).", figures)
+    claim = (
+        f"{candidate} is better than {baseline} in {metric}, on {counted(independent['labels'], 'independent label')} "
+        f"from the {counted(contest.decisions, 'decision')} that {'both' if contest.paired else 'either'} scored."
     )
-    if found["scores"] and cohort.values != "text":
-        return Metric.SQUARED_ERROR if cohort.values == "number" or are_probabilities(cohort, "contest") else Metric.AUC
-    if found["choices"] and (
-        cohort.values == "text" or (cohort.values == "binary" and cohort.path.audit.positive_actions)
-    ):
-        return Metric.ACCURACY
-    return None
+    caveat = "" if contest.paired else " They ran side by side, so this holds only if the split was random."
+    return Finding("pass", f"{detail}The gain holds on independent labels.{caveat}", figures, claim + caveat)
 
 
-def _compare(cohort: Cohort, reading: str, metric: Metric, paired: bool) -> dict[str, Any]:
-    """Both models against one kind of reading, on the same labels if they have any in common."""
-    text = f"{reading}.value ->> '$'" if cohort.values == "text" else "NULL::VARCHAR"
-    usable = f"{_TERMS[metric]} IS NOT NULL" if metric != Metric.AUC else "score IS NOT NULL AND value IN (0, 1)"
-    rows = f"""(
-        FROM contest JOIN (
-            SELECT line, as_number({reading}.value) AS value, {text} AS text,
-                1 / coalesce({reading}.sample_probability, 1) AS weight
-            FROM cohort WHERE {reading} IS NOT NULL) USING (line)
-        WHERE {usable} QUALIFY count(*) OVER (PARTITION BY line) = {2 if paired else 1})"""
-    weight = "weight"
-    if metric == Metric.AUC:
-        rows, weight = ranked(rows, ["is_candidate"]), "auc_weight"
-    source = f"""(
-        SELECT any_value(case_id) AS case_id, any_value({weight}) AS weight,
-            any_value({_TERMS[metric]}) FILTER (is_candidate) AS candidate,
-            any_value({_TERMS[metric]}) FILTER (NOT is_candidate) AS baseline
-        FROM {rows} GROUP BY line)"""
-    better, worse = ("baseline", "candidate") if metric == Metric.SQUARED_ERROR else ("candidate", "baseline")
-    terms = {"candidate": "candidate", "baseline": "baseline", "gain": f"{better} - {worse}"}
-    (found,) = cohort.ratios(means={name: (term, "weight") for name, term in terms.items()}, source=source)
-    gain = found["gain"] if paired else difference(found[better], found[worse])
+def _cases(rows: Labelled, which: Any = slice(None)) -> int:
+    return len(np.unique(rows.case[which]))
+
+
+def _above_zero(gain: Estimate) -> bool:
+    return gain.low is not None and gain.low > _ROUNDING
+
+
+def _figures(contest: Contest, candidate: Labelled, baseline: Labelled) -> dict[str, Any]:
+    found = compare(contest.metric, candidate, baseline)
     return {
-        "labels": found["rows"],
-        "cases": min(found["candidate"].cases, found["baseline"].cases),
-        "candidate": found["candidate"].value,
-        "baseline": found["baseline"].value,
-        "gain": Estimate(gain.value, gain.low, gain.high),
+        "labels": len(candidate.case) + (0 if contest.paired else len(baseline.case)),
+        "cases": min(_cases(candidate), _cases(baseline)),
+        "candidate": found.candidate,
+        "baseline": found.baseline,
+        "gain": found.sequence(),
     }
 
 

@@ -40,7 +40,12 @@ def _registry(cohort: Cohort, verdict: Verdict) -> CollectorRegistry:
         for key, value in values.items():
             metric.labels(scope.path, scope.target, *([key] if label else [])).set(value)
 
-    gauge("passed", "1 if the cohort may be trained on, else 0.", None, {"": verdict.verdict == "pass"})
+    gauge("passed", "1 if no check blocks, else 0.", None, {"": verdict.verdict == "pass"})
+    gauge("labels_passed", "1 if the labels may be trained on, else 0.", None, {"": verdict.labels_verdict == "pass"})
+    if verdict.candidate_verdict:
+        gauge(
+            "candidate_passed", "1 if the gain is confirmed, else 0.", None, {"": verdict.candidate_verdict == "pass"}
+        )
     gauge("check_blocking", "1 if the check blocks.", "check", {c.name: c.verdict == "block" for c in verdict.checks})
     as_of = scope.as_of.timestamp() if scope.as_of else 0
     gauge("as_of_timestamp_seconds", "The ledger time that the verdict is for.", None, {"": as_of})

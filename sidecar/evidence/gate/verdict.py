@@ -1,5 +1,6 @@
 """What the gate and its checks answer."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ Result = Literal["pass", "block", "not_applicable"]
 Evidence = Literal["all", "independent"]
 GAIN = "gain_not_independent"
 """The one check that is about a candidate. Every other is about the labels."""
+MOST_FIGURES = 100
+"""The most rows in a list among a check's figures."""
 _MOST_NAMED = 5
 
 
@@ -21,6 +24,8 @@ class Finding(NamedTuple):
     detail: str
     """A few sentences that give the figures and say what to do."""
     figures: dict[str, Any] | None = None
+    claim: str = ""
+    """What a pass must say of this check's subject, so that it claims no more than was shown."""
 
 
 class Check(Struct, frozen=True):
@@ -50,20 +55,25 @@ class Verdict(Struct, frozen=True):
         return [check.name for check in self.checks if check.verdict == "block"]
 
     def text(self) -> str:
-        lines = [
-            paragraph(
-                f"{self.cohort.describe()}: {counted(self.decisions, 'decision')} in {counted(self.cases, 'case')}."
-            ),
-            "",
-        ]
+        size = f"{counted(self.decisions, 'decision')} in {counted(self.cases, 'case')}."
+        alone = " Independent labels are judged alone." if self.evidence == "independent" else ""
+        lines = [paragraph(f"{self.cohort.describe()}: {size}{alone}"), ""]
         for check in self.checks:
             word = {"pass": "pass", "block": "BLOCK", "not_applicable": "n/a"}[check.verdict]
             lines += [f"{word:<7}{check.name}", paragraph(check.detail, " " * 7)]
-        last = f"BLOCK: {', '.join(self.blocking)}" if self.blocking else "PASS"
-        return "\n".join([*lines, "", paragraph(self.claim), "", last])
+        against = ", ".join(name for name in self.blocking if name != GAIN)
+        lines += ["", paragraph(self.claim, "  "), "", f"Labels: {f'BLOCK ({against})' if against else 'PASS'}"]
+        if self.candidate_verdict:
+            lines.append(f"Candidate: {f'BLOCK ({GAIN})' if self.candidate_verdict == 'block' else 'PASS'}")
+        return "\n".join(lines)
 
 
 def some(items: list[str], total: int | None = None) -> str:
     """List the first few items, and say how many more there are."""
     more = (len(items) if total is None else total) - len(items[:_MOST_NAMED])
     return "; ".join(items[:_MOST_NAMED]) + (f"; and {more:,} more" if more else "")
+
+
+def out_of(part: float, whole: float, what: str) -> str:
+    """Such as `98 of 100 labels (98%)`. Rounding is down, so a share just under a minimum never seems to meet it."""
+    return f"{round(part):,} of {round(whole):,} {what} ({math.floor(10_000 * part / whole + 1e-9) / 100:g}%)"

@@ -4,7 +4,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from sidecar.errors import SidecarError
+from sidecar.evidence.gate.verdict import GAIN
 from tests.evidence.desk import CATEGORY, SETTINGS
+from tests.evidence.gate.lender import CONTEST, Lender
 
 
 def contest(desk, blind=120, case=lambda name: name, says=lambda chance: {"score": chance}, value=int, **outcome):
@@ -84,3 +86,104 @@ def test_a_model_is_no_gain_on_its_own_copy_and_an_unknown_one_blocks(desk):
     assert unknown.verdict == "block" and "v9 scored no decision" in unknown.detail
     with pytest.raises(SidecarError, match="both --candidate and --baseline"):
         desk.run("gate", "--candidate", "copy")
+
+
+def test_a_failed_candidate_says_nothing_against_the_labels(tmp_path):
+    lender = Lender(tmp_path)
+    for name, risk, default in lender.applicants(100):
+        lender.lend(name, default, score=risk)
+        lender.shadow(name, 1 - risk)
+        lender.review(name, default, 0.5)
+    verdict = lender.judge(**CONTEST)
+    assert (verdict.verdict, verdict.labels_verdict, verdict.candidate_verdict) == ("block", "pass", "block")
+    assert verdict.text().endswith("Labels: PASS\nCandidate: BLOCK (gain_not_independent)")
+
+
+@pytest.mark.parametrize("when", [{"at": 3}, {"recorded": 3}], ids=["scored late", "backdated"])
+def test_scores_from_after_the_outcome_confirm_nothing(tmp_path, when):
+    lender = Lender(tmp_path)
+    for name, risk, default in lender.applicants(100):
+        lender.lend(name, default, score=risk)
+        lender.shadow(name, default, **when if name % 2 else {})
+        lender.review(name, default, 1)
+    lender.blocks(GAIN, "after an outcome was known", **CONTEST)
+
+
+@pytest.mark.parametrize("scale", [1, 100], ids=["0 or 1", "amounts"])
+def test_a_constant_is_no_gain_on_a_badly_calibrated_model_that_ranks_well(tmp_path, scale):
+    lender = Lender(tmp_path)
+    for name in range(200):
+        default = name % 5 == 0
+        lender.lend(name, score=scale * (0.8 + default / 10))
+        lender.shadow(name, scale * 0.2)
+        lender.review(name, scale * default, 1)
+    lender.blocks(GAIN, "tells cases apart less well", **CONTEST)
+
+
+def test_a_gain_needs_ten_cases_of_each_value(tmp_path):
+    lender = Lender(tmp_path)
+    for name in range(100):
+        lender.lend(name, score=0.3)
+        lender.shadow(name, 0.01)
+        lender.review(name, name < 2, 1)
+    lender.blocks(GAIN, "the rarer has 2", **CONTEST)
+
+
+@pytest.mark.parametrize("at_random", [True, False])
+def test_a_shadow_may_score_a_random_share_and_not_a_chosen_one(tmp_path, at_random):
+    lender = Lender(tmp_path)
+    for name, risk, default in lender.applicants(300):
+        lender.lend(name, default, score=(score := lender.random.random()))
+        lender.review(name, default, 1)
+        if lender.chance(0.5) if at_random else abs(score - default) > 0.5:
+            lender.shadow(name, risk if at_random else 0.5)
+    lender.passes(**CONTEST) if at_random else lender.blocks(GAIN, "unlike those that only v1 did", **CONTEST)
+
+
+def test_reviews_of_the_baselines_mistakes_alone_confirm_nothing(tmp_path):
+    lender = Lender(tmp_path)
+    for name, risk, default in lender.applicants(300):
+        lender.lend(name, default, score=risk)
+        lender.shadow(name, 0.5)
+        if abs(risk - default) > 0.5:
+            lender.outcome(name, default, "blind")
+    lender.blocks(GAIN, "unlike the decisions that they should stand for", **CONTEST)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "saying"),
+    [
+        (None, None),
+        ("another week", "never ran at the same time"),
+        ("a ramp", "of the period"),
+        ("another region", "the share with region"),
+        ("safer applicants", "the mean independent value"),
+        ("hard cases dropped", "the share with an independent label"),
+    ],
+)
+def test_models_side_by_side_must_have_had_like_cases(tmp_path, flaw, saying):
+    lender = Lender(tmp_path)
+    for name, risk, default in lender.applicants(400):
+        at, south = name / 100, lender.chance(0.5)
+        shares = {"another week": at >= 2, "a ramp": at / 4, "another region": south, "safer applicants": 1 - risk}
+        new = lender.chance(shares.get(flaw, 0.5))
+        lender.lend(name, at=at, region="south" if south else "north")
+        lender.recommend(name, "v2" if new else "v1", at, score=risk if new else lender.random.random())
+        if not (flaw == "hard cases dropped" and new and abs(risk - default) > 0.5):
+            lender.review(name, default, 1, at + 1)
+    if saying:
+        lender.blocks(GAIN, saying, **CONTEST)
+    else:
+        assert "only if the split was random" in lender.passes(**CONTEST).claim
+
+
+def test_scores_by_class_are_compared_by_their_squared_error(tmp_path):
+    lender = Lender(tmp_path, target='type = "category"')
+    for name in range(90):
+        true, other = "abc"[name % 3], "abc"[(name + 1) % 3]
+        lender.lend(name)
+        lender.recommend(name, "v1", scores={"a": 0.4, "b": 0.3, "c": 0.3})
+        lender.shadow(name, scores={true: 0.8, other: 0.2})
+        lender.review(name, true, 1)
+    figures = lender.passes(**CONTEST).checks[-1].figures["independent"]
+    assert (figures["candidate"], figures["baseline"]) == pytest.approx((0.08, (0.54 + 2 * 0.74) / 3))

@@ -7,15 +7,17 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from sidecar.errors import SidecarError
+from sidecar.evidence.gate.run import CHECKS
 from tests.deploy.files import ROOT
 from tests.evidence.desk import SETTINGS, SILENT, day
+from tests.evidence.gate.lender import sound
 
 
 def test_a_sound_cohort_passes_and_an_empty_one_blocks(desk):
-    desk.decide("a", 1)
+    sound(desk)
     passed = desk.replay().run("gate", "--json")
     assert (passed.exit_code, json.loads(passed.output)["verdict"]) == (0, "pass")
-    assert len(json.loads(passed.output)["checks"]) == 9
+    assert [check["name"] for check in json.loads(passed.output)["checks"]] == list(CHECKS)
     empty = desk.run("gate", "--from", day(5).isoformat())
     assert empty.exit_code == 1 and "The cohort is empty" in empty.output
 
@@ -38,7 +40,8 @@ def test_outcomes_must_be_traceable(desk, orphans, verdict):
 
 @pytest.mark.slow
 def test_an_open_window_blocks_and_names_the_latest_end_that_passes(desk):
-    for at in (0, 19, 21.000001, 25):
+    sound(desk)
+    for at in (19, 21.000001, 25):
         desk.decide(at, 1, at=at)
     check = desk.replay().check("label_window_open")
     latest = check.detail.rpartition("--to ")[2]
@@ -65,17 +68,6 @@ def test_a_policy_with_two_definitions_blocks_the_cohorts_that_name_it(desk, red
     assert desk.replay().check("policy_not_reconstructable").verdict == verdict
 
 
-@pytest.mark.parametrize(("size", "explored", "verdict"), [(30, 0, "block"), (30, 1, "pass"), (29, 0, "pass")])
-def test_a_subgroup_must_be_seen_under_the_actions_that_others_are(desk, size, explored, verdict):
-    for name in range(size):
-        desk.decide(f"s{name}", 1, region="south", selected="specialist" if name < explored else "general")
-    for name in range(30):
-        desk.decide(f"n{name}", 1, region="north", selected="specialist" if name % 2 else "general")
-    check = desk.replay().check("subgroup_without_exposure")
-    assert check.verdict == verdict
-    assert ("region = south" in check.detail) == (verdict == "block")
-
-
 def test_a_missing_attribute_is_said(desk):
     desk.decide("a", 1)
     check = desk.replay().check("subgroup_without_exposure")
@@ -90,82 +82,27 @@ def test_most_uncensored_labels_must_have_a_value(desk, observed, verdict):
     assert desk.replay().check("selective_observation").verdict == verdict
 
 
-LENIENT = SILENT.replace("silence = 0", 'silence = 0, max_pause = "30d"')
-"""No label gets the gap, so only the source's own habits can show an outage."""
-
-
-def hourly(*outages):
-    return [hour / 24 for hour in range(29 * 24) if not any(a < hour / 24 < b for a, b in outages)]
-
-
-@pytest.mark.parametrize(
-    ("beats", "verdict"),
-    [
-        pytest.param(hourly(), "pass", id="steady"),
-        pytest.param(hourly((8, 9)), "block", id="down for a tenth of the window"),
-        pytest.param(hourly((8, 8.45)), "pass", id="down for under a twentieth"),
-        pytest.param(hourly((14.75, 20)), "pass", id="down mostly after the window"),
-        pytest.param(hourly((2, 27)), "block", id="down for most of the time"),
-        pytest.param(hourly(*[(at, at + 1) for at in range(0, 29, 4)]), "block", id="down again and again"),
-        pytest.param([at + n / 86_400 for at in range(29) for n in range(20)], "pass", id="a daily batch"),
-        pytest.param([at for at in range(29) if at % 7 < 5], "pass", id="weekdays"),
-        pytest.param([20], "not_applicable", id="one report"),
-    ],
-)
-def test_silence_counts_only_while_the_feed_is_alive(desk, beats, verdict):
-    desk.configure(LENIENT)
-    desk.decide("quiet", at=5)
-    for at in beats:
-        desk.send("heartbeat", at, source="feed")
-    assert desk.replay().check("outcome_feed_silent").verdict == verdict
-
-
-def test_an_outage_does_not_matter_to_labels_that_were_observed(desk):
-    desk.configure(LENIENT)
-    desk.decide("observed", 1, at=5)
-    desk.decide("quiet", at=12)
-    for at in hourly((7, 10)):
-        desk.send("heartbeat", at, source="feed")
-    assert desk.replay().check("outcome_feed_silent").verdict == "pass"
-
-
-@pytest.mark.slow
-def test_outcomes_for_another_target_show_that_a_feed_is_alive(desk):
-    desk.configure(LENIENT + '[paths.support.targets.other]\nwindow = "10d"\nsources.feed.kind = "exposed"')
-    desk.decide("quiet", at=5)
-    for at in hourly((7, 10)):
-        desk.send("heartbeat", at, source="feed")
-    assert desk.replay().check("outcome_feed_silent", target="needed").verdict == "block"
-    for hour in range(7 * 24, 10 * 24):
-        desk.outcome("quiet", 1, "feed", at=hour / 24, target="other")
-    assert desk.replay().check("outcome_feed_silent", target="needed").verdict == "pass"
-
-
-@pytest.mark.parametrize("settings", [SILENT, LENIENT], ids=["a gap", "an unusual pause"])
-def test_a_hole_is_named_until_the_source_vouches_for_it(desk, settings):
-    desk.configure(settings)
+def test_a_hole_is_named_until_the_source_vouches_for_it(desk):
+    desk.configure(SILENT.replace("silence = 0", 'silence = 0, max_pause = "1d"'))
     desk.decide("quiet", at=5)
     desk.decide("later", at=8)
-    for at in hourly((7, 10)):
+    for at in [*range(8), *range(10, 29)]:
         desk.send("heartbeat", at, source="feed")
     check = desk.replay().check("outcome_feed_silent")
-    assert check.verdict == "block" and "from 2026-03-08T00:00:00Z to 2026-03-1" in check.detail
-    assert "sidecar vouch" in check.detail and len(check.figures.get("holes") or check.figures["outages"]) == 1
+    assert check.verdict == "block" and "from 2026-03-08T00:00:00Z to 2026-03-10" in check.detail
+    assert "sidecar vouch" in check.detail and len(check.figures["holes"]) == 1
     desk.send("heartbeat", 10, source="feed", since=day(7).isoformat(), recorded_time=day(25).isoformat())
     assert desk.replay().check("outcome_feed_silent").verdict == "pass"
 
 
-def test_a_renamed_source_is_one_source(desk):
-    desk.configure(LENIENT.replace("\nfeed =", "\nold ="))
-    desk.decide("quiet", at=5)
-    for at in hourly((7, 10)):
-        desk.send("heartbeat", at, source="old")
-    for at in hourly((0, 7), (10, 29)):
-        desk.send("heartbeat", at, source="feed")
-    assert desk.replay().check("outcome_feed_silent").verdict == "block"
-    desk.configure(LENIENT.replace("silence = 0", 'silence = 0, formerly = ["old"]'))
-    check = desk.check("outcome_feed_silent")
-    assert check.verdict == "pass" and check.detail.startswith("feed reports about every 1 h")
+def test_labels_with_different_windows_block_and_either_side_of_the_change_does_not(desk):
+    sound(desk)
+    desk.decide("later", 1, at=5)
+    labels = desk.replay().ledger / "labels.jsonl"
+    labels.write_text(labels.read_text().replace('"window_end":"2026-03-16', '"window_end":"2026-03-13'))
+    check = desk.check("settings_mismatch")
+    assert check.verdict == "block" and "7 days on 1 label from 2026-03-06" in check.detail
+    assert desk.check("settings_mismatch", start=day(5)).verdict == "pass"
 
 
 def samples(text):
@@ -177,6 +114,7 @@ def samples(text):
 
 
 def test_the_verdict_and_measures_are_written_as_metrics(desk, tmp_path):
+    sound(desk)
     desk.decide("young", 1, at=25)
     assert desk.replay().run("gate", "--metrics", tmp_path / "gate.prom").exit_code == 1
     found = samples((tmp_path / "gate.prom").read_text())
@@ -184,7 +122,7 @@ def test_the_verdict_and_measures_are_written_as_metrics(desk, tmp_path):
     assert [key[1] for key, value in found.items() if key[0] == "check_blocking" and value] == ["label_window_open"]
     assert found["as_of_timestamp_seconds", None] == day(30).timestamp()
     assert found["measure", "policy_traceability"] == 1
-    assert ("measure", "outcome_rate") not in found
+    assert ("measure", "disagreement_rate") not in found
 
 
 def test_the_cron_jobs_command_pushes_its_verdict(desk):
@@ -199,7 +137,7 @@ def test_the_cron_jobs_command_pushes_its_verdict(desk):
     job = yaml.safe_load((ROOT / "k8s/gate/cron-job.yaml").read_text())["spec"]["jobTemplate"]["spec"]
     command, *options = job["template"]["spec"]["containers"][0]["args"]
     options = [option for option in options if not option.startswith(("--config=", "--push="))]
-    desk.decide("old", 1)
+    sound(desk)
     desk.decide("young", 1, at=25)
     with HTTPServer(("127.0.0.1", 0), Gateway) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

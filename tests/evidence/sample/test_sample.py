@@ -141,7 +141,9 @@ def test_a_spreadsheet_runs_no_formula_and_may_reformat_the_ids(tmp_path):
     assert {row["decision_id"] for row in rows} == set(saved_as)
     assert {(row["features.subject"], row["features.amount"]) for row in rows} == {("'@SUM(A1)", "-2")}
 
-    saved = [{"Decision ID": saved_as[row["decision_id"]], "VALUE": "1,0", "Review Key": row["review_key"]} for row in rows]
+    saved = [
+        {"Decision ID": saved_as[row["decision_id"]], "VALUE": "1,0", "Review Key": row["review_key"]} for row in rows
+    ]
     read_back(desk, saved, delimiter=";")
     labels = {label["decision_id"]: (label["source"], label["value"]) for label in stream(desk, "labels")}
     assert labels == {name.removeprefix("'"): ("blind", 1) for name in saved_as}
