@@ -69,7 +69,7 @@ class Contest:
                     list_contains($positive::VARCHAR[], said.recommended) AS positive,
                     {_LATE} AS late, len(outcomes) > 0 AS has_outcome,
                     CASE WHEN has_value THEN {read}(independent.value) END AS independent, independent_weight,
-                    CASE WHEN has_value THEN {read}(routine.value) END AS routine,
+                    CASE WHEN traceable AND NOT blocked THEN {read}(routine.value) END AS routine,
                     1 / coalesce(cohort.routine.sample_probability, 1) AS routine_weight,
                     len([o FOR o IN outcomes IF o.event_time > window_end AND NOT o.counted
                         AND list_contains($reviewers::VARCHAR[], o.source)]) > 0 AS aged_out

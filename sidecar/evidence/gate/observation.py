@@ -51,7 +51,7 @@ def selective_observation(training: TrainingSet) -> Finding:
     if found["drawn_cases"] >= FEW_CASES:
         total = Total(found["weight"], found["variance"])
         detail += f" With each drawn label counting for its weight, they stand for about {round(total.value):,}."
-    elif found["drawn_cases"]:
+    elif found["drawn_cases"] and not total.reaches(least * labels):
         detail += f" Under {FEW_CASES} cases were drawn at random, which is too few to stand for the rest."
     figures = {"labels": labels, "eligible": kept, "stand_for": total.value}
     if total.reaches(least * labels):
@@ -84,6 +84,8 @@ def heavy_censoring(training: TrainingSet) -> Finding:
     if censored / mature <= most:
         return Finding("pass", detail, figures, claim.strip())
     faults = [f"{one.name} ({one.censored:,} censored, {counted(one.random_labels, 'random label')})" for one in faulty]
+    if training.cohort.sampling.unrepresented:
+        detail += f" {training.cohort.sampling.notes()[-1]}"
     detail += (
         f" max_censored is {most:g}, and too few random labels stand for them in these score bands: {some(faults)}. "
         "A model would learn only of the cases that the old one let through. Give a revealing action to a random few "

@@ -78,4 +78,5 @@ def _claims(training: TrainingSet, findings: dict[str, Finding]) -> list[str]:
         about = min(training.stands_for, training.cohort.size)
         reach = f"With their weights they stand for about {about:,} of {decisions}."
     rest = ["This says nothing of the routine labels."] if training.alone else []
+    rest += training.cohort.sampling.notes()
     return [f"The {labels} may be trained on.", reach, *rest, *(one.claim for one in findings.values() if one.claim)]

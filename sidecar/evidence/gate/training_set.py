@@ -9,6 +9,8 @@ from sidecar.evidence.gate.verdict import Evidence
 
 _HEAVIEST = 1e15
 """The inverse of an absurd probability would overflow."""
+_MOST_UNREPRESENTED = 0.01
+"""A sample that says nothing of a larger share of the cohort does not answer for its censored decisions."""
 _ENOUGH = 0.5
 """Random labels cover a score band if they stand for this share of its censored decisions."""
 # A drawn label that would have been trained on anyway stands for itself alone. Its like that were not drawn are in the
@@ -87,11 +89,11 @@ class TrainingSet:
                          CASE WHEN kept THEN weight / explored END AS lane FROM training)
                GROUP BY band HAVING bool_or(censored) ORDER BY band"""
         )
-        bands = []
+        bands, sample_is_whole = [], self.cohort.sampling.unrepresented <= _MOST_UNREPRESENTED
         for row in found:
             name = "no score" if row["band"] is None else self.cohort.bands[row["band"]]
             band, needed = Band(name, row["censored"], row["drawn"] + row["explored"], None), _ENOUGH * row["censored"]
-            if Total(row["by_draw"], row["draw_variance"]).reaches(needed):
+            if sample_is_whole and Total(row["by_draw"], row["draw_variance"]).reaches(needed):
                 band = band._replace(covered_by="sample")
             elif Total(row["by_lane"], row["lane_variance"]).reaches(needed):
                 band = band._replace(covered_by="exploration")

@@ -4,7 +4,7 @@ import pytest
 
 from sidecar.errors import SidecarError
 from tests.evidence.desk import exported
-from tests.evidence.gate.lender import DECLINES, Lender
+from tests.evidence.gate.lender import CONTEST, DECLINES, Lender
 
 CHECK = "routine_labels_biased"
 
@@ -52,12 +52,14 @@ def test_a_sample_that_dwells_on_doubtful_cases_is_weighted_before_it_is_judged(
     lender.passes()
 
 
-def test_censored_readings_are_not_held_against_the_labels_that_are_trained_on(tmp_path):
+def test_censored_readings_are_not_held_against_the_labels_or_the_sample(tmp_path):
     lender = Lender(tmp_path, target=DECLINES)
     for name, risk, default in lender.applicants(200):
         lender.lend(name, 0 if risk > 0.6 else default, "decline" if risk > 0.6 else "approve")
-        lender.review(name, default, 0.5)
-    assert "the share that differ is 0 " in lender.passes().claim
+        lender.recommend(name, "v1", score=lender.random.random())
+        lender.shadow(name, risk)
+        lender.review(name, default, 0.7)
+    assert "The routine labels were checked" in lender.passes(**CONTEST).claim
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,26 @@ def test_the_verdict_and_measures_are_written_as_metrics(desk, tmp_path):
     assert ("measure", "disagreement_rate") not in found
 
 
+def test_quality_is_published_for_the_twenty_busiest_versions(desk, tmp_path):
+    for name in range(4):
+        desk.decide(name, name % 2, score=name % 2)
+        if name < 2:
+            desk.outcome(name, 1 - name % 2, "blind")
+    for version in range(30):
+        desk.recommend(0, f"rare-{version}", shadow=True, score=0.5)
+    desk.replay().run("gate", "--metrics", tmp_path / "gate.prom")
+    found = {
+        family.name: family.samples for family in text_string_to_metric_families((tmp_path / "gate.prom").read_text())
+    }
+    assert len(found["provenance_gate_model_decisions"]) == 20 and not found["provenance_gate_candidate_passed"]
+    quality = {
+        (one.labels["evidence"], one.labels["measure"]): one.value
+        for one in found["provenance_gate_model_quality"]
+        if one.labels["model_version"] == "v1"
+    }
+    assert (quality["all", "auc"], quality["independent", "auc"], quality["all", "squared_error"]) == (0.5, 0, 0.5)
+
+
 def test_the_cron_jobs_command_pushes_its_verdict(desk):
     pushed = {}
 

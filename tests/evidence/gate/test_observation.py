@@ -1,7 +1,9 @@
 """For each way in which too little is observed, a cohort that must block and a like one that must pass."""
 
+import polars as pl
 import pytest
 
+from sidecar.runtime.replay.run import replay
 from tests.evidence.desk import day, exported
 from tests.evidence.gate.lender import DECLINES, Lender
 
@@ -79,6 +81,23 @@ def test_a_sample_answers_for_censoring_only_if_it_is_of_the_censored(tmp_path, 
         if among_declined or name % 4 == 0:
             lender.review(name, default, 0.2)
     lender.passes() if among_declined else lender.blocks("heavy_censoring")
+
+
+@pytest.mark.parametrize("drawn_before", [5, 4])
+def test_a_draw_answers_for_censoring_only_if_it_covers_the_period(tmp_path, drawn_before):
+    lender, sheet = Lender(tmp_path, target=DECLINES), tmp_path / "reviews.csv"
+    for name in range(200):
+        lender.lend(name, name // 4 % 2, "approve" if name % 9 == 0 else "decline", at=name / 40)
+    lender.replay().run(
+        "sample", "--source=blind", "--size=80", f"--to={day(drawn_before).isoformat()}", "--out", sheet
+    )
+    reviews = pl.read_csv(sheet, infer_schema=False).head(70)
+    reviews.with_columns(value=pl.col("decision_id").cast(int) // 4 % 2).write_csv(sheet)
+    replay(lender.settings, [(tmp_path / "events.jsonl", None), (sheet, None)], lender.ledger, day(30))
+    if drawn_before == 5:
+        assert "10 of 80 drawn reviews have not come back" in lender.passes().claim
+    else:
+        lender.blocks("heavy_censoring", "say nothing about 20.0%")
 
 
 def test_a_pass_with_some_censoring_claims_nothing_of_the_censored_or_of_bias(tmp_path):
