@@ -12,7 +12,7 @@ from sidecar.intake.native import UncheckedRecord, not_finite
 from sidecar.parsing import cells
 from sidecar.parsing.cells import ValueParser
 from sidecar.parsing.faults import Fault
-from sidecar.parsing.loose import is_nan
+from sidecar.parsing.loose import NEVER_NAN, is_nan
 from sidecar.rules.originals import REMOVED
 from sidecar.settings.inputs import DELETED, MAPPABLE_TYPES, MAPS
 
@@ -56,7 +56,11 @@ def read_typed_row(row: dict[str, Any], parser: ValueParser, declared: DeclaredP
 
     A null value is no deletion, as in any table. A cell that cannot be used is wrapped in a list, which is refused.
     """
-    given = {column: cell for column, cell in row.items() if cell is not None and not is_nan(cell)}
+    given = {
+        column: cell
+        for column, cell in row.items()
+        if cell is not None and not (is_nan(cell) and field_of(column) not in NEVER_NAN)
+    }
     fields, entries = _by_field(given, declared.attributes)
     native_type = MAPPABLE_TYPES.get(kind) if isinstance(kind := fields.get("type"), str) else None
     problem = None

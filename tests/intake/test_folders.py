@@ -139,7 +139,7 @@ def test_without_the_setting_a_refusal_names_it():
     )
 
 
-@pytest.mark.parametrize("content", ["d1\ta,b\t1\nd2\t\t0\n", 'd1,"a\nb",1\nd2,,0', "ID;note;y\nd1;;1\nd2;;0\n"])
+@pytest.mark.parametrize("content", ["d1\ta,b\t1\nd2\t\t0\n", 'd1,"a\nb",1\nd2,,0', "sep=;\nID;note;y\nd1;;1\nd2;;0\n"])
 def test_a_table_with_no_header(content):
     items = read_saved(outcomes('columns = ["id", "note", "y"]', **COLUMNS), Path("part-0"), content, "mine")
     assert [(item.decision_id, item.record.value) for item in items] == [("d1", 1), ("d2", 0)]

@@ -16,7 +16,8 @@ LONGEST = limits.DECOMPRESSED_BYTES + 2
 """A message of this length has been cut short, because it is over the limit."""
 _NEWLINE = ord("\n")
 _SPREAD_OVER_LINES = re.compile(rb'\s*(?:\[\s*\n\s*\{|\[?\{\s*\n[ \t]+")')
-_SEAM = re.compile(rb'[}\]](?=\s*+(?:\[\s*+)?\{\s*+"\s*+[^,:}\]])')
+_SPREAD_BELOW_TEXT = re.compile(rb"(?:[^\[{\n][^\n]*+\n|\n){1,30}(?:\[[ \t\r]*+\n\s*+\{|\{[ \t\r]*+\n[ \t]++\")")
+_SEAM = re.compile(rb'\}(?:\s*+\])?+(?=\s*+(?:\[\s*+)?\{\s*+"\s*+[^,:}\]])')
 """The end of a value that another follows at once, as in `}{"id"`.
 
 Valid JSON has this nowhere: outside a string it lacks a comma, and a string that ended at that quote would be followed
@@ -30,6 +31,8 @@ def messages(stream: IO[bytes], start: bytes) -> Iterator[tuple[int, bytes]]:
     line, newline, _ = start.lstrip().partition(b"\n")
     first = line.strip()
     runs_on = newline and first.startswith(b"{") and first.count(b"{") > first.count(b"}")
+    if not first.startswith((b"[", b"{")) and _SPREAD_BELOW_TEXT.match(start):
+        raise Undecodable("it has text above its indented JSON: remove that")
     if not (first.startswith(b"[") or runs_on):
         return _by_line([stream])
     head = stream.read(limits.DECOMPRESSED_BYTES + 1)

@@ -80,6 +80,8 @@ class Table:
 
     def _find_separator(self, columns: list[str], needed: Collection[str]) -> str:
         """The separator that gives the most of the first rows a cell for each column."""
+        if self._ahead[0].text.lower().startswith("sep="):  # Excel's note of the separator.
+            self._ahead.popleft()
         if missing := _lacking(needed, columns):
             raise Undecodable(f"the input's columns do not include {', '.join(map(repr, missing))}")
         folded, fitting = [fold(name) for name in columns if name], dict.fromkeys(_SEPARATORS, 0)

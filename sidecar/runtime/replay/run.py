@@ -58,7 +58,7 @@ def replay(
             with _Run(settings, scratch) as run:
                 run.metrics.add(counts.tally)
                 run.feed(tqdm(items, "Joining", sorter.count, leave=False, unit=" records", disable=None))
-                run.finish(clock, [(os.path.relpath(file.resolve(), out.resolve()), name) for file, name in files])
+                run.finish(clock, [(os.path.relpath(file, out.resolve()), name) for file, name in files])
             (out / MANIFEST).unlink(missing_ok=True)
             for file in [*(f"{stream}.jsonl" for stream in STREAMS), _METRICS, MANIFEST]:
                 (scratch / file).replace(out / file)
