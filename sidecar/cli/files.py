@@ -47,4 +47,6 @@ def _within(path: Path) -> list[Path]:
 
 def _warn_of(skipped: Path) -> None:
     advice = "To read it, name it on the command line."
-    click.echo(escaped(f"Warning: {skipped} is not read, since it is hidden or temporary. {advice}"), err=True)
+    click.echo(
+        escaped(f"Warning: {skipped} is not read, since it is hidden, temporary or not committed. {advice}"), err=True
+    )

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+import msgspec
+
 from sidecar.errors import SidecarError
 from sidecar.intake.formats.tables import fold
 
@@ -16,6 +18,12 @@ _BOOKKEEPING = re.compile(
 """What Spark, Hadoop and file managers leave beside the data."""
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _SIGNS_OF_A_TABLE = {"Delta Lake": "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
+_TRANSACTION = re.compile(r"-tid-([0-9]+)-")
+
+
+class _Commit(msgspec.Struct):
+    added: list[str] = []
+    removed: list[str] = []
 
 
 def data_files(path: Path, skipped: Callable[[Path], object]) -> list[Path]:
@@ -39,10 +47,12 @@ def _walk(folder: Path, skipped: Callable[[Path], object], above: set[Path]) -> 
     if (real := folder.resolve()) in above:  # A link back to a folder that is being read.
         return
     _refuse_table(folder)
-    for entry in sorted(folder.iterdir()):
+    entries = sorted(folder.iterdir())
+    uncommitted = _uncommitted(entries)
+    for entry in entries:
         if _BOOKKEEPING.fullmatch(entry.name):
             continue
-        if _is_hidden(entry.name):
+        if _is_hidden(entry.name) or entry.name in uncommitted:
             if _has_content(entry):
                 skipped(entry)
         elif entry.is_dir():
@@ -58,6 +68,23 @@ def _walk(folder: Path, skipped: Callable[[Path], object], above: set[Path]) -> 
 def _is_hidden(name: str) -> bool:
     """By Hadoop's convention, under which such files are unfinished, or are not the table's."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
+
+
+def _uncommitted(entries: list[Path]) -> set[str]:
+    """The files that Databricks has yet to clean up, of a write that failed or was overwritten."""
+    names, kept, removed = {entry.name for entry in entries}, set[str](), set[str]()
+    for entry in entries:
+        if entry.name.startswith("_committed_"):
+            try:
+                commit = msgspec.json.decode(entry.read_bytes(), type=_Commit)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                names.discard(entry.name)  # It says nothing of its files.
+                names.discard(entry.name.replace("_committed_", "_started_"))
+                continue
+            kept.update(commit.added)
+            removed.update(commit.removed)
+    writes = {name: found[1] for name in names - kept if (found := _TRANSACTION.search(name))}
+    return removed | {name for name, write in writes.items() if names & {f"_started_{write}", f"_committed_{write}"}}
 
 
 def _has_content(path: Path) -> bool:

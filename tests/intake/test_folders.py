@@ -88,6 +88,15 @@ def test_only_bookkeeping_is_skipped_without_a_word():
         data_files(Path("t"), skipped.append)
 
 
+def test_what_databricks_overwrote_or_did_not_commit_is_skipped():
+    old, new, retried, failed, other = (f"part-{n}-tid-{write}-x.parquet" for n, write in enumerate([1, 2, 2, 3, 4]))
+    written(old, new, retried, failed, other, "_started_3")
+    written("_committed_1", content=json.dumps({"added": [old], "removed": []}))
+    written("_committed_2", content=json.dumps({"added": [new], "removed": [old]}))
+    assert list(map(str, data_files(Path(), (skipped := []).append))) == [new, other]
+    assert list(map(str, skipped)) == [old, retried, failed]
+
+
 @pytest.mark.parametrize("named", [".", "t", "t/data/day=1", "t/data/day=1/a.parquet"])
 @pytest.mark.parametrize(
     ("kind", "sign"), [("Delta", "_delta_log/0.json"), ("Iceberg", "metadata/v1.metadata.json"), ("Hudi", ".hoodie/a")]
