@@ -41,8 +41,9 @@ sources = { desk.kind = "exposed", blind.kind = "independent" }
 # The columns of `evidence.columns` that the estimators read. A label takes a review's value if it has one.
 LABELS = """
     CREATE TABLE labels AS
-    SELECT run, case_id::VARCHAR AS case_id, true AS mature, score, propensity, blocked, if(blocked, 'decline', 'approve') AS selected,
-        selected AS action, MAP {'': ''} AS attributes, []::VARCHAR[] AS ineligible, NULL::VARCHAR AS value_text,
+    SELECT run, case_id::VARCHAR AS case_id, true AS mature, score, propensity, blocked,
+        if(blocked, 'decline', 'approve') AS selected, selected AS action,
+        []::VARCHAR[] AS ineligible, NULL::VARCHAR AS value_text,
         CASE WHEN NOT blocked AND NOT isnan(said) THEN {'value': said::JSON, 'sample_probability': NULL::DOUBLE} END
             AS routine,
         CASE WHEN drawn THEN {'value': truth::JSON} END AS independent, CASE WHEN drawn THEN 1 / chance END
@@ -219,7 +220,7 @@ WORLDS = {f.__name__: f for f in (shares, weighted_shares, means, model_quality,
 
 
 def coverage(world: str, runs: int) -> Iterator[tuple[str, int, float, float]]:
-    """Yield each figure's title, the runs that gave an interval, the share of those that cover, and the median width."""
+    """Yield each figure's title, the runs that gave an interval, the share that cover, and the median width."""
     for title, truth, estimates in WORLDS[world](Simulation(runs)):
         low, high = np.array([(one.low, one.high) for one in estimates if one.low is not None]).T
         yield title, len(low), float(((low <= truth) & (truth <= high)).mean()), float(np.median(high - low))
