@@ -55,6 +55,8 @@ class FileReader:
         table = Table(text, needed, self._partition, escape, columns, other=reviews.COLUMNS)
         kind: Decoded = "semicolon-cells" if table.separator == ";" else "cells"
         is_review = table.has(reviews.COLUMNS)
+        if table.header and not is_review:
+            self._columns.require_tested([*table.header, *self._partition])
         reader = Reader(self._settings) if is_review else self._reader
         read = reviews.ReviewReader(reader).read if is_review else reader.read_decoded
         for number, row in table:
@@ -96,6 +98,8 @@ class FileReader:
                 present = {rows.field_of(name) for name in (*wanted, *self._partition)}
                 if missing := [name for name in rows.COLUMNS if name not in present]:
                     raise Undecodable(f"it has no column {missing[0]!r}: if it is not native, map it with --input")
+            if layout.rows:
+                self._columns.require_tested([*layout.columns, *self._partition])
             exact = [name for name in wanted if self._columns.field_of(name) in _EXACT]
             read = partial(self._typed_row, tidied=[name for name in wanted if self._columns.field_of(name)])
             for number, data in enumerate(file.rows(wanted, exact), 1):
