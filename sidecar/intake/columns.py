@@ -32,6 +32,11 @@ class Columns:
             for leaf in source.leaves()
             if leaf.read_as != "text" and leaf.values is None
         }
+        mapped = own.leaves(needed_only=True) if own else ()
+        self.needed = list(
+            rows.COLUMNS if self.are_native else dict.fromkeys(one.column for one in mapped if one.column)
+        )
+        """The columns that a table must have."""
         self._tested = _tested(own) if own and not self.are_fixed else set()
 
     def require_tested(self, columns: Iterable[str]) -> None:

@@ -49,10 +49,8 @@ class FileReader:
 
     def table(self, stream: IO[bytes]) -> Messages:
         own, text = self.own, io.TextIOWrapper(stream, "utf-8", "surrogateescape")
-        mapped = own and own.records and [leaf.column for leaf in own.leaves(needed_only=True) if leaf.column]
-        needed = dict.fromkeys(mapped if isinstance(mapped, list) else rows.COLUMNS)
         escape, columns = (own.escape, own.columns) if own else (None, ())
-        table = Table(text, needed, self._partition, escape, columns, other=reviews.COLUMNS)
+        table = Table(text, self._columns.needed, self._partition, escape, columns, other=reviews.COLUMNS)
         kind: Decoded = "semicolon-cells" if table.separator == ";" else "cells"
         is_review = table.has(reviews.COLUMNS)
         if table.header and not is_review:
@@ -94,11 +92,11 @@ class FileReader:
             wanted = [name for name in layout.columns if self._columns.may_read(name)]
             if len({fold(name) for name in wanted}) < len(wanted):
                 raise Undecodable("two of its columns have the same name: rename one")
-            if self._columns.are_native and layout.rows:
-                present = {rows.field_of(name) for name in (*wanted, *self._partition)}
-                if missing := [name for name in rows.COLUMNS if name not in present]:
-                    raise Undecodable(f"it has no column {missing[0]!r}: if it is not native, map it with --input")
-            if layout.rows:
+            if layout.rows and not self._columns.are_fixed:
+                present = {fold(name) for name in (*layout.columns, *self._partition)}
+                if missing := [name for name in self._columns.needed if fold(name) not in present]:
+                    advice = "map it with --input" if self._columns.are_native else "reset its pandas index"
+                    raise Undecodable(f"it has no column {missing[0]!r}: check the names, or {advice}")
                 self._columns.require_tested([*layout.columns, *self._partition])
             exact = [name for name in wanted if self._columns.field_of(name) in _EXACT]
             read = partial(self._typed_row, tidied=[name for name in wanted if self._columns.field_of(name)])

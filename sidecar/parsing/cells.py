@@ -42,7 +42,9 @@ _NEARLY_A_NUMBER = re.compile(
     re.VERBOSE,
 )
 _ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]{2}")
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,39})([.,])(0+)")
+_EXPONENT = re.compile(r"[1-9]\.[0-9]{1,17}[Ee][0-9]{1,2}")
+"""How Spark writes a double from ten million up. Unlike a spreadsheet, it keeps every digit that the double has."""
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,99})([.,])(0+)")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,40}")
 _LEADING_ZEROS = re.compile(r"^([-+]?)0+(?=[0-9])")
 
@@ -70,6 +72,8 @@ class ValueParser:
             return cell
         if cell in MISSING and name in _MAY_BE_MISSING:
             return None
+        if name in _INTEGERS and _EXPONENT.fullmatch(cell) and (number := float(cell)).is_integer():
+            cell = f"{number:.1f}"
         found = _WHOLE.fullmatch(cell) if name in _INTEGERS else None
         exact = found and abs(int(found[1])) < EXACT_FLOAT_LIMIT
         if (name in ID_FIELDS or name == "sequence") and (_ROUNDED.fullmatch(cell) or (found and not exact)):

@@ -191,11 +191,12 @@ def test_a_point_is_a_decimal_mark_in_a_file_with_commas(tmp_path):
         (CSV.encode("utf-16"), "save it as UTF-8"),
         (b"PK\x03\x04", "workbook"),
         (CSV.replace("event_time", "when"), "the column 'event_time'"),
+        (CSV + CSV.replace("path,decision_id", "decision_id,path"), "line 4 is a header with other columns"),
         (CSV.replace("selected", "Path"), "same name"),
         (json.dumps([OUTCOME], indent=1)[:-1], "not one JSON value"),
         ("// March\n" + SAVED["pretty.json"], "text above"),
     ],
-    ids=["gzip", "avro", "utf-16", "xlsx", "no-column", "twice", "broken-array", "comment"],
+    ids=["gzip", "avro", "utf-16", "xlsx", "no-column", "reordered", "twice", "broken-array", "comment"],
 )
 def test_a_file_that_cannot_be_read_whole_is_an_error(tmp_path, content, message):
     with pytest.raises(SidecarError, match=f"cannot read .*{message}"):

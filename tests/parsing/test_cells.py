@@ -47,6 +47,7 @@ def test_a_whole_float_is_its_integer_in_ids_actions_and_attributes():
     [
         *[("7.0", "", "7"), ("7.00", "", "7"), ("7,0", "", "7"), ("9007199254740991.0", "", "9007199254740991")],
         *[(cell, "", cell) for cell in ("07.0", "7.10", "7.000", "na", "9007199254740993")],
+        *[("1.234567E7", "", "12345670"), ("12E7", "", "12E7")],
         *[("7.000", 'decimal = "."', "7"), ("7.000", 'decimal = ","', "7.000")],
     ],
 )
@@ -61,7 +62,7 @@ def test_an_action_in_a_cell_loses_its_zero_and_a_version_keeps_it(tmp_path):
     assert records(outcome_with(tmp_path, type="decision", selected="None"))[0]["selected"] == "None"
 
 
-@pytest.mark.parametrize("word", MISSING)
+@pytest.mark.parametrize("word", [*MISSING, "NaT", "\\\\N"])
 def test_a_word_for_missing_is_an_absent_id(tmp_path, word):
     [record] = records(outcome_with(tmp_path, case_id=word, event_id=word, corrects=word, sequence=word))
     assert record.keys().isdisjoint(["case_id", "event_id", "corrects", "sequence"])
@@ -119,7 +120,9 @@ def test_a_sequence_in_a_cell(tmp_path, cell, sequence):
         assert (arrival.record.sequence, type(arrival.record.sequence)) == (sequence, int)
 
 
-@pytest.mark.parametrize("cell", ["1.5", "1.77236E+12", "9223372036854775808", "1772357400123456800.0", "soon"])
+@pytest.mark.parametrize(
+    "cell", ["1.5", "1.77236E+12", "9223372036854775808", "1772357400123456800.0", "1.7723574e18", "soon"]
+)
 def test_a_sequence_that_could_tie_or_overflow_is_refused(tmp_path, cell):
     assert "sequence" in refusal(outcome_with(tmp_path, sequence=cell)).detail
 

@@ -18,7 +18,7 @@ _LINES_ABOVE_HEADER = 30
 _LINES_PER_ROW = 500
 _TAIL_CHARACTERS = 1 << 16
 _MAX_ALIGNMENTS = 100
-NULLS = frozenset(["", "NULL", "null", "\\N", "NaN", "#N/A"])
+NULLS = frozenset(["", "NULL", "null", "\\N", "\\\\N", "NaN", "NaT", "#N/A"])
 _IGNORED_IN_NAMES = dict.fromkeys(map(ord, " _-\t\n\u00a0\ufeff"))
 NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
@@ -143,7 +143,10 @@ class Table:
                 rows = self._reader(self._feed(), self.separator, strict=True)
                 if (cells := next(rows, None)) is None:
                     return
-                if row := self._row([cell.strip() for cell in cells]):
+                cells = [cell.strip() for cell in cells]
+                if self._is_another_header(cells):
+                    break
+                if row := self._row(cells):
                     yield self._taken[0].number, row
             except (csv.Error, Fault) as error:
                 # A stray quote takes in the lines after it. They are read again, so that only its own line is lost.
@@ -156,6 +159,15 @@ class Table:
                 whole = text if isinstance(error, csv.Error) else "".join(line for _, line in self._taken)
                 fault.with_partial_content(partial(self._possible_rows, whole))
                 yield number, BadRow(fault, kept.encode(errors="surrogateescape"))
+        raise Undecodable(f"line {self._taken[0].number} is a header with other columns: keep the tables in two files")
+
+    def _is_another_header(self, cells: list[str]) -> bool:
+        """Where files were put end to end, the rows below such a line would have their values in the wrong columns."""
+        known = self._folded
+        if not any(cell and fold(cell) in known for cell in (*cells[:2], *cells[-1:])) or _is_header(cells, known):
+            return False
+        shared = {fold(cell) for cell in cells if cell}.intersection(known)
+        return len(shared) >= 2 and 2 * len(shared) > len(known)
 
     def _possible_rows(self, text: str) -> list[dict[str, str]]:
         """Each way to line up the cells of a bad row with the header, if the fault is in one place.

@@ -137,6 +137,11 @@ def test_a_null_value_is_no_deletion(naming):
     assert "deleted" in refusal(saved(OUTCOME | naming | {"deleted": "maybe"})).detail
 
 
+def test_a_column_that_the_mapping_needs_must_be_there():
+    with pytest.raises(SidecarError, match="no column 'shop'"):
+        saved({"id": "d1"}, outcomes('where = { column = "shop", none_of = ["test"] }'), name="mine")
+
+
 def test_ids_that_their_floats_have_rounded():
     assert saved(DECISION, decision_id=pa.array([7], pa.float32()))[0].decision_id == "7"
     assert "rounded" in refusal(saved(DECISION, decision_id=[2.0**53])).detail
