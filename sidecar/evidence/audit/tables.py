@@ -9,6 +9,7 @@ from sidecar.evidence.audit.long_run import LongRun
 from sidecar.evidence.audit.matrix import CELLS, Bounds
 from sidecar.evidence.audit.notions import Gap, Notion
 from sidecar.evidence.audit.population import name_of
+from sidecar.evidence.audit.rounding import places, rounded
 from sidecar.evidence.audit.run import Audit
 from sidecar.evidence.statistics import Estimate, Ratio
 from sidecar.terminal import escaped
@@ -59,6 +60,8 @@ HOW_TO_READ = SmallPrint(
 class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[object]]
+    title: str = "The figures"
+    """What the report calls the table while it is folded away."""
 
     def shown(self) -> tuple[list[str], list[list[object]]]:
         """The first rows, less any column that is empty in all of them, with long text cut short."""
@@ -72,10 +75,6 @@ class Table:
 
     def _used(self) -> list[int]:
         return [at for at in range(len(self.headers)) if any(row[at] != "" for row in self.rows[:ROWS])]
-
-    def is_minor(self) -> bool:
-        """Whether the table is long and shows no gap, so that the report may fold it away."""
-        return len(self.rows) > SHORT_TABLE and not any(isinstance(row[-1], Highlighted) for row in self.rows)
 
     def left_out(self) -> str:
         return f"{len(self.rows) - ROWS:,} more rows are in the output of --json." if len(self.rows) > ROWS else ""
@@ -96,16 +95,8 @@ def short(words: str, length: int = _CHARACTERS) -> str:
 
 def _cut(cell: object) -> object:
     if isinstance(cell, Ratio | Estimate):
-        value, low, high = _alike(cell.value, cell.low, cell.high)
-        return value if cell.low is None else f"{value} ({low} to {high})"
+        return rounded(cell)
     return short(cell) if isinstance(cell, str) else cell
-
-
-def _alike(*numbers: float | None) -> list[str]:
-    """Format numbers with the same number of decimal places, unless all are too small or too large for that."""
-    if not 0.002 <= max(abs(number or 0) for number in numbers) < 1e9:
-        return [Digits(text.number(number)) for number in numbers]
-    return [Digits("-" if number is None else f"{number:z.3f}") for number in numbers]
 
 
 def measure_name(measure: str) -> str:
@@ -114,7 +105,12 @@ def measure_name(measure: str) -> str:
 
 def span(bounds: Bounds | None) -> str:
     """Bounds as a cell. It is empty when no label is missing, since they then add nothing."""
-    return Digits(" to ".join(_alike(bounds.low, bounds.high))) if bounds and bounds.low < bounds.high else ""
+    return Digits(_between(bounds)) if bounds and bounds.high - bounds.low > 1e-12 else ""
+
+
+def _between(bounds: Bounds) -> str:
+    count = places(Estimate(bounds.low, bounds.low, bounds.high))
+    return f"{bounds.low:z,.{count}f} to {bounds.high:z,.{count}f}"
 
 
 def as_text(sections: Sequence[Section]) -> str:
@@ -148,9 +144,11 @@ def _groups(audit: Audit) -> Section:
         errors = one.fpr, span(one.bounds["fpr"]), one.fnr, span(one.bounds["fnr"])
         rates.append([name, small, one.positive_rate, *errors])
     tables = [
-        Table(["group", "size", "decisions", "cases", "labelled", *CELLS, "censored", "no value"], counts),
+        Table(["group", "size", "decisions", "cases", "labelled", *CELLS, "censored", "no value"], counts, "Counts"),
         Table(
-            ["group", "size", "positive rate", "false positive rate", "bounds", "false negative rate", "bounds"], rates
+            ["group", "size", "positive rate", "false positive rate", "bounds", "false negative rate", "bounds"],
+            rates,
+            "Rates",
         ),
     ]
     if beside := [(one, one.routine) for one in audit.groups if one.routine]:
@@ -159,7 +157,8 @@ def _groups(audit: Audit) -> Section:
             for one, routine in beside
             for rate in ("outcome_rate", "fpr", "fnr")
         ]
-        tables.append(Table(["group", "measure", "on independent evidence", "on routine readings"], rows))
+        headers = ["group", "measure", "on independent evidence", "on routine readings"]
+        tables.append(Table(headers, rows, "Independent evidence beside routine readings"))
     return Section("groups", f"Groups by {', '.join(audit.by)}", notes, tables)
 
 
@@ -182,7 +181,8 @@ def notion_section(name: str, notion: Notion) -> Section:
 
 def _row(gap: Gap, everywhere: str) -> list[object]:
     names = measure_name(gap.measure), name_of(gap.group), gap.within or everywhere
-    return [*names, *_alike(gap.figure.value, gap.reference.value), gap.gap, span(gap.bounds), VERDICTS[gap.verdict]]
+    figures = [Digits(rounded(one, interval=False)) for one in (gap.figure, gap.reference)]
+    return [*names, *figures, gap.gap, span(gap.bounds), VERDICTS[gap.verdict]]
 
 
 def _details(notion: Notion) -> Iterator[str]:
@@ -194,7 +194,7 @@ def _details(notion: Notion) -> Iterator[str]:
     if "given" in details:
         yield f"The strata are the {details['strata']:,} values of {details['given']}."
     if "across_groups" in details:
-        across, within = (text.interval(details[pairs]) for pairs in ("across_groups", "within_groups"))
+        across, within = (rounded(details[pairs]) for pairs in ("across_groups", "within_groups"))
         yield (
             f"Among {details['sampled']:,} cases: {across} of pairs across groups, and {within} within one. A group's "
             "figure is over the pairs it is in, and the reference's over the pairs inside it."

@@ -34,7 +34,7 @@ def audit_charts(audit: Audit) -> dict[str, list[Chart]]:
     if features := audit.notions["process_fairness"].gaps[:_ROWS]:
         figure, (axes,) = panels(1, 0.27 * len(features) + 0.1, left=2.2, right=0.4)
         dots(axes, "AUC", [label(str(gap.within)) for gap in features], [gap.figure for gap in features])
-        charts["process_fairness"] = [finish(figure, "How well each feature reveals the group. 50% is chance.")]
+        charts["process_fairness"] = [finish(figure, "How well each logged feature reveals the group. 50% is chance.")]
     if audit.long_run.rules:
         charts["long_run"] = [_long_run(audit.long_run)]
     return charts
@@ -48,7 +48,7 @@ def _rates(groups: list[Group]) -> Chart:
     for at, (rate, title) in enumerate((titles | {"censored_rate": "Censored"}).items()):
         figures, bounds = [getattr(one, rate) for one in shown], [one.bounds.get(rate) for one in shown]
         dots(axes[at], title, None if at else names, figures, bounds)
-    caption = "A line is a 95% interval. A pale bar is what the rate could be, given the labels that have no value."
+    caption = "A line is a 95% interval. A pale bar is what the rate could be, given cases that no label stands for."
     return finish(figure, caption + (f" These are the {_ROWS} largest groups." if len(groups) > _ROWS else ""))
 
 

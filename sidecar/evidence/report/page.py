@@ -11,23 +11,24 @@ from msgspec.structs import replace
 from sidecar.errors import SidecarError
 from sidecar.evidence import text
 from sidecar.evidence.audit.flow.run import audit_flow
-from sidecar.evidence.audit.flow.tables import flow_sections, no_disparity_note
+from sidecar.evidence.audit.flow.tables import flow_sections
+from sidecar.evidence.audit.notions import Notion
 from sidecar.evidence.audit.population import Question
 from sidecar.evidence.audit.run import audit
-from sidecar.evidence.audit.tables import Highlighted, Section, SmallPrint, audit_sections, short
+from sidecar.evidence.audit.tables import VERDICTS, Highlighted, Section, SmallPrint, audit_sections
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.gate.run import judge
 from sidecar.evidence.gate.verdict import Verdict
 from sidecar.evidence.measures.run import measure
-from sidecar.evidence.report import diagrams, plotting
+from sidecar.evidence.report import diagrams, plotting, summary
 from sidecar.evidence.report.audit_charts import audit_charts, flow_charts
-from sidecar.evidence.report.measures import Part, measure_parts, states_part
-from sidecar.evidence.report.summary import PLAINLY, headlines, scoreboard
-from sidecar.terminal import escaped
+from sidecar.evidence.report.banner import banners
+from sidecar.evidence.report.measures import Part, measure_parts
+from sidecar.evidence.report.summary import Finding
+from sidecar.terminal import counted, escaped
 
 _AUDITED = 4
 """Unless told which, a report audits this many of the path's attributes."""
-_HEADLINES = 10
 _PLAIN = Question(())
 
 
@@ -36,7 +37,8 @@ class Chapter:
     title: str
     parts: list[Part] = field(default_factory=list)
     diagram: diagrams.Diagram | None = None
-    headlines: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    """The most important stand at the top of the page, and the others at the top of the chapter."""
 
 
 def write_report(
@@ -50,12 +52,13 @@ def write_report(
     baseline: str | None = None,
 ) -> Verdict:
     """Write the page, with an audit for each of `groupings`, and return the gate's verdict."""
-    verdict, measures = judge(cohort, candidate, baseline), measure(cohort)
+    verdict = judge(cohort, candidate, baseline, "independent" if question.evidence == "independent" else "all")
+    measures = measure(cohort)
     chapters = [Chapter("The loop", diagram=diagrams.loop(cohort, measures))]
     with plotting.style():
         if cohort.size:
-            chapters.append(Chapter("How the labels were observed", [states_part(cohort, measures)]))
-            chapters.append(Chapter("Measures", list(measure_parts(cohort, measures))))
+            found = list(summary.of_measures(cohort, measures))
+            chapters.append(Chapter("Measures", list(measure_parts(cohort, measures)), findings=found))
         if flow is not None:
             by = tuple(dict.fromkeys(attribute for grouping in groupings for attribute in grouping))
             for chapter in chapters:
@@ -63,15 +66,15 @@ def write_report(
             chapters.insert(0, _flow(cohort, flow, replace(question, by=by, given=None)))
         elif cohort.size:
             chapters += _audits(cohort, groupings, question)
-    found = [short(line, 600) for chapter in chapters for line in chapter.headlines]
+    findings = sorted((one for chapter in chapters for one in chapter.findings), key=lambda one: one.rank)
     page = _templates().get_template("page.html")
     html = page.render(
         cohort=cohort,
         verdict=verdict,
-        plainly=PLAINLY,
+        banners=banners(cohort, verdict, candidate, baseline),
         chapters=chapters,
-        found=found[:_HEADLINES],
-        more=found[_HEADLINES:],
+        leading=findings[: summary.MOST],
+        more=len(findings[summary.MOST :]),
     )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -90,32 +93,42 @@ def _audits(cohort: Cohort, groupings: Sequence[tuple[str, ...]], question: Ques
         except SidecarError as error:
             if groupings or question.given:
                 raise
-            lack = f"There is no audit: {error}."
-            yield Chapter("Who bears the errors", [Part(Section("none", "", [lack]), [])], headlines=[lack])
+            yield Chapter("Who bears the errors", [Part(Section("none", "", [f"There is no audit: {error}."]), [])])
             return
         groups, *others = audit_sections(result)
         groups.title = ""
-        groups.tables.append(scoreboard(result))
         charts = audit_charts(result)
-        parts = [Part(section, charts.get(section.key, [])) for section in (groups, *others)]
-        yield Chapter(f"Who bears the errors, by {', '.join(by)}", parts, headlines=list(headlines(result)))
+        parts = [Part(groups, charts.get(groups.key, []))]
+        parts += [Part(one, charts.get(one.key, []), _status(result.notions.get(one.key))) for one in others]
+        yield Chapter(f"Who bears the errors, by {', '.join(by)}", parts, findings=list(summary.of_audit(result)))
     if not groupings and (rest := [name for (name,) in listed[_AUDITED:]]):
         note = f"Not audited here: {', '.join(rest)}. Choose attributes with --by."
-        yield Chapter("Other attributes", [Part(Section("none", "", [note]), [])], headlines=[note])
+        yield Chapter("Other attributes", [Part(Section("none", "", [note]), [])])
+
+
+def _status(notion: Notion | None) -> str:
+    """What shows of a notion while it is folded away: the gravest verdict among its comparisons."""
+    if notion is None:
+        return ""
+    for kind, words in (("protected", "a protected feature is logged"), ("unresolved_paths", "an unresolved path")):
+        if notion.details.get(kind):
+            return Highlighted(words)
+    if not (verdicts := [gap.verdict for gap in notion.gaps]):
+        return "not measured" if notion.needs else "nothing to compare"
+    gravest = min(verdicts, key=list(VERDICTS).index)
+    words = f"{VERDICTS[gravest].lower()}, in {verdicts.count(gravest):,} of {counted(len(verdicts), 'comparison')}"
+    return Highlighted(words) if gravest == "gap" else words
 
 
 def _flow(cohort: Cohort, name: str, question: Question) -> Chapter:
     result = audit_flow(cohort, name, question)
-    findings = [finding.detail for finding in result.findings]
-    # A few findings all fit beside the verdict at the top of the page, so the chapter need not repeat them.
-    sections = flow_sections(result, list_findings=len(findings) > _HEADLINES)
+    sections, charts = flow_sections(result, list_findings=False), flow_charts(result)
     sections[0].title = ""
-    charts = flow_charts(result)
     return Chapter(
         f"The flow {name}",
-        [Part(section, charts.get(section.key, [])) for section in sections],
+        [Part(one, charts.get(one.key, []), None if one.key in ("flow", "disparities") else "") for one in sections],
         diagrams.flow_graph(cohort.settings.flows[name], result),
-        [*no_disparity_note(result), *findings],
+        list(summary.of_flow(result)),
     )
 
 

@@ -52,7 +52,7 @@ class Timeline:
 
     def table(self) -> Table:
         rows = zip(self.starts, *self.counts.values(), self.cases, strict=True)
-        return Table([f"{self.period} from (UTC)", *self.counts, "cases"], list(rows))
+        return Table([f"{self.period} from (UTC)", *self.counts, "cases"], list(rows), "Labels over time")
 
     def chart(self) -> Chart:
         figure, (axes,) = panels(1, 2.3, left=0.75, right=0.5, bottom=0.85 if len(self.counts) > 4 else 0.65)

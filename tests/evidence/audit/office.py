@@ -24,6 +24,7 @@ targets.default.sources = {{ bank.kind = "exposed", bureau.kind = "independent",
 positive_actions = ["decline"]
 """
 LOANS = PATH.format(name="loans")
+OPEN = LOANS.replace('targets.default.censored_by = ["decline"]\n', "")
 CATEGORY = LOANS.replace("targets.default.window", 'targets.default.type = "category"\ntargets.default.window')
 
 

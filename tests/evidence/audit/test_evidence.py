@@ -10,7 +10,7 @@ from sidecar.evidence.audit.flow.disparity import critical_value, trace
 from sidecar.evidence.audit.flow.journeys import Journey, cells_of
 from sidecar.evidence.audit.matrix import Mass
 from sidecar.settings.flows import ChannelSettings
-from tests.evidence.audit.office import LOANS, Office, cells, gap, group, loan
+from tests.evidence.audit.office import LOANS, OPEN, Office, cells, gap, group, loan
 
 FLOW = """
 [flows.f]
@@ -19,7 +19,6 @@ sites = { form = {}, verdict = {} }
 channels.desk = { kind = "person", inputs = ["form"], output = "verdict", path = "loans" }
 stakeholders.clients.impacts.refusals = { desk = { fp = -1 } }
 """
-OPEN = LOANS.replace('targets.default.censored_by = ["decline"]\n', "")
 TEAM = {("decline", 1): 160, ("decline", 0): 80, ("approve", 0): 320, ("approve", 1): 40}
 """Both teams are exactly this: a false positive rate of 20%, and a false negative rate of 20%."""
 EVERY = {"a": {"decline": 1, "approve": 8}, "b": {"decline": 4, "approve": 2}}

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -13,9 +14,10 @@ from playwright.sync_api import sync_playwright
 from sidecar.cli import cli
 from sidecar.errors import SidecarError
 from sidecar.evidence.gate.run import CHECKS
-from sidecar.evidence.report.summary import PLAINLY
+from sidecar.evidence.gate.verdict import GAIN
+from sidecar.evidence.report.banner import PLAINLY
 from tests.evidence.audit.flow.test_flows import SETTINGS, step
-from tests.evidence.audit.office import CATEGORY, LOANS, Office, loan
+from tests.evidence.audit.office import CATEGORY, LOANS, OPEN, Office, loan
 
 MARKUP = "<script>alert(1)</script>"
 HOSTILE = [MARKUP, '"><img src=x onerror=f()>', "{{ 7*7 }} $\\frac{$", "_&amp;]]></text>", "\u202e\x00 日本語"]
@@ -54,6 +56,10 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+def unfold(page):
+    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+
+
 def chart_words(page):
     """The text in the charts, each of which must be well-formed."""
     sources = page.evaluate("[...document.images].map(image => image.src)")
@@ -73,15 +79,15 @@ def lending(teams, size):
 def test_the_verdict_comes_first_and_the_figures_are_those_of_the_commands(show, tmp_path):
     office = Office(tmp_path, [*lending("ab", 400), loan("late", "a", day=10), loan("hidden", "a", "decline")])
     page = show(office, "--by", "team")
-    assert page.locator("main > :first-child h1").inner_text().endswith("do not train on these labels")
+    assert page.locator("main > :first-child h1").inner_text().endswith("Do not train on these labels")
     assert PLAINLY["label_window_open"] in page.inner_text("#verdict")
     assert page.locator("svg .count").all_text_contents() == ["400", "402", "400", "400", "400"]
     assert {"1 immature", "1 censored"} <= set(page.locator("svg text").all_text_contents())
     b, a = sorted(office.audit("--by", "team")["groups"], key=lambda one: one["group"]["team"], reverse=True)
-    assert (
-        f"false positive rate is {b['fpr']['value']:.1%} for b, and {a['fpr']['value']:.1%} for a"
-        in page.inner_text("#found")
-    )
+    rates = ["{value:.0%} ({low:.0%} to {high:.0%})".format(**one["fpr"]) for one in (b, a)]
+    assert "false positive rate is {} for b, and {} for a".format(*rates) in page.inner_text("#found")
+    assert page.locator("table:visible").count() == 0
+    unfold(page)
     assert "\t".join(str(b[key]) for key in ("labelled", "tp", "fp", "tn", "fn")) in page.inner_text("main")
     assert {"independent", "censored", "immature", "False positive rate", "Its basins"} <= chart_words(page)
 
@@ -92,10 +98,50 @@ def test_the_verdict_comes_first_and_the_figures_are_those_of_the_commands(show,
     assert fits(page)
 
 
-def test_a_cohort_that_passes_says_so(show, tmp_path):
-    page = show(Office(tmp_path, lending("a", 40)), "--by", "team")
-    assert "may be trained on" in page.inner_text("h1")
+def test_labels_that_pass_are_not_blamed_for_a_candidate_that_fails(show, tmp_path):
+    loans = [[*one, one[2] | {"shadow": True, "model_version": "coin", "score": 0.5}] for one in lending("a", 80)]
+    page = show(Office(tmp_path, loans), "--by", "team", "--candidate", "coin", "--baseline", "a")
+    assert "may be trained on" in page.inner_text("#labels.pass h1")
+    assert "coin is not shown to be better than a" in page.inner_text("#candidate.block h2")
+    assert "not train" not in page.inner_text("#verdict") and not re.search(r"\.\d{3}", page.inner_text("#verdict"))
     assert "not two groups large enough" in page.inner_text("#found")
+
+
+def test_the_findings_are_few_and_from_the_best_evidence(show, tmp_path):
+    """The bank only echoes the choice. A quarter of the loans are reviewed, and a fifth of those defaulted."""
+    loans = []
+    for n in range(1200):
+        team, rank = "ab"[n % 2], n // 8 % 10
+        declined = rank < (7 if team == "b" else 4)
+        more = {"score": 0.5, "features": {"branch": team}, "town": team, "source": "bank"}
+        loans.append(loan(n, team, "decline" if declined else "approve", int(declined), **more))
+        if n // 2 % 4 == 0:
+            loans[-1].append(loan(n, team, truth=int(rank < 2))[-1] | {"sample_probability": 0.25})
+    loans += [loan(f"unseen{n}", "a", town="a") for n in range(20)]
+    page = show(Office(tmp_path, loans, OPEN))
+    findings = page.locator("#found li").all_inner_texts()
+    assert len(findings) == 5
+    assert findings[0].startswith("The rate of default is 20% (") and findings[0].endswith("and say 55%.")
+    errors = next(one for one in findings if "By team, the false positive rate" in one)
+    assert re.search(r"is 6[23]% \(.*\) for b, and 25% \(.*\) for a\. .* Routine readings say 0% and 0%", errors)
+    words = page.inner_text("main")
+    assert "lies outside those bounds, and routine readings differ from independent ones on 35%" in words
+    assert "The logged feature branch reveals the team" in words and "model reads" not in words
+    assert {"corrected", "AUC on independent evidence"} <= chart_words(page)
+
+
+def test_labels_that_nothing_has_checked_say_so_with_a_failed_version_and_a_short_window(show, tmp_path):
+    loans = []
+    for n in range(400):
+        truth, version = n // 2 % 2, "12"[n % 2]
+        score = 0.2 + 0.6 * truth if version == "1" else n // 4 % 2
+        loans.append(loan(n, "a", truth=truth, source="bank", score=score, version=version))
+        if n % 5 == 0:
+            loans[-1][-1]["event_time"] = "2025-03-02T12:00:00Z"
+    first, second, *rest = show(Office(tmp_path, loans), "--by", "team").locator("#found li").all_inner_texts()
+    assert first.startswith("Nothing independent has checked these labels.")
+    assert second.startswith("The live model risk 2 has an AUC of 0.50 (") and "risk 1 has 1.00" in second
+    assert any(one.startswith("The window cuts off 20% (") for one in rest)
 
 
 def test_markup_stays_text(show, tmp_path):
@@ -113,7 +159,7 @@ def test_markup_in_a_flow_stays_text(show, tmp_path):
     loans = [step(path, n, "decline", n % 2, HOSTILE[n % 2]) for n in range(80) for path in ("first", "second")]
     page = show(Office(tmp_path, loans, settings), "--flow", "f")
     assert "<b>x</b> (person)" in page.locator("svg text").all_text_contents()
-    assert MARKUP in page.inner_text("main") and page.locator(".feedback").count() == 2
+    assert MARKUP in page.text_content("main") and page.locator(".feedback").count() == 2
 
 
 def test_thousands_of_values_and_a_group_of_three_give_a_short_page(show, tmp_path):
@@ -122,10 +168,10 @@ def test_thousands_of_values_and_a_group_of_three_give_a_short_page(show, tmp_pa
     page = show(office, "--by", "team")
     words = page.locator("main").text_content()
     assert "Of 3,003 groups, the 30 largest are compared" in words and "2,963 more rows" in words
-    assert page.locator(".part:has(h3:text('Equalized odds')) tbody tr:visible").count() == 2
+    assert page.locator(".part:has(b:text('Equalized odds')) tbody tr").count() == 2
     assert "three (small)" in chart_words(page)
     assert (tmp_path / "report.html").stat().st_size < 1_000_000
-    assert page.evaluate("document.body.scrollHeight") < 12_000
+    assert page.evaluate("document.body.scrollHeight") < 5_000
 
     page.emulate_media(media="print")
     assert page.evaluate("[...document.querySelectorAll('details table')].every(table => table.checkVisibility())")
@@ -166,4 +212,4 @@ def test_what_cannot_be_written_is_refused(tmp_path):
 
 
 def test_every_check_of_the_gate_has_plain_words():
-    assert set(PLAINLY) == set(CHECKS)
+    assert {*PLAINLY, GAIN} == set(CHECKS)

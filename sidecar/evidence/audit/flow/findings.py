@@ -8,6 +8,7 @@ from sidecar.evidence.audit.flow.stages import FlowGroup
 from sidecar.evidence.audit.flow.structure import Finding
 from sidecar.evidence.audit.notions import Notion
 from sidecar.evidence.audit.population import name_of
+from sidecar.evidence.audit.rounding import rounded
 from sidecar.evidence.statistics import difference
 from sidecar.settings.flows import FlowSettings
 
@@ -59,13 +60,16 @@ def of_last_stage(flow: FlowSettings, disparities: list[Disparity], groups: list
             before, after = group.stages[earlier].so_far, group.stages[last].so_far
             unequal = (difference(before.fpr, other.stages[earlier].so_far.fpr).low or 0) > 0
             if unequal and (difference(before.fpr, after.fpr).low or 0) > 0:
+                ours, theirs = (
+                    rounded(side.stages[earlier].so_far.fpr, percent=True, interval=False) for side in (group, other)
+                )
                 had, has = before.weighted or before, after.weighted or after
                 about = "an estimated " if before.weighted else ""
                 yield Finding(
                     "false_positives",
                     last,
-                    f"After {earlier}, false positives fall on {name_of(group.group)}: {before.fpr.value:.1%} of its "
-                    f"negative cases, against {other.stages[earlier].so_far.fpr.value:.1%} for {name_of(other.group)}. "
+                    f"After {earlier}, false positives fall on {name_of(group.group)}: {ours} of its "
+                    f"negative cases, against {theirs} for {name_of(other.group)}. "
                     f"{last} reduces them from {about}{had.fp:,.0f} to {has.fp:,.0f}, while its true positives go "
                     f"from {had.tp:,.0f} to {has.tp:,.0f}.",
                 )

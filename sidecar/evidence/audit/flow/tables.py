@@ -22,8 +22,8 @@ def flow_sections(audit: FlowAudit, *, list_findings: bool = True) -> list[Secti
     as_of = f", as of {rfc3339(audit.scope.as_of)}" if audit.scope.as_of else ""
     notes = [f"{audit.overall.cases:,} cases through {' -> '.join(audit.stages)}, by {', '.join(audit.by)}{as_of}."]
     notes.append(describe(audit.evidence, any(stage.so_far.weighted for stage in audit.overall.stages.values())))
-    notes += no_disparity_note(audit)
     if list_findings:
+        notes += no_disparity_note(audit)
         notes += [f"Finding: {short(one.detail, 600)}" for one in audit.findings]
     notes += [f"Note: {warning}" for warning in audit.warnings]
     sections = [Section("flow", f"Flow {audit.flow}", notes), _disparities(audit)]
@@ -31,7 +31,7 @@ def flow_sections(audit: FlowAudit, *, list_findings: bool = True) -> list[Secti
     for stage, by_attribute in audit.inputs.items():
         for attribute, notion in by_attribute.items():
             sections.append(notion_section("process_fairness", notion))
-            sections[-1].title = f"Inputs of {stage}, against {attribute}"
+            sections[-1].title = f"Features logged for {stage}, against {attribute}"
     return [*sections, *_training_sets(audit), _impacts(audit)]
 
 
@@ -70,9 +70,15 @@ def _stage(audit: FlowAudit, stage: str) -> Section:
         if routine := group.stages[stage].routine:
             beside.append([_name(group), routine["fpr"], routine["fnr"]])
     tables = [
-        Table(["group", "cases reached", "positive rate", *CELLS, "no value", "censored"], counts),
-        Table(["group", "false positive rate so far", "bounds", "false negative rate so far", "bounds"], rates),
-        Table(["on routine readings", "false positive rate so far", "false negative rate so far"], beside),
+        Table(["group", "cases reached", "positive rate", *CELLS, "no value", "censored"], counts, "Counts"),
+        Table(
+            ["group", "false positive rate so far", "bounds", "false negative rate so far", "bounds"], rates, "Rates"
+        ),
+        Table(
+            ["on routine readings", "false positive rate so far", "false negative rate so far"],
+            beside,
+            "Rates on routine readings",
+        ),
     ]
     return Section("stage", f"Stage {stage}", [], tables)
 
@@ -104,7 +110,7 @@ def _impacts(audit: FlowAudit) -> Section:
             for name, one in found
         ]
         headers = [f"{impact.stakeholder}: {impact.impact}", "cases of known truth", "total", "per case", "bounds"]
-        tables.append(Table(headers, rows))
+        tables.append(Table(headers, rows, headers[0]))
     return Section("impacts", "Impact", notes, tables)
 
 
