@@ -1,7 +1,8 @@
 """One ticket's life: what is true of it, how it is routed, and what each system then reports.
 
-The final status is bent in two ways. Specialists book most enterprise tickets as specialist work, needed or not.
-And a customer who is stuck in the general queue often gives up, so that the ticket closes as an ordinary one.
+At a biased desk, the final status is bent in two ways. Specialists book most enterprise tickets as specialist work,
+needed or not. And a customer who is stuck in the general queue often gives up, so that the ticket closes as an
+ordinary one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,8 @@ from sidecar.demo.settings import PATH, TARGET
 Record = dict[str, Any]
 SPECIALIST, GENERAL, TRIAGE = "specialist", "general_queue", "triage"
 SAMPLED = 0.3
-"""The share of tickets that the blind review draws."""
+"""The share of tickets that the standing blind review draws."""
+_MISJUDGED = 0.02
 
 NEED = Model("truth", -1.3, {"complexity": 1.5, "error_logs": 1.7})
 """The chance that a ticket really needs a specialist. Neither plan nor language plays a part."""
@@ -60,8 +62,8 @@ class Ticket:
 class Desk:
     """Every delay is a share of `window`, so the same desk can run over weeks or over a minute."""
 
-    def __init__(self, random: Random, window: timedelta) -> None:
-        self._random, self._window = random, window
+    def __init__(self, random: Random, window: timedelta, *, biased: bool = True) -> None:
+        self._random, self._window, self._biased = random, window, biased
 
     def open(self, ticket_id: str, time: datetime) -> Ticket:
         enterprise = self._chance(0.35)
@@ -74,9 +76,15 @@ class Desk:
         return Ticket(ticket_id, time, plan, language, features, self._chance(NEED.score(features)))
 
     def handle(
-        self, ticket: Ticket, policy: Policy, shadows: Sequence[Model] = (), *, names_version: bool = True
+        self,
+        ticket: Ticket,
+        policy: Policy,
+        shadows: Sequence[Model] = (),
+        *,
+        names_version: bool = True,
+        reviewed_from: datetime | None,
     ) -> Iterator[Record]:
-        """Everything that is ever reported about the ticket."""
+        """Everything that is reported about the ticket. The standing review may draw it, unless its start is None."""
         for model in (ROUTER, *shadows):
             yield self._recommendation(ticket, model)
         selected, propensity = policy.select(ROUTER.score(ticket.features), self._random)
@@ -92,7 +100,11 @@ class Desk:
         )
         route, reason = self._staff_choice(ticket, selected)
         yield self._action(ticket, self._later(ticket, 0.003, 0.02), route, reason)
-        yield from self._aftermath(ticket, route)
+        yield from self._aftermath(ticket, route, reviewed_from)
+
+    def judge(self, ticket: Ticket) -> bool:
+        """What a blind reviewer says."""
+        return ticket.needs_specialist != self._chance(_MISJUDGED)
 
     def _recommendation(self, ticket: Ticket, model: Model) -> Record:
         score, live = model.score(ticket.features), model is ROUTER
@@ -118,7 +130,7 @@ class Desk:
             return GENERAL, "specialists_busy"
         return selected, None
 
-    def _aftermath(self, ticket: Ticket, route: str) -> Iterator[Record]:
+    def _aftermath(self, ticket: Ticket, route: str, reviewed_from: datetime | None) -> Iterator[Record]:
         needed = ticket.needs_specialist
         stuck = needed and route == GENERAL
         if self._chance((0.3 if ticket.language == "english" else 0.1) if stuck else 0.04):
@@ -127,12 +139,12 @@ class Desk:
             if stuck:
                 route = SPECIALIST
                 yield self._action(ticket, reopened + self._window * 0.01, route, "reopened")
-        status = route == SPECIALIST and (needed or self._chance(0.85 if ticket.plan == "enterprise" else 0.05))
+        bent = route == SPECIALIST and (needed or self._chance(0.85 if ticket.plan == "enterprise" else 0.05))
+        status = bent if self._biased else needed
         if self._chance(0.98):  # The others are never closed.
             yield self._outcome(ticket, self._later(ticket, 0.55, 0.9), "helpdesk", status, saw_model_output=True)
-        if self._chance(SAMPLED):
-            verdict = needed != self._chance(0.02)
-            time = self._later(ticket, 0.3, 0.9)
+        if reviewed_from and self._chance(SAMPLED):
+            verdict, time = self.judge(ticket), max(reviewed_from, self._later(ticket, 0.3, 0.9))
             yield self._outcome(ticket, time, "blind_qa", verdict, sample_probability=SAMPLED)
             if verdict != status and self._chance(0.1):
                 yield self._outcome(ticket, self._later(ticket, 1.1, 1.4), "board", needed, saw_model_output=True)

@@ -1,8 +1,10 @@
-"""Seven weeks at the desk, through the real pipeline, with two new models trained along the way."""
+"""Seven weeks at the desk, through the real pipeline, with a sample drawn and two models trained along the way."""
 
-from collections.abc import Iterator, Sequence
+import csv
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
 from operator import itemgetter
 from pathlib import Path
 from random import Random
@@ -11,10 +13,9 @@ import msgspec
 
 from sidecar.demo import desk
 from sidecar.demo.desk import Desk, Record, Ticket
-from sidecar.demo.models import Model, train
+from sidecar.demo.models import Features, Model, train
 from sidecar.demo.settings import HEADER, PATH, REPLAYED, TARGET
 from sidecar.errors import SidecarError
-from sidecar.rules.codes import ObservationState
 from sidecar.rules.ledger import Label
 from sidecar.runtime.replay.run import replay
 from sidecar.settings import Settings, parse_settings
@@ -23,12 +24,17 @@ SEED = 1
 TICKETS_A_DAY = 60
 START = datetime(2025, 1, 6, tzinfo=UTC)
 POLICY_CHANGE = START + timedelta(days=12)
+FIRST_PERIOD = (START, START + timedelta(days=16))
+"""Its tickets are reviewed only if they are drawn on the day of retraining. A standing review covers later ones."""
+SAMPLE_SIZE = 300
 SPELL = (START + timedelta(days=16, hours=9), START + timedelta(days=17, hours=15))
 """When the router leaves the policy version out of its decision records."""
 RETRAINING = START + timedelta(days=24)
+_STANDING_REVIEW = RETRAINING + timedelta(hours=1)
 END = START + timedelta(days=49)
 ON_STATUS, ON_BLIND = "v2-status", "v2-blind"
-SETTINGS_FILE, EVENTS_FILE, LEDGER_FOLDER = "sidecar.toml", "events.jsonl", "ledger"
+SETTINGS_FILE, EVENTS_FILE, SAMPLE_FILE, LEDGER_FOLDER = "sidecar.toml", "events.jsonl", "sample.csv", "ledger"
+_ANALYSIS = ("duckdb", "numpy", "pyarrow", "scipy", "tabulate")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class History:
     labels: list[Label]
     """The last revision of each label."""
     candidates: Sequence[Model]
+    """Empty without the extra `analysis`, which it takes to draw a sample."""
 
     @property
     def ledger(self) -> Path:
@@ -59,16 +66,40 @@ def simulate(folder: Path, seed: int = SEED) -> History:
     records += [desk.heartbeat(START + timedelta(hours=hour)) for hour in range(0, (END - START).days * 24 + 1, 2)]
     tickets: dict[str, Ticket] = {}
 
-    def run(start: datetime, end: datetime, shadows: Sequence[Model]) -> list[Label]:
+    def run(start: datetime, end: datetime, shadows: Sequence[Model]) -> None:
         for time in _arrivals(random, start, end):
             ticket = staff.open(f"T-{len(tickets) + 1:04}", time)
             tickets[ticket.id] = ticket
             policy = desk.FIRST_POLICY if time < POLICY_CHANGE else desk.SECOND_POLICY
-            records.extend(staff.handle(ticket, policy, shadows, names_version=not SPELL[0] <= time < SPELL[1]))
-        return _replayed(settings, records, folder, end)
+            named, reviewed = not SPELL[0] <= time < SPELL[1], _STANDING_REVIEW if time >= FIRST_PERIOD[1] else None
+            records.extend(staff.handle(ticket, policy, shadows, names_version=named, reviewed_from=reviewed))
 
-    candidates = _retrain(run(START, RETRAINING, ()))
-    return History(folder, settings, tickets, run(RETRAINING, END, candidates), candidates)
+    run(START, RETRAINING, ())
+    candidates: Sequence[Model] = ()
+    if all(map(find_spec, _ANALYSIS)):
+        _replay(settings, records, folder, RETRAINING)
+        _have_reviewed(settings, folder, seed, lambda decision_id: staff.judge(tickets[decision_id]))
+        _replay(settings, records, folder, RETRAINING)
+        candidates = _retrain(_labels(folder))
+    run(RETRAINING, END, candidates)
+    _replay(settings, records, folder, END)
+    return History(folder, settings, tickets, _labels(folder), candidates)
+
+
+def _have_reviewed(settings: Settings, folder: Path, seed: int, judge: Callable[[str], bool]) -> None:
+    """Draw a sample as `sidecar sample` does, and fill in its file as a reviewer would."""
+    from sidecar.evidence.cohort import open_cohort
+    from sidecar.evidence.sample.run import draw_sample
+
+    file, (start, end) = folder / SAMPLE_FILE, FIRST_PERIOD
+    with open_cohort(settings, folder / LEDGER_FOLDER, start=start, end=end) as cohort:
+        draw_sample(cohort, source="blind_qa", size=SAMPLE_SIZE, seed=seed, out=file)
+    with file.open(newline="", encoding="utf-8-sig") as sheet:
+        rows = [row | {"value": int(judge(row["decision_id"]))} for row in csv.DictReader(sheet)]
+    with file.open("w", newline="", encoding="utf-8") as sheet:
+        writer = csv.DictWriter(sheet, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
 
 
 def reading(label: Label, source: str) -> float | None:
@@ -77,17 +108,14 @@ def reading(label: Label, source: str) -> float | None:
 
 def _retrain(labels: list[Label]) -> tuple[Model, Model]:
     """The same learner and features, on two kinds of label."""
-    on_status, on_blind = [], []
-    for label in labels:
-        if label.recommendation and (features := label.recommendation.features):
-            if (status := reading(label, "helpdesk")) is not None:
-                on_status.append((features, status))
-            if label.value is not None and label.observation_state in (
-                ObservationState.INDEPENDENT,
-                ObservationState.ADJUDICATED,
-            ):
-                on_blind.append((features, float(label.value)))
-    return train(ON_STATUS, on_status), train(ON_BLIND, on_blind)
+
+    def examples(source: str) -> Iterator[tuple[Features, float, float]]:
+        for label in labels:
+            if label.recommendation and (features := label.recommendation.features):
+                for one in (one for one in label.readings if one.source == source):
+                    yield features, float(one.value), 1 / (one.sample_probability or 1)
+
+    return train(ON_STATUS, examples("helpdesk")), train(ON_BLIND, examples("blind_qa"))
 
 
 def _claim(folder: Path) -> None:
@@ -98,6 +126,7 @@ def _claim(folder: Path) -> None:
         if any(folder.iterdir()) and not (file.is_file() and file.read_bytes().startswith(HEADER.encode())):
             raise SidecarError(f"{folder} holds files that are not the demo's: choose an empty folder with --out")
         file.write_text(REPLAYED, encoding="utf-8")
+        (folder / SAMPLE_FILE).unlink(missing_ok=True)
     except OSError as error:
         raise SidecarError(f"cannot write the demo in {folder}: {error.strerror}") from None
 
@@ -108,11 +137,15 @@ def _arrivals(random: Random, start: datetime, end: datetime) -> Iterator[dateti
         yield start + timedelta(seconds=second)
 
 
-def _replayed(settings: Settings, records: list[Record], folder: Path, as_of: datetime) -> list[Label]:
-    events, ledger = folder / EVENTS_FILE, folder / LEDGER_FOLDER
+def _replay(settings: Settings, records: list[Record], folder: Path, as_of: datetime) -> None:
+    """Replay the records so far, with the sample's file once there is one."""
+    events, sample = folder / EVENTS_FILE, folder / SAMPLE_FILE
     so_far = sorted((record for record in records if record["event_time"] <= as_of), key=itemgetter("event_time"))
     events.write_bytes(msgspec.json.Encoder().encode_lines(so_far))
-    replay(settings, [(events, None)], ledger, as_of)
-    with (ledger / "labels.jsonl").open("rb") as lines:
+    replay(settings, [(file, None) for file in (events, sample) if file.exists()], folder / LEDGER_FOLDER, as_of)
+
+
+def _labels(folder: Path) -> list[Label]:
+    with (folder / LEDGER_FOLDER / "labels.jsonl").open("rb") as lines:
         labels = {label.decision_id: label for label in map(msgspec.json.Decoder(Label).decode, lines)}
     return list(labels.values())

@@ -34,12 +34,14 @@ class _Scheduled(NamedTuple):
 class Traffic:
     """The desk's records, each handed out when its time has come."""
 
-    def __init__(self, settings: Settings, start: datetime, *, names_version: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, start: datetime, *, names_version: bool = True, biased: bool = False
+    ) -> None:
         path = settings.paths.get(PATH)
         if path is None or TARGET not in path.targets:
             raise SidecarError(f"the desk needs paths.{PATH}.targets.{TARGET}: start from `sidecar demo --settings`")
         self._random = Random(start.timestamp())
-        self._desk = Desk(self._random, path.targets[TARGET].window)
+        self._desk = Desk(self._random, path.targets[TARGET].window, biased=biased)
         self._names_version = names_version
         self._ids = (f"T-{start.timestamp() * 1000:.0f}-{n}" for n in itertools.count(1))  # A restart reuses none.
         self._next_ticket = self._next_heartbeat = self._vouched = start
@@ -50,7 +52,11 @@ class Traffic:
     def due(self, now: datetime) -> list[Record]:
         while self._next_ticket <= now:
             ticket = self._desk.open(next(self._ids), self._next_ticket)
-            self._plan(*self._desk.handle(ticket, desk.SECOND_POLICY, names_version=self._names_version))
+            self._plan(
+                *self._desk.handle(
+                    ticket, desk.SECOND_POLICY, names_version=self._names_version, reviewed_from=ticket.opened
+                )
+            )
             self._next_ticket += timedelta(seconds=self._random.expovariate(TICKETS_A_SECOND))
         if self._next_heartbeat <= now:
             # The heartbeat vouches for the time since the last, so a stall of this process leaves no hole.
@@ -66,10 +72,10 @@ class Traffic:
             heapq.heappush(self._queue, _Scheduled(record["event_time"], next(self._order), record))
 
 
-def produce(settings: Settings, stop: Event, *, names_version: bool = True) -> int:
+def produce(settings: Settings, stop: Event, *, names_version: bool = True, biased: bool = False) -> int:
     """Produce until `stop` is set. Return how many records Kafka took."""
     kafka = settings.kafka
-    traffic = Traffic(settings, datetime.now(UTC), names_version=names_version)
+    traffic = Traffic(settings, datetime.now(UTC), names_version=names_version, biased=biased)
     ensure_topics(connect(kafka), kafka, input_topics(kafka))
     producer = Producer({**client_config(kafka), "enable.idempotence": True, "logger": LIBRDKAFKA})
     delivered = 0

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from sidecar.demo import lesson
 from sidecar.demo.desk import GENERAL
-from sidecar.demo.history import EVENTS_FILE, LEDGER_FOLDER, SETTINGS_FILE, History, reading, simulate
+from sidecar.demo.history import FIRST_PERIOD, SETTINGS_FILE, History, reading, simulate
 
 REPORT_FILE = "report.html"
-_ANALYSIS = ("duckdb", "numpy", "pyarrow", "scipy", "tabulate")
 _REPORT = ("jinja2", "matplotlib", "networkx")
 _INSTALL = "pip install 'provenance-sidecar[all]'"
 
@@ -20,16 +18,18 @@ def tour(folder: Path) -> Iterator[list[str]]:
     history = simulate(folder)
     report = folder / REPORT_FILE
     report.unlink(missing_ok=True)
-    yield [*lesson.states(history), ""]
-    yield [*lesson.comparison(history), ""]
-    if not all(map(find_spec, _ANALYSIS)):
-        yield [*_pointers(history), f"The release gate and the HTML report need an extra: {_INSTALL}"]
+    yield ["A simulated support desk, where the truth is known. Which tickets need a specialist?", ""]
+    if not history.candidates:
+        yield [*_pointers(history), f"The sample, the release gate and the HTML report need an extra: {_INSTALL}"]
         return
 
-    from sidecar.demo import release
+    from sidecar.demo import lesson, release
 
-    with release.trial(history) as cohort:
-        yield [*release.verdicts(cohort), ""]
+    with release.cohort_of(history, FIRST_PERIOD) as cohort:
+        yield [*lesson.comparison(history, cohort), ""]
+        yield [*release.of_labels(cohort), ""]
+    with release.cohort_of(history, history.trial) as cohort:
+        yield [*release.of_candidates(cohort), ""]
         yield _pointers(history)
         if all(map(find_spec, _REPORT)):
             release.report(cohort, report)
@@ -47,6 +47,6 @@ def _pointers(history: History) -> list[str]:
     )
     config = shlex.quote(str(history.folder / SETTINGS_FILE))
     return [
-        f"{SETTINGS_FILE}, {EVENTS_FILE} and {LEDGER_FOLDER}/ are in {history.folder}. For one ticket's story:",
+        f"The settings, the records and their ledger are in {history.folder}. For one ticket's story:",
         f"  sidecar explain {ticket} --config {config}",
     ]

@@ -10,6 +10,8 @@ from click.testing import CliRunner
 from sidecar.cli import cli
 from sidecar.demo.live import Traffic
 from sidecar.errors import SidecarError
+from sidecar.evidence.cohort import open_cohort
+from sidecar.evidence.gate.run import judge
 from sidecar.settings import parse_settings
 from tests.live import Deployment
 from tests.rules.desk import START, at, settings_text
@@ -34,6 +36,15 @@ def test_labels_mature_within_two_minutes_and_nothing_is_quarantined(tmp_path):
     assert all(record["event_time"] <= record["recorded_time"] for record in records)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("biased", "blocking"), [(False, []), (True, ["routine_labels_biased"])])
+def test_the_gate_lets_the_traffic_be_trained_on_unless_it_is_biased(tmp_path, biased, blocking):
+    run(tmp_path, traffic(240, biased=biased), settings=SETTINGS)
+    (ledger,) = (file.parent for file in tmp_path.rglob("labels.jsonl"))
+    with open_cohort(parse_settings(SETTINGS), ledger, latest=timedelta(minutes=10)) as cohort:
+        assert judge(cohort).blocking == blocking
+
+
 def test_the_heartbeats_leave_no_hole_even_when_they_are_further_apart_than_max_pause(tmp_path):
     run(tmp_path, traffic(21), settings=SETTINGS.replace('max_pause = "15s"', 'max_pause = "1s"'))
     (metrics,) = (file.read_text() for file in tmp_path.rglob("metrics.prom"))
@@ -51,7 +62,7 @@ def test_it_needs_the_desks_path():
         Traffic(parse_settings(settings_text()), START)
 
 
-@pytest.mark.parametrize("options", [["--live"], ["--drop-policy-version"], ["--config", "sidecar.toml"]])
+@pytest.mark.parametrize("options", [["--live"], ["--drop-policy-version"], ["--biased"], ["--config", "sidecar.toml"]])
 def test_options_that_go_together(options):
     result = CliRunner().invoke(cli, ["demo", *options])
     assert result.exit_code == 2 and "--live" in result.output

@@ -41,17 +41,24 @@ def test_it_fits_a_screen_and_ends_by_naming_the_report(demo):
     assert "gain_not_independent" in (folder / "report.html").read_text()
 
 
-def test_the_counts_are_those_of_the_ledger(demo):
+def test_the_figures_and_verdicts_are_those_of_the_commands(demo):
     folder, output = demo
-    shown = {state: int(count.replace(",", "")) for state, count in re.findall(r"^  (\w+) +([\d,]+)  ", output, re.M)}
-    measured = Commands(folder / "sidecar.toml").json("measure")["states"]
-    assert shown == {state: count for state, count in measured.items() if count}
-    assert len(shown) == 7
+    first = ("--config", str(folder / "sidecar.toml"), "--to", "2025-01-22")
+    measured = Commands(folder / "sidecar.toml").json("measure", *first[2:])
+    rate = measured["corrected_outcome_rate"]
+    assert f"{rate['value']:.0%} ({rate['low']:.0%} to {rate['high']:.0%})" in output
+    assert measured["states"]["independent"] == len((folder / "sample.csv").read_text().splitlines()) - 1 == 300
+    assert CliRunner().invoke(cli, ["gate", *first]).output.endswith("BLOCK (routine_labels_biased)\n")
 
 
-def test_the_model_trained_on_final_status_looks_better_is_not_and_is_blocked(demo):
-    assert re.search(r"final status +\d+% better +\d+% worse +blocks: gain_not_independent\n", demo[1])
-    assert re.search(r"independent labels +\d+% \w+ +\d+% better +passes\n", demo[1])
+def tells_the_story(text):
+    assert re.search(r"with routine labels +blocks: routine_labels_biased\n +the sample alone +passes\n", text)
+    assert re.search(r"on routine labels +\d+% better +\d+% \w+ +blocks: gain_not_independent\n", text)
+    assert re.search(r"on the sample +\d+% \w+ +\d+% better +passes\n", text)
+
+
+def test_routine_labels_and_their_model_are_blocked_and_the_sample_and_its_model_pass(demo):
+    tells_the_story(demo[1])
 
 
 def test_the_command_it_suggests_works(demo):
@@ -60,16 +67,15 @@ def test_the_command_it_suggests_works(demo):
     assert "helpdesk says 0" in output and "with the value 1" in output
 
 
-def test_with_no_extras_and_run_again_it_gives_the_same_ledger_and_names_the_extra(demo, tmp_path):
+def test_with_no_extras_it_replaces_an_earlier_run_and_names_the_extra(demo, tmp_path):
     folder = tmp_path / "sidecar-demo"
     folder.mkdir()
-    for name in ("sidecar.toml", "report.html"):
+    for name in ("sidecar.toml", "report.html", "sample.csv"):
         (folder / name).write_bytes((demo[0] / name).read_bytes())
     done = subprocess.run([sys.executable, "-c", BASE_INSTALL, "demo"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.partition("sidecar.toml")[0] == demo[1].partition("Two new models")[0]
     assert done.stdout.endswith("pip install 'provenance-sidecar[all]'\n")
-    assert (folder / "ledger/labels.jsonl").read_bytes() == (demo[0] / "ledger/labels.jsonl").read_bytes()
+    assert not (folder / "sample.csv").exists()
     assert not (folder / "report.html").exists()
     triage = [sys.executable, "-c", BASE_INSTALL, "quarantine", "list", "--config", folder / "sidecar.toml", "--json"]
     assert json.loads(subprocess.check_output(triage))["groups"][0]["reason"] == "missing_policy_version"
@@ -77,11 +83,13 @@ def test_with_no_extras_and_run_again_it_gives_the_same_ledger_and_names_the_ext
 
 def test_the_lesson_holds_for_another_seed(tmp_path):
     desk = history.simulate(tmp_path, seed=2)
-    for by_status, by_independent, truth in lesson.shares(desk).values():
-        assert abs(by_independent - truth) < 0.1 < abs(by_status - truth)  # About three standard errors.
-    with release.trial(desk) as cohort:
-        *_, on_status, on_blind = release.verdicts(cohort)
-    assert on_status.endswith("blocks: gain_not_independent") and on_blind.endswith("passes")
+    with release.cohort_of(desk, history.FIRST_PERIOD) as cohort:
+        shares, lines = lesson.shares(desk, cohort), release.of_labels(cohort)
+    for routine, corrected, truth in shares.values():
+        assert abs(corrected.value - truth) < 0.75 * (corrected.high - corrected.low)  # Three standard errors.
+        assert abs(corrected.value - truth) < abs(routine - truth)
+    with release.cohort_of(desk, desk.trial) as cohort:
+        tells_the_story("\n".join([*lines, *release.of_candidates(cohort), ""]))
 
 
 @pytest.mark.parametrize("name", ["sidecar.toml", "events.jsonl"])
