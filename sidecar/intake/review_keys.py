@@ -14,6 +14,7 @@ import msgspec
 
 from sidecar.rules.ticks import EPOCH
 
+EVENT_ID_PREFIX = "draw-"
 _VERSION = "r1"
 _CHECK_BYTES = 6
 _NUMBERS = struct.Struct(">8s5I3q")
@@ -41,7 +42,7 @@ class DrawnStratum(NamedTuple):
     @property
     def event_id(self) -> str:
         """The journal's entry and each review have this id, which is how a review finds its stratum."""
-        return f"draw-{self.draw}-{self.number}"
+        return f"{EVENT_ID_PREFIX}{self.draw}-{self.number}"
 
     def record(self) -> dict[str, Any]:
         """The native record by which the journal learns of it."""
