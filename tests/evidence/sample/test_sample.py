@@ -4,6 +4,7 @@ import csv
 import json
 import random
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -91,7 +92,7 @@ def test_the_file_is_blind_shuffled_and_the_same_for_the_same_seed(desk):
     assert list(rows[0]) == ["decision_id", "case_id", "decision_time", "attributes.region", "value", "review_key"]
     assert {(row["attributes.region"], row["value"]) for row in rows} == {("north", "")}
     high = [int(row["decision_id"]) % 5 == 0 for row in rows]
-    assert sum(a != b for a, b in zip(high, high[1:], strict=False)) > 15
+    assert sum(a != b for a, b in pairwise(high)) > 15
     keys = [row["review_key"] for row in rows if len(row["decision_id"]) == 3]
     assert len(set(map(len, keys))) == 1
     assert max(Counter(key[at : at + 6] for key in keys for at in range(2, len(key) - 6)).values()) == 1
