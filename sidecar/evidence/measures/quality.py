@@ -77,24 +77,30 @@ def qualities(
         return {}
     if cohort.values == "number":
         return _with_errors(cohort, rows, keys, {}, Within("(score - value) ** 2", "weight"))
-    error = Within("(score - value) ** 2" if are_probabilities(cohort, rows) else "NULL", "weight", (0, 1))
-    return _with_errors(cohort, rows, keys, _aucs(cohort, ranked(rows, keys), keys), error)
+    aucs = _aucs(cohort, ranked(rows, keys), keys)
+    rows = f"(SELECT *, bool_and(score BETWEEN 0 AND 1) {_over(keys)} AS are_shares FROM {rows})"
+    error = Within("CASE WHEN are_shares THEN (score - value) ** 2 END", "weight", (0, 1))
+    return _with_errors(cohort, rows, keys, aucs, error)
+
+
+def _over(keys: list[str]) -> str:
+    return f"OVER (PARTITION BY {', '.join(['1', *keys])})"
 
 
 def _of_categories(cohort: Cohort, rows: str, keys: list[str]) -> dict[Key, Quality]:
-    found = cohort.one(
-        f"""SELECT bool_or(map_contains(scores, value_text)) AS named, bool_and({_ARE_SHARES}) AS shares FROM {rows}"""
-    )
-    if not found["named"]:  # The scores are for other classes, or spell them differently.
+    if not cohort.rows(f"FROM {rows} LIMIT 1"):
         return {}
-    # A class that a recommendation leaves out, as in a list of the top few, has its lowest score.
+    # A group whose scores never name a true class has scores for other classes, or spells them differently.
+    rows = f"""(SELECT *, bool_and({_ARE_SHARES}) {_over(keys)} AS are_shares FROM {rows}
+        QUALIFY bool_or(map_contains(scores, value_text)) {_over(keys)})"""
+    # A class that a recommendation leaves out, as in a list of the top few, has the lowest score.
     against_rest = f"""(
-        SELECT * EXCLUDE (scores, value_text), coalesce(scores[class], {0 if found["shares"] else "'-inf'::DOUBLE"})
-            AS score, (value_text = class)::INT AS value
-        FROM {rows}, (SELECT value_text AS class FROM {rows} WHERE value_text IS NOT NULL
-                      GROUP BY class ORDER BY sum(weight) DESC, class LIMIT {_MOST_CLASSES}))"""
+        SELECT * EXCLUDE (scores, value_text), coalesce(scores[class], if(are_shares, 0, '-inf'::DOUBLE)) AS score,
+            (value_text = class)::INT AS value
+        FROM {rows}, (SELECT value_text AS class FROM cohort WHERE value_text IS NOT NULL
+                      GROUP BY class ORDER BY count(*) DESC, class LIMIT {_MOST_CLASSES}))"""
     aucs = _aucs(cohort, ranked(against_rest, [*keys, "class"]), keys)
-    error = Within(_BRIER if found["shares"] else "NULL", "weight", (0, 2))
+    error = Within(f"CASE WHEN are_shares THEN {_BRIER} END", "weight", (0, 2))
     return _with_errors(cohort, rows, keys, aucs, error, right=_RIGHT)
 
 
