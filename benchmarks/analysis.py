@@ -7,6 +7,7 @@ Ten million revisions need about 35 GB in the temporary folder. The export inclu
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from pathlib import Path
 from sidecar.evidence.gate.run import CHECKS
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
+_DRAWN = re.compile(rb'("(?:draw_)?(?:population|size)":)(\d+)')
 
 
 def enlarge(demo: Path, out: Path, revisions: int) -> int:
@@ -25,6 +27,8 @@ def enlarge(demo: Path, out: Path, revisions: int) -> int:
     sizes = {}
     for stream, times in (("labels", copies), ("quarantine", copies), ("journal", 1)):
         text = (demo / f"{stream}.jsonl").read_bytes()
+        if stream == "journal":  # Each draw now covers every copy.
+            text = _DRAWN.sub(lambda found: b"%b%d" % (found[1], int(found[2]) * copies), text)
         with (out / f"{stream}.jsonl").open("wb") as file:
             for copy in range(times):
                 fresh = text.replace(b'_id":"T-', b'_id":"T%d-' % copy)

@@ -52,7 +52,7 @@ def test_the_corrected_rate_agrees_with_ppi_python(survey):
     assert ours.value == pytest.approx(theirs, abs=1e-9)
     (low,), (high,) = ppi_mean_ci(truth, predicted[drawn], predicted, alpha=0.05, lam=1, w=weight)
     assert survey.agree((ours.low, ours.high), (low, high))
-    assert survey.measures["outcome_rate"].value < ours.low < survey.truth.mean() < ours.high
+    assert survey.routine.mean() < ours.low < survey.truth.mean() < ours.high
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
