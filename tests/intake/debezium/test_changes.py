@@ -111,7 +111,10 @@ def test_a_filter_on_a_column_that_was_renamed_neither_drops_nor_withdraws(where
 def test_a_null_value_is_a_gap_unless_a_filter_says_that_it_is_no_outcome():
     event = change("u", ROW, ROW | {"amount": None})
     assert refusal(items(event)).decision_id == "9041"
-    assert outcomes(event, settings(where='{ body = "after.amount != null" }')) == WITHDRAWN
+    filtered = settings(where='{ body = "after.amount != null" }')
+    assert outcomes(event, filtered) == outcomes(FLAT | {"amount": None}, filtered) == WITHDRAWN
+    assert outcomes(FLAT, filtered) == [("9041", "12.50")]
+    assert outcomes(FLAT | {"gone_at": 1}, settings(deleted='{ body = "after.gone_at != null" }')) == WITHDRAWN
 
 
 def test_a_row_that_is_marked_as_deleted():

@@ -38,7 +38,8 @@ def _paths(node: Any) -> Iterator[list[str]]:
     """The paths that a JMESPath expression follows from its root, such as `["after", "amount"]`."""
     children = [child for child in node["children"] if isinstance(child, dict)]
     if node["type"] == "field":
-        yield [node["value"]]
+        if node["value"] != "null":  # A bare null is parsed as a field, and works because there is none.
+            yield [node["value"]]
     elif node["type"] == "subexpression":
         for path in _paths(children[0]):
             yield from [path + rest for rest in _paths(children[1])] or [path]
