@@ -14,6 +14,7 @@ LONGEST_FIRST = (
     "tests/runtime/live/test_bounds.py",
     "tests/runtime/live/test_compressible_backlog.py",
     "tests/deploy/test_paging.py",
+    "tests/intake/debezium/test_live.py",
 )
 """pytest-xdist deals the files out in turn, so the first three start at once, each on its own worker."""
 

@@ -12,6 +12,12 @@ class DeclaredPaths:
     def __init__(self, settings: Settings) -> None:
         self.paths = frozenset(settings.paths)
         self.attributes = [name for path in settings.paths.values() for name in path.attributes]
+        self.sources = {
+            (name, source)
+            for name, path in settings.paths.items()
+            for target in path.targets.values()
+            for source in target.sources
+        }
         self._targets: dict[tuple[str | None, str | None], Target] = {
             (path_name, name): target.rules()
             for path_name, path in settings.paths.items()

@@ -169,6 +169,7 @@ class Input:
         except Fault as fault:
             counted.append((MESSAGES, self.name, READ))
             yield from refuse(fault, self.partial_records(part, [body]))
+            yield from self._outages(message, origin, recorded)
             return
         results: list[Key] = []
         for number, mapping in enumerate(self._mappings, 1):
@@ -184,12 +185,18 @@ class Input:
         is_read = not self._mappings or any(key[-1] == KEPT for key in results)
         counted += [*results, (MESSAGES, self.name, READ if is_read else FILTERED if results else "no_rows")]
         if self._mappings:
+            yield from self._outages(message, origin, recorded)
             return
         if isinstance(body, dict):
             record = read_native_fields(body, message.parser, message.untyped, self._declared)
             yield native.parse_unchecked(record, origin, recorded, self.zone)
         else:
             yield from refuse(Invalid("Correct the record: it is not an object."), ())
+
+    def _outages(self, message: Message, origin: Origin, recorded: datetime | None) -> Iterator[Arrival]:
+        """In a file, they take their recorded time from the line before, as any line with no usable time does."""
+        for path, outage in self._system.outages(message, recorded):
+            yield Arrival(recorded or native.UNTIMED, origin, b"", path, None, outage, 0)
 
     def _message(self, part: Original, body: Any) -> Message:
         parser = self._semicolon_parser if part.encoding == "semicolon-cells" else self._parser

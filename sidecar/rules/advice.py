@@ -40,8 +40,9 @@ def feed_outage(path: str, target: str, source: str, span: Span) -> Advice:
 def lost_input(path: str, target: str, source: str, span: Span) -> Advice:
     since, until = ticks.from_micros(span.start), ticks.from_micros(span.end)
     return Advice(
-        f"Input that may have held outcomes of {source}, or actions, was deleted before it was read. "
-        f"Have it sent again, then run: {vouch_command(path, source, since, until)}.",
+        f"Input that may have held outcomes of {source}, or actions, was deleted before it was read, or an input "
+        f"removed outcomes without saying which. Have what is missing sent again, "
+        f"then run: {vouch_command(path, source, since, until)}.",
         target,
         source,
         since,

@@ -1,7 +1,8 @@
 """What an input does to a message before its fields are mapped. By default, nothing."""
 
 import base64
-from datetime import tzinfo
+from collections.abc import Iterable
+from datetime import datetime, tzinfo
 from typing import Any
 
 from sidecar.intake.declared import DeclaredPaths
@@ -9,6 +10,7 @@ from sidecar.intake.formats.messages import Decoder
 from sidecar.intake.mapping import Mapping
 from sidecar.intake.message import HeaderValues, Message
 from sidecar.parsing.faults import Invalid, Undecodable
+from sidecar.rules.records import Outage
 from sidecar.settings.inputs import InputSettings, RecordSettings
 
 
@@ -44,6 +46,10 @@ class System:
     def unwrap(self, message: Message) -> bool:
         """Unwrap the message in place. False if it gives no record; a `Fault` if it is not what the system sends."""
         return True
+
+    def outages(self, message: Message, recorded: datetime | None) -> Iterable[tuple[str, Outage]]:
+        """The outages, each with its path, that follow from refusing a message."""
+        return ()
 
 
 def require_map(value: Any, what: str) -> dict[str, Any]:

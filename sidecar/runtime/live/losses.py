@@ -9,7 +9,6 @@ from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Origin, Outage
 from sidecar.rules.rulebook import PathRules, Rulebook
 from sidecar.settings import Settings
-from sidecar.settings.inputs import RecordSettings
 
 
 class AcceptedLoss(Struct, frozen=True):
@@ -45,7 +44,7 @@ def sources_carried(settings: Settings, rules: Rulebook, topic: str) -> set[tupl
         return every
     carried = set()
     for mapping in [mapping for one in inputs for mapping in one.mappings()]:
-        path, source = _constant(mapping, "path"), _constant(mapping, "source")
+        path, source = mapping.constant("path"), mapping.constant("source")
         carried |= {
             (name, declared)
             for name, declared in every
@@ -60,9 +59,3 @@ def _loss_leaves_no_gap(record_type: str, path: PathRules) -> bool:
     if record_type in ("decision", "recommendation"):
         return path.attribution == "last"
     return record_type in ("action", "outcome", "outage")
-
-
-def _constant(mapping: RecordSettings, field: str) -> str | None:
-    """The value that the mapping always gives the field, if there is one."""
-    given = mapping.fields().get(field)
-    return None if given is None or given.constant is None or given.values else str(given.constant)

@@ -110,6 +110,11 @@ class RecordSettings(Section):
     def fields(self) -> dict[str, Source]:
         return {name: value for name, value in self if isinstance(value, Source)}
 
+    def constant(self, field: str) -> str | None:
+        """The value that the mapping always gives the field, if there is one."""
+        given = self.fields().get(field)
+        return None if given is None or given.constant is None or given.values else str(given.constant)
+
     def is_latest_of_its_key(self) -> bool:
         """Whether each message replaces all that earlier ones with the same Kafka key gave.
 

@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+from sidecar.rules.records import Outage
 from sidecar.settings import parse_settings
 from tests.intake.debezium.shop import TEXT
-from tests.intake.reading import read, records
+from tests.intake.reading import read, records, refusal
 
 ROW = {"id": 1, "txn": 9041, "status": "lost", "amount": "12.50", "opened_at": "2026-03-04T10:30:00Z"}
 SOURCE = {"connector": "postgresql", "table": "disputes", "ts_ms": 1772793000000, "lsn": 800}
@@ -31,6 +32,13 @@ def change(op, before=None, after=None, **source):
 def items(value, using=SETTINGS, key=KEY, headers=None):
     key = key if key is None or isinstance(key, bytes) else json.dumps(key).encode()
     return read(using, value, ["disputes"], key, headers)
+
+
+def refusal_with_outage(found):
+    """The refusal of a change that removes outcomes without saying which."""
+    *refused, lost = found
+    assert isinstance(lost.record, Outage) and (lost.path, lost.record.source) == ("payments", "disputes")
+    return refusal(refused)
 
 
 def outcomes(value, using=SETTINGS, key=KEY, headers=None):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from sidecar.cli import cli
 from sidecar.rules.messages import Refusal
-from tests.intake.debezium.events import CAPTURED, SETTINGS, items, settings
+from tests.intake.debezium.events import CAPTURED, SETTINGS, items, refusal_with_outage, settings
 from tests.intake.debezium.shop import TEXT
 from tests.intake.reading import records, refusal
 
@@ -65,7 +65,8 @@ def test_flattened_with_the_defaults_no_row_is_believed():
 def test_a_table_with_the_default_replica_identity():
     inserted, won, deleted, tombstone, truncated = read_all("whole.public.keys_only")
     assert (in_brief(inserted), in_brief(won), tombstone) == ([("9041", 12.5)], [("9041", None)], [])
-    assert "REPLICA IDENTITY" in refusal(deleted).detail and "truncated" in refusal(truncated).detail
+    assert "REPLICA IDENTITY" in refusal_with_outage(deleted).detail
+    assert "truncated" in refusal_with_outage(truncated).detail
     by_note = settings(where='{ column = "note" }')
     assert "large, unchanged value" in refusal(read_all("whole.public.keys_only", by_note)[1]).detail
 

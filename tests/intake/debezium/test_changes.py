@@ -1,15 +1,28 @@
 """What each kind of change does to the row's outcome."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.intake.reader import Reader
+from sidecar.runtime.replay.run import replay
 from sidecar.settings import parse_settings
-from tests.intake.debezium.events import KEY, ROW, SETTINGS, SOURCE, change, items, outcomes, settings
+from tests.intake.debezium.events import (
+    KEY,
+    ROW,
+    SETTINGS,
+    SOURCE,
+    change,
+    items,
+    outcomes,
+    refusal_with_outage,
+    settings,
+)
 from tests.intake.debezium.shop import TEXT
 from tests.intake.reading import NOW, ORIGIN, read, records, refusal
+from tests.runtime.replay.files import labels, write
 
 WON = ROW | {"status": "won"}
 KEY_ONLY = {"id": 1, "txn": 0, "status": "open", "amount": None, "opened_at": "1970-01-01T00:00:00Z"}
@@ -72,13 +85,29 @@ def test_a_new_case_for_the_same_decision_is_only_a_new_version():
 
 @pytest.mark.parametrize("before", [KEY_ONLY, KEY_ONLY | {"txn": ""}, KEY_ONLY | {"txn": None}, {"id": 1}, None])
 def test_a_delete_with_only_the_key_is_neither_filtered_out_nor_sent_to_decision_zero(before):
-    refused = refusal(items(change("d", before)))
+    refused = refusal_with_outage(items(change("d", before)))
     assert "REPLICA IDENTITY" in refused.detail and refused.decision_id is None
 
 
 def test_a_time_in_the_key_does_not_make_the_old_row_whole():
     before = KEY_ONLY | {"txn": None, "opened_at": ROW["opened_at"]}
-    assert "REPLICA IDENTITY" in refusal(items(change("d", before), key={"id": 1, "opened_at": 5})).detail
+    assert "REPLICA IDENTITY" in refusal_with_outage(items(change("d", before), key={"id": 1, "opened_at": 5})).detail
+
+
+@pytest.mark.parametrize("removal", [change("d", KEY_ONLY), change("t")])
+def test_no_label_keeps_a_value_that_may_rest_on_a_removed_row(removal, tmp_path):
+    def label(*more):
+        decision = {"type": "decision", "path": "payments", "decision_id": 9041, "selected": "approve"}
+        native = write(tmp_path / "native.jsonl", decision | {"event_time": "2026-03-01T00:00:00Z"}, *more)
+        changes = write(tmp_path / "changes.jsonl", change("c", after=ROW), removal, removal)
+        using = settings(event_id='{ column = "id" }')
+        replay(using, [(native, None), (changes, "disputes")], tmp_path / "ledger", datetime(2026, 6, 1, tzinfo=UTC))
+        return labels(tmp_path)["9041"]
+
+    assert (label()["value"], label()["gaps"]) == (None, ["feed_outage"])
+    assert (tmp_path / "ledger/journal.jsonl").read_text().count('"outage"') == 1
+    vouch = {"type": "heartbeat", "path": "payments", "source": "disputes", "event_id": "vouch-1"}
+    assert label(vouch | {"since": "1999-01-01T00:00:00Z", "event_time": "2026-03-07T00:00:00Z"})["value"] == 12.5
 
 
 def test_the_key_is_enough_if_it_names_the_decision():

@@ -1,7 +1,8 @@
 """Debezium's change events: each is an insert, update or delete of one row in a database's table."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +13,7 @@ from sidecar.intake.left_out import LeftOut
 from sidecar.intake.mapping import Mapping
 from sidecar.intake.message import Message
 from sidecar.intake.systems.base import System, require_map
+from sidecar.intake.systems.debezium import losses
 from sidecar.intake.systems.debezium.change import ADDED, OPS, Change, change_in, is_other_event
 from sidecar.intake.systems.debezium.outcomes import OutcomeMapping
 from sidecar.intake.systems.debezium.positions import sequence_of
@@ -19,11 +21,12 @@ from sidecar.intake.systems.debezium.rows import RowMapping
 from sidecar.parsing import cells
 from sidecar.parsing.faults import Fault, Invalid
 from sidecar.parsing.times import in_unit
+from sidecar.rules.records import Outage
 from sidecar.settings.inputs import InputSettings, RecordSettings
 
 _TRUNCATED = (
-    "The table was truncated, and the message does not say which rows it had. Their outcomes still count: "
-    "delete any that should not, and dismiss this entry."
+    "The table was truncated, and the message does not say which rows it had. The labels of its sources get the gap "
+    "feed_outage: withdraw any outcomes that should not count, dismiss this entry, and vouch for each source."
 )
 
 
@@ -75,10 +78,18 @@ class Debezium(System):
         except (ValueError, Fault) as error:
             message.unknown_meta["key"] = str(error).rstrip(".")
         if change.op == "t":
+            change.in_doubt.update(*(mapping.sources for mapping in self._outcomes))
             raise Invalid(_TRUNCATED)
         if change.op not in OPS or (change.op != "d" and change.after is None):
             raise Invalid("It is not a change event with an op and a row: check the input's format.")
         return True
+
+    def outages(self, message: Message, recorded: datetime | None) -> Iterable[tuple[str, Outage]]:
+        if not isinstance(change := message.unwrapped, Change) or not change.in_doubt:
+            return ()
+        # The database's own time comes first, since it is the same when the message is redriven.
+        time = min(one for one in (_time(change), recorded, datetime.now(UTC)) if isinstance(one, datetime))
+        return losses.outages(change.in_doubt, time, str(message.meta["source"]))
 
 
 def _time(change: Change) -> date | None:

@@ -1,7 +1,7 @@
 """One change to a row, read from Debezium's envelope or from the flattened row that ExtractNewRecordState leaves."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sidecar.intake.formats import connect
@@ -31,6 +31,8 @@ class Change:
     has_schema: bool
     shows_deletes: bool = True
     key_columns: tuple[str, ...] = ()
+    in_doubt: set[tuple[str, str]] = field(default_factory=set)
+    """The paths and sources of which it removes outcomes without saying which."""
 
 
 def is_other_event(payload: dict[str, Any]) -> bool:

@@ -17,6 +17,7 @@ from sidecar.intake.formats.tables import fold
 from sidecar.intake.mapping import Mapping
 from sidecar.intake.message import Message
 from sidecar.intake.native import UncheckedRecord
+from sidecar.intake.systems.debezium import losses
 from sidecar.intake.systems.debezium.change import Change, Row
 from sidecar.intake.systems.debezium.columns import Columns
 from sidecar.intake.systems.debezium.rows import RowMapping, without_filters
@@ -27,8 +28,9 @@ from sidecar.settings.sources import Source
 
 _SERIES = ("path", "target", "source", "event_id")
 _NO_OLD_ROW = (
-    "The delete lacks the old row's columns, so it does not say which outcome to withdraw, and that outcome still "
-    "counts. Set the table's REPLICA IDENTITY to FULL, or have the database log whole rows."
+    "The delete lacks the old row's columns, so it does not say which outcome to withdraw, and the source's labels get "
+    "the gap feed_outage. Set the table's REPLICA IDENTITY to FULL, or have the database log whole rows. Then "
+    "withdraw the outcome, dismiss this entry, and vouch for the source."
 )
 _NO_DELETES = (
     "The flattened row has no __deleted, so deletes are dropped or sent as bare tombstones. Set the transform's "
@@ -49,6 +51,7 @@ class OutcomeMapping(RowMapping):
         """`siblings` are all the outcome mappings of the input, in order, including this one."""
         super().__init__(settings, record, declared, checks_values, zone)
         self._siblings = siblings
+        self.sources = losses.sources_of(record, declared)
         fields = record.fields()
         self._maps_deleted = DELETED in fields
         owner = fields.get("decision_id") or fields["case_id"]
@@ -108,6 +111,7 @@ class OutcomeMapping(RowMapping):
         fields = record.fields
         if change.op == "d":
             if not (has_ids or self._key_is_enough(change, before, key)):
+                change.in_doubt |= self.sources
                 return UncheckedRecord(fields, _NO_OLD_ROW)
         elif fields.get("decision_id") is None and fields.get("case_id") is None:
             return None
