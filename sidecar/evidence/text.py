@@ -27,7 +27,9 @@ def interval(figure: Ratio | Estimate) -> str:
 
 
 def fraction(figure: Ratio) -> str:
-    return f"{number(figure.numerator)} / {number(figure.denominator)}"
+    """Large sums of weights are rounded to whole numbers."""
+    parts = (figure.numerator, figure.denominator)
+    return " / ".join(number(round(part) if 100 <= abs(part) < 1e15 else part) for part in parts)
 
 
 def duration(seconds: float) -> str:

@@ -27,6 +27,13 @@ _MATURE = """(
         CASE WHEN has_value THEN as_number(independent.value) END AS y,
         CASE WHEN y IS NOT NULL THEN independent_weight END AS w
     FROM cohort WHERE mature AND ({}))"""
+# The share of labels that the draws of `sidecar sample` leave out. Other reviews may cover those, and then the weights
+# have to show it.
+_UNDRAWN = """
+    SELECT coalesce(if(bool_or(has_value AND independent IS NOT NULL AND line NOT IN (SELECT line FROM reviews)), 0,
+        avg(coalesce((SELECT min(unreviewed_population / population) FROM draws
+                      WHERE decision_time BETWEEN first_decision AND last_decision), 1))), 0) AS share
+    FROM cohort WHERE mature AND ({})"""
 _PREDICTORS = ("coalesce(said, 0)", "(said IS NULL)::INT", "coalesce(score, 0)", "(score IS NULL)::INT")
 _DIVISIONS = ("action", "band", "has_routine")
 
@@ -42,7 +49,7 @@ def corrected_outcome_rate(cohort: Cohort, where: str = "true") -> Corrected:
     rows = _MATURE.format(where)
     if cohort.values == "text":
         return Corrected(NOTHING)
-    if cohort.sampling.unrepresented > _MOST_UNDRAWN:
+    if cohort.sampling.unrepresented and cohort.one(_UNDRAWN.format(where))["share"] > _MOST_UNDRAWN:
         return Corrected(NOTHING, "There is no corrected rate, because the reviews do not cover the whole cohort.")
     cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE predicted AS FROM {rows}")
     try:
