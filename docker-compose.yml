@@ -72,6 +72,32 @@ services:
     depends_on:
       sidecar: {condition: service_healthy}
 
+  # The release gate, every two minutes. What it blocks leaves the training topic.
+  gate:
+    <<: *sidecar
+    init: true
+    entrypoint: [sh, -c]
+    command:
+      - >-
+        while true; do
+        sidecar gate --config /etc/sidecar/sidecar.toml --latest 1h --enforce --push http://pushgateway:9091;
+        sleep 120; done
+    environment:
+      SIDECAR_KAFKA__BOOTSTRAP: kafka:19092
+    # It copies the labels topic to /tmp, so that is on disk.
+    tmpfs: []
+    volumes: ["./deploy/compose/sidecar.toml:/etc/sidecar/sidecar.toml:ro", /tmp]
+    depends_on:
+      sidecar: {condition: service_healthy}
+      pushgateway: {condition: service_healthy}
+
+  pushgateway:
+    image: prom/pushgateway:v1.11.1
+    command: ["--web.listen-address=0.0.0.0:9091", "--persistence.file="]
+    healthcheck:
+      <<: *check
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9091/-/ready"]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     command:

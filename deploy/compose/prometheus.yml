@@ -11,3 +11,6 @@ alerting:
 scrape_configs:
   - job_name: provenance-sidecar  # ProvenanceSidecarAbsent looks for this name.
     static_configs: [{targets: ["sidecar:9464"]}]
+  - job_name: pushgateway
+    honor_labels: true  # The gate names its own job.
+    static_configs: [{targets: ["pushgateway:9091"]}]

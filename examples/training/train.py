@@ -1,14 +1,13 @@
-"""A training job: ask the gate, read the training topic, and fit a model on what the gate has passed.
+"""A training job: read the training topic, and fit a model on the labels in it.
 
-    python train.py --config sidecar.toml --bootstrap localhost:9092 --out model.json --latest 30d
+    python train.py --bootstrap localhost:9092 --path support --target specialist_needed --out model.json
 
-Options that it does not know, such as --latest, --to and --path, go to `sidecar gate`. It exits 1 when the gate
-blocks. It needs scikit-learn, imports nothing from the sidecar, and reads topics that are in JSON.
+It needs no gate: `sidecar gate --enforce`, run on a schedule, takes what it blocks out of the topic. This job exits 1
+when too little is left to train on. It needs scikit-learn, imports nothing from the sidecar, and reads topics in JSON.
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import uuid
 from collections import defaultdict
@@ -22,18 +21,6 @@ from sklearn.linear_model import LogisticRegression
 
 CLOCK_SKEW = timedelta(minutes=1)
 """At least the path's `clock_skew`."""
-
-
-def ask_the_gate(config: str, options: list[str]) -> dict:
-    """Return the cohort that has passed, or stop."""
-    command = [sys.executable, "-m", "sidecar", "gate", "--config", config, "--json", *options]
-    gate = subprocess.run(command, stdout=subprocess.PIPE)
-    if gate.returncode == 1 and gate.stdout:
-        blocking = [check for check in json.loads(gate.stdout)["checks"] if check["verdict"] == "block"]
-        sys.exit("Not training. " + " ".join(f"{check['name']}: {check['detail']!r}" for check in blocking))
-    if gate.returncode:
-        sys.exit(2)
-    return json.loads(gate.stdout)["cohort"]
 
 
 def read_to_the_end(bootstrap: str, topic: str) -> Iterator[Message]:
@@ -65,23 +52,13 @@ def read_to_the_end(bootstrap: str, topic: str) -> Iterator[Message]:
         consumer.close()
 
 
-def is_in(cohort: dict, label: dict) -> bool:
-    """A label revised since the gate looked is left out, as the gate has not seen what it now says."""
-    time = datetime.fromisoformat
-    return (
-        (label["path"], label["target"]) == (cohort["path"], cohort["target"])
-        and time(label["recorded_time"]) <= time(cohort["as_of"])
-        and (cohort["from"] is None or time(label["decision_time"]) >= time(cohort["from"]))
-        and (cohort["to"] is None or time(label["decision_time"]) < time(cohort["to"]))
-    )
-
-
-def training_set(messages: Iterator[Message], cohort: dict) -> list[dict]:
+def training_set(messages: Iterator[Message], path: str, target: str) -> list[dict]:
     """Each message replaces the one before it with the same key. A tombstone retracts it."""
     labels = {}
     for message in messages:
         labels.pop(message.key(), None)
-        if message.value() is not None and is_in(cohort, label := json.loads(message.value())):
+        label = json.loads(message.value() or "{}")
+        if (label.get("path"), label.get("target")) == (path, target):
             labels[message.key()] = label
     return [labels[key] for key in sorted(labels)]
 
@@ -112,7 +89,7 @@ def fit(labels: list[dict]) -> dict:
     labels = [label for label in labels if (label["recommendation"] or {}).get("features")]
     values = [label["value"] for label in labels]
     if set(values) != {0, 1}:
-        sys.exit("Not training. It takes labels with features, and with both of the values 0 and 1.")
+        sys.exit("Not training. It takes labels with features, and both of the values 0 and 1: see `sidecar hold`.")
     columns = DictVectorizer()
     inputs = columns.fit_transform([label["recommendation"]["features"] for label in labels])
     model = LogisticRegression().fit(inputs, values)
@@ -126,17 +103,17 @@ def fit(labels: list[dict]) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--config", required=True)
     parser.add_argument("--bootstrap", required=True)
     parser.add_argument("--topic", default="provenance.training")
+    parser.add_argument("--path", required=True)
+    parser.add_argument("--target", required=True)
     parser.add_argument("--out", required=True, type=Path)
-    arguments, gate_options = parser.parse_known_args()
+    arguments = parser.parse_args()
 
-    cohort = ask_the_gate(arguments.config, gate_options)
-    labels = training_set(read_to_the_end(arguments.bootstrap, arguments.topic), cohort)
+    labels = training_set(read_to_the_end(arguments.bootstrap, arguments.topic), arguments.path, arguments.target)
     journal = arguments.topic.removesuffix("training") + "journal"
     model = fit(still_allowed(labels, read_to_the_end(arguments.bootstrap, journal)))
-    arguments.out.write_text(json.dumps(model | {"cohort": cohort}, indent=2) + "\n")
+    arguments.out.write_text(json.dumps(model, indent=2) + "\n")
     print(f"Trained on {model['labels']:,} labels.")
 
 

@@ -37,6 +37,7 @@ spec:
                 - gate
                 - --config=/etc/sidecar/sidecar.toml
                 - --latest=30d
+                - --enforce
                 - --push=http://pushgateway.monitoring:9091
               envFrom:
                 - configMapRef: {name: provenance-connections}
@@ -62,6 +63,6 @@ spec:
                 items:
                   - {key: kafka-password, path: password}
                   - {key: kafka-ca.crt, path: ca.crt}
-            # It holds a copy of the labels topic, and whatever does not fit in memory.
+            # It holds a copy of the labels and training topics, and whatever does not fit in memory.
             - name: tmp
               emptyDir: {sizeLimit: 50Gi}

@@ -1,4 +1,5 @@
-# The release gate, every hour. List it in an overlay's `resources` beside the base, whose settings it reads.
+# The release gate, every hour. What it blocks leaves the training topic.
+# List it in an overlay's `resources` beside the base, whose settings it reads.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [cron-job.yaml]

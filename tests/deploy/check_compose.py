@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+import os
 import re
+import signal
 import sys
 from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from sidecar.intake import left_out
 from tests.deploy.containers import Container, Network
 from tests.deploy.files import DEPLOY, ROOT, dashboard_queries, entrypoint, load, run
 from tests.services import Kafka, wait_for
@@ -34,7 +37,9 @@ def mounted_files(service):
 
 
 def as_process(name, service, folder, network):
-    folders = [volume["target"] for volume in service.get("volumes", []) if volume["type"] == "volume"]
+    folders = [
+        volume["target"] for volume in service.get("volumes", []) if volume.get("source") and volume["type"] == "volume"
+    ]
     container = Container(folder / name, network, mounted_files(service), folders)
     environment = service.get("environment", {})
 
@@ -49,9 +54,11 @@ def as_process(name, service, folder, network):
     start = {
         "redis": [],
         "prometheus": [program("prometheus")],
+        "pushgateway": [program("pushgateway", "prometheus-pushgateway")],
         "alertmanager": [program("alertmanager", "prometheus-alertmanager")],
     }
-    return container.server([*start.get(name, entrypoint()), *service["command"]], environment, healthy)
+    command = [*start.get(name, service.get("entrypoint") or entrypoint()), *service["command"]]
+    return container.server(command, environment, healthy)
 
 
 @pytest.fixture(scope="module")
@@ -59,10 +66,12 @@ def stack(services, tmp_path_factory):
     """The services, and the broken second desk that docs/how-to/deployment.md suggests."""
     folder, network = tmp_path_factory.mktemp("compose"), Network()
     with contextlib.ExitStack() as running:
-        for name in ("kafka", "redis", "sidecar", "desk", "alertmanager", "prometheus"):
+        for name in ("kafka", "redis", "sidecar", "desk", "pushgateway", "alertmanager", "prometheus"):
             running.enter_context(as_process(name, services[name], folder, network))
         drill = services["desk"] | {"command": [*services["desk"]["command"], "--drop-policy-version"]}
         running.enter_context(as_process("drill", drill, folder, network))
+        gate = running.push(as_process("gate", services["gate"], folder, network).start(detach=True))
+        running.callback(os.killpg, gate.pid, signal.SIGKILL)  # It is a shell, whose children must end too.
         yield network
 
 
@@ -70,7 +79,7 @@ def test_images_are_pinned_and_ports_are_on_loopback(services):
     for name, service in services.items():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+", service["image"]), name
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", [])), name
-        assert "healthcheck" in service or name == "desk"
+        assert "healthcheck" in service or name in ("desk", "gate")
 
 
 def test_the_settings_are_the_demos():
@@ -89,8 +98,8 @@ def test_grafana_is_pointed_at_the_dashboard_and_at_prometheus(services):
 
 
 def test_every_dashboard_query_draws_the_desks_traffic(stack):
-    # This needs hours of history. It must still be a query that Prometheus accepts.
-    later = {"Change in a group's gap to the others"}
+    # These need hours of history, or a second run of the gate. They must still be queries that Prometheus accepts.
+    later = {"Change in a group's gap to the others", "AUC by model version", "Squared error by model version"}
     empty = list(dashboard_queries())
 
     def all_drawn():
@@ -123,6 +132,11 @@ def test_the_broken_desk_raises_the_traceability_alert(stack):
     assert (labels["path"], labels["part"]) == ("support", "policy")
 
 
+def test_the_gate_enforces_and_holds_nothing_before_a_label_is_mature(stack, tmp_path_factory):
+    (log,) = tmp_path_factory.getbasetemp().glob("compose*/gate/work/server.log")
+    wait_for(lambda: "Nothing is held or released" in log.read_text(), 90, "the gate's first run")
+
+
 def test_promtool_finds_the_metrics_clean(stack):
     assert run("promtool", "check", "metrics", input=get(f"{stack.url(9464)}/metrics")) == ""
 
@@ -132,10 +146,17 @@ def test_the_manual_lists_the_metrics_that_a_worker_exports(stack):
         r"^\| `(provenance_\w+)` \| (\w+) \|([^|]*)\|", (ROOT / "docs/reference/metrics.md").read_text(), re.M
     )
     documented = {name: (kind, set(re.findall(r"\w+", labels))) for name, kind, labels in rows}
+    of_inputs = {
+        f"provenance_{name}" for name in left_out.COUNTERS
+    }  # The desk has no mapped input to give them series.
+    for name, (labels, _) in left_out.COUNTERS.items():
+        assert documented.pop(f"provenance_{name}_total") == ("counter", set(labels))
 
     def exported():
         families = [
-            f for f in text_string_to_metric_families(get(f"{stack.url(9464)}/metrics")) if "provenance" in f.name
+            f
+            for f in text_string_to_metric_families(get(f"{stack.url(9464)}/metrics"))
+            if "provenance" in f.name and f.name not in of_inputs
         ]
         return all(family.samples for family in families) and {
             family.name + "_total" * (family.type == "counter"): (family.type, set(family.samples[0].labels) - {"le"})

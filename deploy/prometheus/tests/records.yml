@@ -96,3 +96,22 @@ tests:
       - {expr: 'sum by (path) (path:provenance_override:ratio1h)', eval_time: 1h, exp_samples: [{labels: '{path="desk"}', value: 0.125}]}
       - {expr: 'sum by (path) (path:provenance_outcome_join:ratio1h)', eval_time: 1h, exp_samples: [{labels: '{path="desk"}', value: 0.75}]}
       - {expr: 'sum by (target) (path_target:provenance_censored:ratio1h)', eval_time: 1h, exp_samples: [{labels: '{target="t"}', value: 0.25}]}
+
+  - name: a filter keeps no outcome until it is mended at 8h, beside one that keeps a few
+    interval: 1m
+    input_series:
+      - {series: 'provenance_mapped_records_total{input="crm", mapping="2", type="outcome", result="filtered"}', values: 0+20x540}
+      - {series: 'provenance_mapped_records_total{input="crm", mapping="2", type="outcome", result="kept"}', values: 0x480 1+1x59}
+      - {series: 'provenance_mapped_records_total{input="crm", mapping="3", type="outcome", result="filtered"}', values: 0+20x540}
+      - {series: 'provenance_mapped_records_total{input="crm", mapping="3", type="outcome", result="kept"}', values: 0x200 1x339}
+    alert_rule_test:
+      - {alertname: ProvenanceInputFilteredOut, eval_time: 6h}
+      - alertname: ProvenanceInputFilteredOut
+        eval_time: 7h
+        exp_alerts:
+          - exp_labels: {severity: ticket, input: crm, mapping: "2", type: outcome}
+            exp_annotations:
+              summary: Filters leave out every outcome of input crm
+              description: Its [[records]] table 2 has kept no message. Check its where.
+              runbook: deploy/runbooks/ProvenanceInputFilteredOut.md
+      - {alertname: ProvenanceInputFilteredOut, eval_time: 490m}

@@ -168,6 +168,23 @@ spec:
             summary: "On {{ $labels.path }}, {{ $labels.attribute }}={{ $labels.group }} now gets {{ $labels.action }} {{ if gt $value 0.0 }}more{{ else }}less{{ end }} often, relative to other groups"
             description: "Its gap to the others has moved by {{ $value | humanizePercentage }} since the week before."
             runbook: deploy/runbooks/ProvenanceSubgroupActionsDiverging.md
+        - alert: ProvenanceTrainingOnHold
+          expr: max by (namespace, job, path, target, by) (max_over_time(provenance_holds[10m])) > 0
+          labels: {severity: ticket}
+          annotations:
+            summary: "The {{ $labels.by }} keeps labels of {{ $labels.path }}, target {{ $labels.target }}, out of training"
+            description: "Models learn nothing from the periods on hold. `sidecar hold` lists them, with the reasons."
+            runbook: deploy/runbooks/ProvenanceTrainingOnHold.md
+        - alert: ProvenanceInputFilteredOut
+          expr: |
+            sum by (namespace, job, input, mapping, type) (increase(provenance_mapped_records_total{result="filtered"}[3d])) >= 1000
+            and sum by (namespace, job, input, mapping, type) (increase(provenance_mapped_records_total{result="kept"}[3d])) == 0
+          for: 6h
+          labels: {severity: ticket}
+          annotations:
+            summary: "Filters leave out every {{ $labels.type }} of input {{ $labels.input }}"
+            description: "Its [[records]] table {{ $labels.mapping }} has kept no message. Check its where."
+            runbook: deploy/runbooks/ProvenanceInputFilteredOut.md
     - name: provenance-objectives
       rules:
         - record: path:provenance_traceability:objective

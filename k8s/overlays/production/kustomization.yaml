@@ -1,8 +1,8 @@
-# Kafka over TLS with SCRAM, three copies of every topic, alerts, and scaling on lag.
+# Kafka over TLS with SCRAM, three copies of every topic, the hourly gate, alerts, and scaling on lag.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: provenance
-resources: [../../base]
+resources: [../../base, ../../gate]
 components: [../../components/monitoring, ../../components/autoscaling]
 images:
   - {name: provenance-sidecar, newName: registry.example.com/provenance-sidecar}
