@@ -3,6 +3,7 @@ import pytest
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import open_cohort
 from sidecar.evidence.export import export
+from sidecar.evidence.gate.run import CHECKS
 from sidecar.evidence.measures.run import measure
 from sidecar.ledger import open_ledger
 from tests.evidence.desk import day
@@ -12,7 +13,7 @@ from tests.services.registry import Registry
 
 def answers(desk, ledger):
     with open_cohort(desk.settings, ledger) as cohort:
-        manifest = export(cohort, desk.folder / "export")
+        manifest = export(cohort, desk.folder / "export", CHECKS, "a trial")
         return cohort.size, measure(cohort)["outcome_rate"], manifest
 
 
