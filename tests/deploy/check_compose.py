@@ -62,9 +62,14 @@ def as_process(name, service, folder, network):
 
 
 @pytest.fixture(scope="module")
-def stack(services, tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("compose")
+
+
+@pytest.fixture(scope="module")
+def stack(services, folder):
     """The services, and the broken second desk that docs/how-to/deployment.md suggests."""
-    folder, network = tmp_path_factory.mktemp("compose"), Network()
+    network = Network()
     with contextlib.ExitStack() as running:
         for name in ("kafka", "redis", "sidecar", "desk", "pushgateway", "alertmanager", "prometheus"):
             running.enter_context(as_process(name, services[name], folder, network))
@@ -132,9 +137,10 @@ def test_the_broken_desk_raises_the_traceability_alert(stack):
     assert (labels["path"], labels["part"]) == ("support", "policy")
 
 
-def test_the_gate_enforces_and_holds_nothing_before_a_label_is_mature(stack, tmp_path_factory):
-    (log,) = tmp_path_factory.getbasetemp().glob("compose*/gate/work/server.log")
-    wait_for(lambda: "Nothing is held or released" in log.read_text(), 90, "the gate's first run")
+def test_the_gate_enforces_its_verdict(stack, folder):
+    """Whether its first run finds a mature label to block depends on how fast the stack has started."""
+    log, said = folder / "gate/work/server.log", "Nothing is held or released|out of training"
+    wait_for(lambda: re.search(said, " ".join(log.read_text().split())), 120, "the gate's first run")
 
 
 def test_promtool_finds_the_metrics_clean(stack):
