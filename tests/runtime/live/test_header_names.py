@@ -37,10 +37,11 @@ def test_a_header_whose_name_is_not_utf8_refuses_only_a_record_that_needs_header
     with deploy(QUICK + inputs, partitions=1) as live:
         for future in live.admin.create_topics([NewTopic(plain, 1), NewTopic(headed, 1)]).values():
             future.result()
-        live.start_worker()
+        worker = live.start_worker()
         arguments = [live.kafka.bootstrap, json.dumps(now("decision", decision_id="d")), plain, headed]
         environment = os.environ | {"AIOKAFKA_NO_EXTENSIONS": "1"}
         subprocess.run([sys.executable, "-c", PRODUCE, *arguments], env=environment, check=True)
         live.catch_up()
         assert live.labels()["p", "d", "t"]["action"] == "go"
         assert [(one["reason"], one["origin"]["topic"]) for one in live.records("quarantine")] == [("invalid", headed)]
+        assert worker.metric("provenance_input_messages_total", input="theirs", result="read") == 1
