@@ -9,7 +9,7 @@ from sidecar.evidence.statistics import NOTHING, Estimate, Ratio, Sums, Z, reach
 
 
 def auc(both: Sums, ones: Sums, zeros: Sums) -> Estimate:
-    """Newcombe's (2006) score interval at each class's effective size, widened where DeLong's variance is larger.
+    """Newcombe's score interval at each class's effective size, widened where DeLong's variance is larger.
 
     DeLong's alone is far too narrow when one class is small or the ranking is nearly perfect.
     """
