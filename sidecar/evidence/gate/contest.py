@@ -142,6 +142,15 @@ class Contest:
                 "or split the traffic between them at random."
             )
 
+    def unreviewed_actions(self) -> list[str]:
+        """The common actions under which there is no independent label, so that a gain says nothing of them."""
+        found = self.cohort.rows(
+            """SELECT action FROM contest WHERE action IS NOT NULL GROUP BY action
+               HAVING count(DISTINCT line) >= ? AND count(independent) = 0 ORDER BY count(*) DESC, action""",
+            [self.cohort.path.gate.min_group],
+        )
+        return [row["action"] for row in found]
+
     def labelled(self, reading: str) -> tuple[Labelled, Labelled]:
         """The candidate's and the baseline's answers beside the `routine` or the `independent` reading."""
         said, truth = "positive::INT" if self.by_choice else "score", reading

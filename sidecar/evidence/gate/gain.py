@@ -9,7 +9,7 @@ from sidecar.evidence.gate.balance import check_balance
 from sidecar.evidence.gate.chance import FEW_CASES
 from sidecar.evidence.gate.contest import Contest, Unfair
 from sidecar.evidence.gate.sequence import Labelled, Metric, compare
-from sidecar.evidence.gate.verdict import Finding
+from sidecar.evidence.gate.verdict import Finding, some
 from sidecar.evidence.statistics import Estimate
 from sidecar.evidence.text import interval, number
 from sidecar.terminal import counted
@@ -77,11 +77,13 @@ def gain_not_independent(cohort: Cohort, candidate: str | None, baseline: str | 
         f"from the {counted(contest.decisions, 'decision')} that {'both' if contest.paired else 'either'} scored."
     )
     caveat = "" if contest.paired else " They ran side by side, so this holds only if the split was random."
+    if unreviewed := contest.unreviewed_actions():
+        caveat += f" Nothing is shown for decisions under {some(unreviewed)}, which have no independent label."
     return Finding("pass", f"{detail}The gain holds on independent labels.{caveat}", figures, claim + caveat)
 
 
 def _cases(rows: Labelled, which: Any = slice(None)) -> int:
-    return len(np.unique(rows.case[which]))
+    return int(np.count_nonzero(np.bincount(rows.case[which])))
 
 
 def _above_zero(gain: Estimate) -> bool:

@@ -94,21 +94,28 @@ class Comparison(NamedTuple):
     standard_error: float = math.nan
     size: float = 0
     """The effective number of cases (Kish), for the model that has fewer."""
+    unseen: tuple[float, float] = (0, 0)
+    """How far one more case could pull the gain down and up, if it had the greatest weight and an extreme result."""
 
     def sequence(self) -> Estimate:
-        """The 95% confidence sequence."""
-        return self._within(boundary(self.size) if self.size else math.inf)
+        """The 95% confidence sequence.
+
+        Where an outcome is rare, the heavily weighted cases may not have shown it yet, and the variance is then far
+        too small. So each side allows for one such case.
+        """
+        return self._within(boundary(self.size) if self.size else math.inf, self.unseen)
 
     def once(self) -> Estimate:
         """The ordinary 95% interval, which holds for a single look."""
-        return self._within(Z)
+        return self._within(Z, (0, 0))
 
-    def _within(self, normal_errors: float) -> Estimate:
+    def _within(self, normal_errors: float, unseen: tuple[float, float]) -> Estimate:
         if self.gain is None or self.size < 2 or not math.isfinite(self.standard_error):
             return Estimate(self.gain, None, None)
         # The variance is itself estimated, so take Student's quantile at the same tail.
-        half = -float(stdtrit(self.size - 1, ndtr(-normal_errors))) * self.standard_error
-        return Estimate(self.gain, self.gain - half, self.gain + half)
+        errors = -float(stdtrit(self.size - 1, ndtr(-normal_errors)))
+        below, above = (errors * math.hypot(self.standard_error, pull) for pull in unseen)
+        return Estimate(self.gain, self.gain - below, self.gain + above)
 
 
 def boundary(cases: float) -> float:
@@ -123,17 +130,19 @@ def compare(metric: Metric, candidate: Labelled, baseline: Labelled) -> Comparis
     if not (len(candidate.case) and len(baseline.case)):
         return Comparison()
     cases = max(candidate.case.max(), baseline.case.max()) + 1
-    values, pulls, sizes = [], [], []
+    better = -1 if metric in (Metric.SQUARED_ERROR, Metric.BY_CLASS) else 1
+    values, pulls, shares = [], [], []
     with np.errstate(all="ignore"):
         for rows in (candidate, baseline):
             quality = _QUALITY[metric](rows)
-            by_case = np.bincount(rows.case, quality.shares)
             values.append(quality.value)
             pulls.append(np.bincount(rows.case, quality.shares * quality.residuals, cases))
-            sizes.append(float(by_case.sum() ** 2 / (by_case @ by_case)))
+            shares.append(np.bincount(rows.case, quality.shares, cases))
         if not all(map(math.isfinite, values)):
             return Comparison()
-        size, pull = min(sizes), pulls[0] - pulls[1]
+        size = min(float(by_case.sum() ** 2 / (by_case @ by_case)) for by_case in shares)
+        pull, share = better * (pulls[0] - pulls[1]), np.maximum(*shares)
         error = math.sqrt(pull @ pull * size / (size - 1)) if size > 1 else math.nan
-    gain = values[1] - values[0] if metric in (Metric.SQUARED_ERROR, Metric.BY_CLASS) else values[0] - values[1]
-    return Comparison(values[0], values[1], gain, error, size)
+        at_most_weight = pull[share > 0] / share[share > 0] * share.max()
+    unseen = float(at_most_weight.min()), float(at_most_weight.max())
+    return Comparison(values[0], values[1], better * (values[0] - values[1]), error, size, unseen)

@@ -1,6 +1,5 @@
 """Small simulated systems whose truth is known, for the gate to judge."""
 
-import os
 import random
 
 from sidecar.evidence.gate.run import judge
@@ -44,7 +43,7 @@ def waiving(*checks):
 class Lender(Desk):
     def __init__(self, folder, path="", target=""):
         super().__init__(folder, SETTINGS.format(path=path, target=target))
-        self.random = random.Random(os.environ.get("GATE_SEED", "1"))
+        self.random = random.Random("1")
 
     def chance(self, probability):
         return int(self.random.random() < probability)

@@ -6,6 +6,8 @@ from sidecar.errors import SidecarError
 from tests.evidence.desk import exported
 from tests.evidence.gate.lender import CONTEST, DECLINES, Lender
 
+pytestmark = pytest.mark.slow
+
 CHECK = "routine_labels_biased"
 
 

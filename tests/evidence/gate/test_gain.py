@@ -8,6 +8,8 @@ from sidecar.evidence.gate.verdict import GAIN
 from tests.evidence.desk import CATEGORY, SETTINGS
 from tests.evidence.gate.lender import CONTEST, Lender
 
+pytestmark = pytest.mark.slow
+
 
 def contest(desk, blind=120, case=lambda name: name, says=lambda chance: {"score": chance}, value=int, **outcome):
     """Staff repeat a habit that has nothing to do with the need. `echo` has learnt it, and `better` the need."""
@@ -47,7 +49,6 @@ def test_too_few_independent_cases_cannot_tell(desk, how):
     assert check.verdict == "block" and "too few independent cases" in check.detail
 
 
-@pytest.mark.slow
 def test_scores_that_are_not_probabilities_are_compared_by_rank(desk):
     rows = contest(desk, says=lambda chance: {"score": 1000 * chance})
     better = judged(desk, "better")
@@ -138,6 +139,16 @@ def test_a_shadow_may_score_a_random_share_and_not_a_chosen_one(tmp_path, at_ran
         if lender.chance(0.5) if at_random else abs(score - default) > 0.5:
             lender.shadow(name, risk if at_random else 0.5)
     lender.passes(**CONTEST) if at_random else lender.blocks(GAIN, "unlike those that only v1 did", **CONTEST)
+
+
+def test_a_gain_claims_nothing_of_an_action_that_was_never_reviewed(tmp_path):
+    lender = Lender(tmp_path)
+    for name, risk, default in lender.applicants(200):
+        lender.lend(name, default, "refer" if name < 40 else "approve", score=lender.random.random())
+        lender.shadow(name, risk)
+        lender.review(name, default, int(name >= 40))
+    claim = lender.passes(**CONTEST).claim
+    assert "Too few were checked under refer" in claim and "Nothing is shown for decisions under refer" in claim
 
 
 def test_reviews_of_the_baselines_mistakes_alone_confirm_nothing(tmp_path):

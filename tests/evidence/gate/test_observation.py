@@ -7,6 +7,8 @@ from sidecar.runtime.replay.run import replay
 from tests.evidence.desk import day, exported
 from tests.evidence.gate.lender import DECLINES, Lender
 
+pytestmark = pytest.mark.slow
+
 
 def weighted_mean(frame):
     return (frame["value"] * frame["weight"]).sum() / frame["weight"].sum()
