@@ -1,4 +1,4 @@
-"""`[http]`: where the server listens, its token, and its limits on requests."""
+"""`[http]`: where the server listens, its tokens, and its limits on requests."""
 
 from ipaddress import ip_address
 
@@ -11,6 +11,8 @@ class HttpSettings(Section):
     listen: str = "127.0.0.1:9464"
     token: SecretStr | None = None
     token_file: File | None = None
+    lookup_token: SecretStr | None = None
+    lookup_token_file: File | None = None
     allow_anonymous: bool = False
     max_body_bytes: int = Field(default=8 << 20, ge=1024, le=16 << 20)
     max_records: int = Field(default=10_000, ge=1, le=100_000)
@@ -50,3 +52,6 @@ class HttpSettings(Section):
 
     def read_token(self) -> str | None:
         return secret("http.token", self.token, self.token_file)
+
+    def read_lookup_token(self) -> str | None:
+        return secret("http.lookup_token", self.lookup_token, self.lookup_token_file)

@@ -14,7 +14,6 @@ from sidecar.operate.deployment import Deployment
 from sidecar.operate.explain import reused_ids, sentences
 from sidecar.operate.explain.timeline import Event, shown, timeline
 from sidecar.operate.holds.listing import Held
-from sidecar.rules import parts
 from sidecar.rules.codes import EntryStatus, EntrySubject, ObservationState
 from sidecar.rules.entities import DecisionState
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, Label, QuarantineEntry
@@ -69,7 +68,8 @@ def explain(
             gap_entries = {e.reason: e for e in entries if e.subject == EntrySubject.GAP and e.path == path}
             records = _from_labels(explanation, ledger, rules, revisions, target, gap_entries)
         elif state:
-            records = _from_state(explanation, rules, state)
+            records, explanation.waits_for = records_in(state), sentences.waits_for_a_revision(rules, state)
+            explanation.case_id = state.membership.case_id if state.membership else None
     entries = [entry for entry in entries if target is None or entry.target in (None, target)]
     explanation.timeline = timeline(records, [label for label in revisions if target in (None, label.target)], entries)
     explanation.quarantine = [
@@ -142,33 +142,21 @@ def _from_labels(
     for label in labels:
         periods = histories[label.path, label.target].periods
         holds = [Held.of(label.path, label.target, one) for one in periods if one.has(label.decision_time)]
-        why = sentences.why(rules, label, gap_entries) + sentences.other_settings(rules, label)
-        why += [f"It is kept out of the training topic with the {one.sentence()}" for one in holds]
+        why = (
+            sentences.why(rules, label, gap_entries)
+            + sentences.other_settings(rules, label)
+            + sentences.kept_out(holds)
+        )
         explanation.labels.append(Explained(why, label, holds))
     immature = [label for label in labels if label.observation_state == ObservationState.IMMATURE]
     if rules and immature and explanation.as_of and (seen := first_seen(records)):
-        explanation.waits_for = sentences.waits_for_parts(rules, sentences.awaited_on(rules, immature[0]), seen)
         heartbeats: dict[str, datetime] = {}
         for beat in ledger.records(JOURNAL, explanation.as_of, type="heartbeat", path=explanation.path):
             time = min(datetime.fromisoformat(beat[field]) for field in ("event_time", "recorded_time"))
             source = rules.source_name(beat["source"])
             heartbeats[source] = max(time, heartbeats.get(source, time))
-        for label in immature:
-            if label.target in rules.targets:
-                explanation.waits_for += sentences.waits_to_mature(rules, label, seen, explanation.as_of, heartbeats)
-    return records
-
-
-def _from_state(explanation: Explanation, rules: PathRules | None, state: DecisionState) -> list[Fields]:
-    records = records_in(state)
-    seen = first_seen(records)
-    if state.membership is None or seen is None:
-        explanation.waits_for = ["a decision record or a live recommendation, without which there is no decision"]
-    else:
-        explanation.case_id = state.membership.case_id
-        awaited = parts.names(state.awaited_parts)
-        explanation.waits_for = sentences.waits_for_parts(rules, awaited, seen) if rules else awaited
-        explanation.waits_for = explanation.waits_for or ["the clock to reach its first revision"]
+        clock = explanation.as_of
+        explanation.waits_for = sentences.waits_to_mature(rules, immature, seen, clock, heartbeats, "heartbeat")
     return records
 
 

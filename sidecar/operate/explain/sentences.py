@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from sidecar.operate.decision_records import first_seen, records_in
 from sidecar.operate.explain.timeline import shown
+from sidecar.operate.holds.listing import Held
 from sidecar.operate.text import moment
+from sidecar.rules import parts
 from sidecar.rules.codes import Basis, EntryStatus, Ineligibility, ObservationState, Reason
+from sidecar.rules.entities import DecisionState
 from sidecar.rules.ledger import Label, QuarantineEntry
 from sidecar.rules.quarantine import GAPS
 from sidecar.rules.rulebook import PathRules
@@ -79,7 +83,36 @@ def other_settings(path: PathRules | None, label: Label) -> list[str]:
     return ["It keeps the window that its decision was first seen with, which is not in the settings given."]
 
 
-def awaited_on(path: PathRules, label: Label) -> list[str]:
+def kept_out(holds: list[Held]) -> list[str]:
+    return [f"It is kept out of the training topic with the {one.sentence()}" for one in holds]
+
+
+def waits_for_a_revision(path: PathRules | None, state: DecisionState) -> list[str]:
+    """What a decision that has no label yet waits for."""
+    if state.membership is None or (seen := first_seen(records_in(state))) is None:
+        return ["a decision record or a live recommendation, without which there is no decision"]
+    awaited = parts.names(state.awaited_parts)
+    return (_waits_for_parts(path, awaited, seen) if path else awaited) or ["the clock to reach its first revision"]
+
+
+def waits_to_mature(
+    path: PathRules, immature: list[Label], seen: datetime, clock: datetime, heard: Mapping[str, datetime], by: str
+) -> list[str]:
+    """What a decision's immature labels wait for. `heard` has each source's last word, and `by` says of what kind."""
+    waits = _waits_for_parts(path, _awaited_on(path, immature[0]), seen)
+    for label in immature:
+        if target := path.targets.get(label.target):
+            if clock <= (matures := max(label.window_end, seen) + target.grace):
+                waits.append(f"{label.target}: the end of its window and grace, at {moment(matures)}")
+            for source in target.silent:
+                if (time := heard.get(source)) is None or time < label.window_end:
+                    last = f"last {by} {moment(time)}" if time else f"it has sent no {by}"
+                    due = moment(label.window_end)
+                    waits.append(f"{label.target}: word from {source} dated {due} or later ({last})")
+    return waits
+
+
+def _awaited_on(path: PathRules, label: Label) -> list[str]:
     """The required parts that are still awaited: they are not on the label, and are not yet gaps."""
     present = {
         "decision": label.decision,
@@ -91,23 +124,10 @@ def awaited_on(path: PathRules, label: Label) -> list[str]:
     return [part for part in required if not present[part] and _GAPS_OF_PART[part].isdisjoint(label.gaps)]
 
 
-def waits_for_parts(path: PathRules, parts: list[str], seen: datetime) -> list[str]:
+def _waits_for_parts(path: PathRules, awaited: list[str], seen: datetime) -> list[str]:
     names = {"decision": "its decision record", "policy": "a published policy version"}
     return [
         f"{names.get(part, f'its {part}')}, a gap if still missing after "
         + moment(seen + (path.action_wait if part == "action" else path.link_wait))
-        for part in parts
+        for part in awaited
     ]
-
-
-def waits_to_mature(
-    path: PathRules, label: Label, seen: datetime, clock: datetime, heartbeats: Mapping[str, datetime]
-) -> list[str]:
-    target, waits = path.targets[label.target], []
-    if clock <= (matures := max(label.window_end, seen) + target.grace):
-        waits.append(f"{label.target}: the end of its window and grace, at {moment(matures)}")
-    for source in target.silent:
-        if (heard := heartbeats.get(source)) is None or heard < label.window_end:
-            last = f"last heartbeat {moment(heard)}" if heard else "it has sent no heartbeat"
-            waits.append(f"{label.target}: word from {source} dated {moment(label.window_end)} or later ({last})")
-    return waits

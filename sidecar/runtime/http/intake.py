@@ -1,7 +1,6 @@
 """Takes records over HTTP. It answers 200 only once every record of the request is stored, the bad ones too."""
 
 import asyncio
-import hmac
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +12,7 @@ from prometheus_client import Counter
 from sidecar.errors import SidecarError
 from sidecar.intake.left_out import Tally, zeros
 from sidecar.intake.reader import Unavailable
-from sidecar.runtime.http import bodies
+from sidecar.runtime.http import bodies, tokens
 from sidecar.runtime.http.bodies import Rejected
 from sidecar.runtime.http.connections import connection_limit
 from sidecar.runtime.http.routes import CONTROL_ROUTE, ControlRoute, MappedRoute, Route
@@ -53,15 +52,13 @@ class Intake:
         return [web.post(route.path, partial(self._answer, route, asyncio.Lock())) for route in self._routes]
 
     def _read_token(self) -> bytes | None:
-        http, token = self._http, self._http.read_token()
-        if token is not None and not (token and token.isascii() and token.isprintable() and token == token.strip()):
-            raise SidecarError("http.token must be one line of printable ASCII, and not empty")
+        http, token = self._http, tokens.checked("http.token", self._http.read_token())
         if token is None and not (http.on_loopback or http.allow_anonymous):
             raise SidecarError(
                 f"http.listen is {http.listen}, which other machines can reach: "
                 "set http.token (or SIDECAR_HTTP__TOKEN), or http.allow_anonymous = true"
             )
-        return token.encode() if token else None
+        return token
 
     async def _answer(self, route: Route, lock: asyncio.Lock, request: web.Request) -> web.Response:
         try:
@@ -75,9 +72,7 @@ class Intake:
 
     def _admit(self, route: Route, request: web.Request) -> None:
         if self._token:
-            scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-            matches = hmac.compare_digest(given.strip().encode(errors="replace"), self._token)
-            if scheme.lower() != "bearer" or not matches:
+            if not tokens.is_given(request, self._token):
                 raise Rejected(401, "send the sidecar's http.token, as the header Authorization: Bearer TOKEN")
         elif "Origin" in request.headers:  # Any page that a browser has open can post to loopback.
             raise Rejected(403, "a request from a web page needs a token: set http.token")
