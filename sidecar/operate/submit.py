@@ -12,10 +12,13 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from sidecar.errors import SidecarError
 from sidecar.kafka.producing import FALLBACK_TOPIC, is_too_large, new_producer
+from sidecar.kafka.reading import TopicReader
+from sidecar.kafka.topic_ids import describe_topics
 from sidecar.kafka.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
 from sidecar.rules.ledger import to_json
-from sidecar.rules.records import TYPE_NAMES, ControlRecord
+from sidecar.rules.records import FOR_EVERY_LEDGER, TYPE_NAMES, ControlRecord
 from sidecar.runtime.http.routes import CONTROL_ROUTE
+from sidecar.runtime.live.meta import Meta
 from sidecar.settings import Settings
 from sidecar.settings.http import HttpSettings
 from sidecar.settings.kafka import KafkaSettings
@@ -24,6 +27,7 @@ _BATCH_BYTES = 2 << 20
 _BATCH_RECORDS = 1000
 _TIMEOUT_S = 60
 _TOPIC_OF_TYPE = TOPIC_OF_TYPE | {TYPE_NAMES[kind]: "control" for kind in ControlRecord.__args__}
+_SHARED = [TYPE_NAMES[kind] for kind in FOR_EVERY_LEDGER]
 
 
 def submit(settings: Settings, records: Sequence[dict[str, Any] | bytes]) -> None:
@@ -39,17 +43,34 @@ def submit(settings: Settings, records: Sequence[dict[str, Any] | bytes]) -> Non
     batches = [(topic, batch) for topic, messages in ordered for batch in _batches(messages)]
     if settings.kafka.bootstrap:
         _produce(settings.kafka, batches)
+        _share(settings.kafka, [one for one in by_topic.get("control", ()) if _type_of(one) in _SHARED])
     else:
         for _, batch in batches:
             _post(settings.http, batch)
 
 
 def _topic_of(message: bytes) -> str:
+    return _TOPIC_OF_TYPE.get(_type_of(message), FALLBACK_TOPIC)
+
+
+def _type_of(message: bytes) -> str:
     try:
-        kind = msgspec.json.decode(message, type=dict).get("type")
+        return str(msgspec.json.decode(message, type=dict).get("type"))
     except (ValueError, msgspec.DecodeError, RecursionError):
-        return FALLBACK_TOPIC
-    return _TOPIC_OF_TYPE.get(str(kind), FALLBACK_TOPIC)
+        return ""
+
+
+def _share(kafka: KafkaSettings, messages: list[bytes]) -> None:
+    """Send these to the ledgers that this one was rebuilt from, whose workers may still be running."""
+    if not messages:
+        return
+    admin = connect(kafka)
+    with TopicReader(kafka, admin) as reader:
+        meta = Meta(kafka, reader)
+        if describe_topics(admin, [meta.topic]):
+            meta.refresh()
+    for prefix in meta.versions[-1].follows if meta.versions else ():
+        _produce(kafka.model_copy(update={"prefix": prefix}), [("control", batch) for batch in _batches(messages)])
 
 
 def _batches(messages: list[bytes]) -> Iterator[list[bytes]]:

@@ -1,6 +1,7 @@
 """The inputs that the rules share, such as the clock, and the buffers that collect their results."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime
 from typing import Protocol
 
@@ -64,6 +65,8 @@ class Context:
         """The current value of each gauge. These are stored with the state."""
         self.decided: dict[str, Span] = {}
         """For each path, the earliest and latest decision time so far."""
+        self.kept_until: Callable[[str, str], int] | None = None
+        """In a rebuild: the tick before which a decision, by path and id, is not forgotten."""
 
     def journal(self, entry: JournalEntry, *key: str | None) -> None:
         self.write(JOURNAL, to_json((entry.type, *key)), to_json(entry))

@@ -207,6 +207,8 @@ ControlRecord = Erasure | Resolution | Draw | HoldRecord
 """Only an operator may send these: through the control topic, or the control route of an embedded sidecar."""
 Record = Recommendation | Decision | Action | Outcome | Heartbeat | Outage | Policy | ControlRecord
 ON_EVERY_PARTITION = (Policy, Hold, Release)
+FOR_EVERY_LEDGER = (Erasure, Draw)
+"""A ledger and one that was rebuilt from it share these. Any other control record is about one of them."""
 TYPE_NAMES: dict[type, str] = {kind: kind.__name__.lower() for kind in Record.__args__}
 R = TypeVar("R", bound=Event)
 

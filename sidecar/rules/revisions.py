@@ -33,6 +33,8 @@ def revise(context: Context, path: PathRules, decision_id: str, state: DecisionS
         _count_parts(context, path, state, builder, deferred)
         state.waits = tuple(builder.waits)
         forget = ticks.NEVER if deferred or builder.deadline else forgetting.due(path, state)
+        if forget <= context.tick and context.kept_until:
+            forget = max(forget, context.kept_until(path.name, decision_id))
         if forget <= context.tick:
             forgetting.forget(context, path, decision_id, state)
             wake = _review_records(context, path, decision_id, state, tick)

@@ -9,7 +9,7 @@ from sidecar.kafka.broker_clock import TOLERANCE_S, BrokerClock
 from sidecar.kafka.reading import TopicAndPartition, fetch_end_offsets
 from sidecar.kafka.topic_ids import describe_topics, irreplaceable_topics, require_same_topics
 from sidecar.rules.records import NATIVE_TOPICS
-from sidecar.runtime.live.meta import Meta, Version
+from sidecar.runtime.live.meta import Meta, Version, native_topics
 from sidecar.settings.kafka import KafkaSettings
 
 
@@ -27,7 +27,7 @@ class EndOffsets:
 
 
 def input_topics(kafka: KafkaSettings, version: Version) -> list[str]:
-    return list(dict.fromkeys([*map(kafka.topic, NATIVE_TOPICS), *version.topics]))
+    return list(dict.fromkeys([*map(kafka.topic, NATIVE_TOPICS), *native_topics(version.follows), *version.topics]))
 
 
 class EndOffsetPoller:

@@ -18,12 +18,13 @@ from sidecar.rules import admission, ticks
 from sidecar.rules.codes import Reason
 from sidecar.rules.feeds import LONG_AGO
 from sidecar.rules.messages import Arrival, EncodedMessage, Refusal
-from sidecar.rules.records import NATIVE_TOPICS, ON_EVERY_PARTITION, ControlRecord, Origin
+from sidecar.rules.records import FOR_EVERY_LEDGER, NATIVE_TOPICS, ON_EVERY_PARTITION, ControlRecord, Origin
 from sidecar.runtime.live import losses
 from sidecar.runtime.live.checkpoint import InputPosition
 from sidecar.runtime.live.end_offsets import EndOffsets, input_topics
 from sidecar.runtime.live.fetcher import Fetcher
 from sidecar.runtime.live.input_partition import InputPartition
+from sidecar.runtime.live.meta import native_topics
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ class Inputs:
             topic: Reader(settings, names, tally=self.tally) for topic, names in settings.input_topics().items()
         }
         self._mapped = set(settings.input_topics())
+        self._followed_controls: set[str] = set()
         self._positions = {(position.topic, position.partition): position for position in positions}
         self._offsets: EndOffsets | None = None
         self._clock, self._clock_moved_s = ticks.BEGINNING, time.monotonic()
@@ -79,6 +81,9 @@ class Inputs:
         if offsets is self._offsets:
             return
         self._offsets, topics = offsets, input_topics(self._kafka, offsets.version)
+        for topic in native_topics(offsets.version.follows):
+            self._readers.setdefault(topic, self._readers[self._kafka.topic("control")])
+        self._followed_controls = {f"{prefix}.control" for prefix in offsets.version.follows}
         self.unreadable = [
             BlockedInput(topic, -1, InputProblem.ABSENT if topic in self._readers else InputProblem.UNMAPPED)
             for topic in topics
@@ -211,6 +216,8 @@ class Inputs:
                 self._registry_failed_s = time.monotonic()
                 return count
             count += 1
+            if topic in self._followed_controls:
+                items = [item for item in items if type(item) is Arrival and type(item.record) in FOR_EVERY_LEDGER]
             for item in items:
                 if type(item) is Refusal or type(item.record) in _SPECIAL:
                     size += self._route_special(item, topic, routed)
@@ -227,7 +234,8 @@ class Inputs:
     def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> int:
         """Return the bytes routed."""
         kafka, control = self._kafka, self._kafka.topic("control")
-        if isinstance(item, Arrival) and isinstance(item.record, ControlRecord) and topic != control:
+        is_control = topic == control or topic in self._followed_controls
+        if isinstance(item, Arrival) and isinstance(item.record, ControlRecord) and not is_control:
             item = admission.refusal(item, Reason.INVALID, f"A record of this type is taken only from topic {control}.")
         everywhere = isinstance(item, Arrival) and isinstance(item.record, ON_EVERY_PARTITION)
         key, encoded = key_of(item), encode_message(item)

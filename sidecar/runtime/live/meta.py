@@ -52,11 +52,19 @@ class Version(Struct, frozen=True):
     first_seen: dict[str, Described] = {}
     """Each input topic as it was when it became an input of the ledger."""
     losses: tuple[AcceptedLoss, ...] = ()
+    follows: tuple[str, ...] = ()
+    """The prefixes of the ledgers that it was rebuilt from. Their native topics are its inputs too."""
+    rebuild_id: str | None = None
+    """It is set while that rebuild is still filling the topics."""
 
     def accepted_loss(self, position: InputPosition) -> str | None:
         """The operator's reason, if the loss at this position has been accepted."""
         wanted = (position.topic, position.partition, position.topic_id, position.offset)
         return next((a.reason for a in self.losses if (a.topic, a.partition, a.topic_id, a.offset) == wanted), None)
+
+
+def native_topics(prefixes: tuple[str, ...]) -> list[str]:
+    return [f"{prefix}.{name}" for prefix in prefixes for name in NATIVE_TOPICS]
 
 
 class Meta:
@@ -75,13 +83,17 @@ class Meta:
                 self.versions.append(msgspec.convert(fields, Version))
         self.end = self._reader.ends[0]
 
-    def propose(self, settings: Settings) -> None:
+    def propose(self, settings: Settings, follows: tuple[str, ...] = (), rebuild_id: str | None = None) -> None:
         """Make these settings the newest version, unless the ledger has had them before."""
         rules, topics = settings.rulebook(), tuple(sorted(settings.input_topics()))
         pseudonyms = Privacy(settings).case_fingerprint
         fingerprint = digest_of([rules.digest, topics, pseudonyms, settings.revision])
-        inputs = [*map(self._kafka.topic, NATIVE_TOPICS), *topics]
+        inputs = [*map(self._kafka.topic, NATIVE_TOPICS), *native_topics(follows), *topics]
         found = self._refresh_and_verify(inputs)
+        if self.versions and self.versions[-1].rebuild_id not in (None, rebuild_id):
+            raise SidecarError(
+                f"the ledger {self._kafka.prefix} is still being filled: let `sidecar rebuild` finish, or run it again"
+            )
         while not any(v.fingerprint == fingerprint or v.revision > settings.revision for v in self.versions):
             last = self.versions[-1] if self.versions else None
             self._check(last)
@@ -103,6 +115,8 @@ class Meta:
                 own_topic_ids=last.own_topic_ids if last else {},
                 first_seen=last.first_seen if last else {},
                 losses=last.losses if last else (),
+                follows=last.follows if last else follows,
+                rebuild_id=last.rebuild_id if last else rebuild_id,
             )
             self._write(self._with_topics(proposal, found))
             self.refresh()
@@ -119,6 +133,9 @@ class Meta:
     def accept(self, losses: list[AcceptedLoss]) -> None:
         self.refresh()
         self._amend(lambda version: replace(version, losses=tuple(dict.fromkeys([*version.losses, *losses]))))
+
+    def end_rebuild(self) -> None:
+        self._amend(lambda version: replace(version, rebuild_id=None))
 
     def verify_topics(self) -> None:
         """Raise if one of our own topics is not the one that the ledger was written to."""
@@ -155,7 +172,7 @@ class Meta:
         if version and (version.partitions, version.hash) != (self._kafka.partitions, HASH):
             raise SidecarError(
                 f"the ledger {self._kafka.prefix} was made with kafka.partitions = {version.partitions} "
-                f"and hash {version.hash}, and neither can change"
+                f"and hash {version.hash}, and neither can change in place: use `sidecar rebuild --to-prefix`"
             )
 
     def _write(self, version: Version) -> None:
