@@ -37,6 +37,8 @@ spec:
             - {name: SIDECAR_HTTP__LISTEN, value: "0.0.0.0:9464"}
             - name: SIDECAR_HTTP__TOKEN
               valueFrom: {secretKeyRef: {name: provenance-sidecar, key: http-token}}
+            - name: SIDECAR_HTTP__LOOKUP_TOKEN
+              valueFrom: {secretKeyRef: {name: provenance-sidecar, key: lookup-token, optional: true}}
             - name: SIDECAR_REDIS__PASSWORD
               valueFrom: {secretKeyRef: {name: provenance-sidecar, key: redis-password, optional: true}}
           ports:

@@ -32,7 +32,7 @@ spec:
           containers:
             - name: gate
               image: provenance-sidecar
-              # With several paths or targets, add --path and --target, and make a job for each.
+              # It judges every path and target, and fails if any is blocked.
               args:
                 - gate
                 - --config=/etc/sidecar/sidecar.toml

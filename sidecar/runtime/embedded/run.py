@@ -10,6 +10,7 @@ from sidecar.errors import SidecarError
 from sidecar.rules.messages import Item
 from sidecar.runtime.embedded.processor import Processor
 from sidecar.runtime.embedded.storage import Storage
+from sidecar.runtime.http.lookups import Finder
 from sidecar.runtime.http.server import serving, stop_signal
 from sidecar.runtime.http.sink import NotStored
 from sidecar.settings import Settings
@@ -18,12 +19,12 @@ _log = logging.getLogger(__name__)
 _IDLE_STEP_S = 1
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, finder: Finder | None = None) -> None:
     """Run until SIGTERM or Ctrl-C."""
     folder = settings.embedded.folder
     try:
         with Storage(folder) as storage:
-            asyncio.run(_serve(settings, Processor(settings, storage)))
+            asyncio.run(_serve(settings, Processor(settings, storage), finder))
     except (OSError, sqlite3.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise SidecarError(
@@ -31,10 +32,12 @@ def run(settings: Settings) -> None:
         ) from None
 
 
-async def _serve(settings: Settings, processor: Processor) -> None:
+async def _serve(settings: Settings, processor: Processor, finder: Finder | None) -> None:
     stop, writer = stop_signal(), _Writer(processor)
     metrics = processor.metrics
-    async with serving(settings, metrics.registry, writer.health, writer.readiness, writer, count=metrics.add):
+    async with serving(
+        settings, metrics.registry, writer.health, writer.readiness, writer, count=metrics.add, finder=finder
+    ):
         writing = asyncio.create_task(writer.run())
         writing.add_done_callback(lambda _: stop.set())
         _log.info(

@@ -28,7 +28,7 @@ from sidecar.runtime.embedded.erasing import ErasedIds, next_purge_tick
 
 FORMAT = 2
 STATE = "state.sqlite"
-_CHECKPOINT = b"#checkpoint"
+CHECKPOINT_KEY = b"#checkpoint"
 
 
 class Checkpoint(Struct):
@@ -83,7 +83,7 @@ class Storage(ExitStack):
 
     def _save(self, checkpoint: Checkpoint, changes: Changes | None = None) -> None:
         changes = changes or Changes()
-        changes.values[_CHECKPOINT] = msgspec.json.encode(checkpoint)
+        changes.values[CHECKPOINT_KEY] = msgspec.json.encode(checkpoint)
         self.store.save(changes)  # 2. From here the batch has happened.
         self.checkpoint = checkpoint
         self._publish(checkpoint)  # 3. Readers may now see it. After a crash before this, the next start tells them.
@@ -138,7 +138,7 @@ class Storage(ExitStack):
         if not (self.folder / STATE).exists():
             self._refuse_a_stranger()
         self.store = self.enter_context(closing(SqliteStore(self.folder / STATE, durable=True)))
-        if stored := self.store.get([_CHECKPOINT])[0]:
+        if stored := self.store.get([CHECKPOINT_KEY])[0]:
             fields = msgspec.json.decode(stored)
             require_format(f"the state in {self.folder}", fields.get("format"), FORMAT)
             self.checkpoint = msgspec.convert(fields, Checkpoint)

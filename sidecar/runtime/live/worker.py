@@ -17,6 +17,7 @@ from sidecar.kafka.input_problems import InputProblem
 from sidecar.kafka.reading import Stalled, TopicReader
 from sidecar.kafka.startup import compacted_inputs, prepare_topics
 from sidecar.ledger.codec import LedgerCodec
+from sidecar.runtime.http.lookups import Finder
 from sidecar.runtime.http.server import serving
 from sidecar.runtime.live.end_offsets import EndOffsetPoller
 from sidecar.runtime.live.group import Group
@@ -35,7 +36,7 @@ _STUCK_S = 150
 _STOP_S = 25
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, finder: Finder | None = None) -> None:
     """Return after SIGTERM or SIGINT. Raise what stops the worker otherwise."""
     kafka = settings.kafka
     codec = LedgerCodec(settings)
@@ -51,7 +52,7 @@ def run(settings: Settings) -> None:
         resources = WorkerResources(settings, admin, client, meta, EndOffsetPoller(kafka, admin, meta), metrics, codec)
         gc.freeze()
         gc.set_threshold(100_000, 20, 20)  # Entities hold no cycles, so frequent collections would find nothing.
-        asyncio.run(Worker(resources).run())
+        asyncio.run(Worker(resources).run(finder))
 
 
 class Worker:
@@ -66,13 +67,13 @@ class Worker:
         self._done = asyncio.Event()
         self._last_checked = self._last_cut_off = time.monotonic()
 
-    async def run(self) -> None:
+    async def run(self, finder: Finder | None = None) -> None:
         resources, self._loop = self._resources, asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._done.set)
         registry, count = resources.metrics.registry, resources.metrics.add
         async with serving(
-            resources.settings, registry, self._health, self._readiness, remark=self._remark, count=count
+            resources.settings, registry, self._health, self._readiness, remark=self._remark, count=count, finder=finder
         ):
             self._group = group = Group(resources.settings.kafka, self)
             group.every(_POLL_S, self._poll_end_offsets)
