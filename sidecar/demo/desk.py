@@ -16,7 +16,7 @@ from sidecar.demo.settings import PATH, TARGET
 
 Record = dict[str, Any]
 SPECIALIST, GENERAL, TRIAGE = "specialist", "general_queue", "triage"
-SAMPLED = 0.3
+SAMPLED = 0.5
 """The share of tickets that the standing blind review draws."""
 _MISJUDGED = 0.02
 

@@ -43,7 +43,9 @@ def _pointers(history: History) -> list[str]:
     ticket = next(
         label.decision_id
         for label in history.labels
-        if label.action == GENERAL and (reading(label, "helpdesk"), label.value) == (0, 1)
+        if label.action == GENERAL
+        and (reading(label, "helpdesk"), label.value) == (0, 1)
+        and history.tickets[label.decision_id].needs_specialist
     )
     config = shlex.quote(str(history.folder / SETTINGS_FILE))
     return [
