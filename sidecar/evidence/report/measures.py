@@ -71,7 +71,7 @@ def _headline(measures: Measures) -> Part:
 def _sensitivity(measures: Measures, binary: bool) -> Part:
     found, corrected = measures["feedback_sensitivity"], measures["corrected_outcome_rate"]
     notes = ["If these rows differ, what we believe depends on how the labels came to be observed."]
-    rows = [
+    rows: list[list[Any]] = [
         [name, *(found[key][part] for part in ("count", "cases", "outcome_rate"))] for key, name in _EVIDENCE.items()
     ]
     if corrected.value is not None:

@@ -29,8 +29,7 @@ def of_disparities(disparities: list[Disparity]) -> Iterator[Finding]:
             "disparity",
             one.grows_most_at,
             f"The disparity in {RATE_NAMES[one.measure]} {where} {step.stage}: after it, the rate for "
-            f"{name_of(one.group)} is {step.ratio.value:.2f} times that for {name_of(one.reference)} "
-            f"({step.ratio.low:.2f} to {step.ratio.high:.2f})."
+            f"{name_of(one.group)} is {rounded(step.ratio)} times that for {name_of(one.reference)}."
             + (f" It also grows at {', '.join(others)}." if others else "")
             + _allowing_for(step.bounds),
         )

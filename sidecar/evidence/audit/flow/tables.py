@@ -99,6 +99,7 @@ def _training_sets(audit: FlowAudit) -> list[Section]:
 
 def _impacts(audit: FlowAudit) -> Section:
     notes = ["Each class of impact has its own unit, so classes are never summed. Harm is negative."]
+    notes.append("A total is for all the cases that those of known truth stand for.")
     if not audit.overall.impacts:
         notes.append(f"Not measured. Declare flows.{audit.flow}.stakeholders, with a weight for each cell and stage.")
     notes += [f"Affected whatever is decided: {who}. {how}" for who, how in audit.affected_regardless.items()]
