@@ -27,7 +27,7 @@ def rounded(figure: Ratio | Estimate, *, percent: bool = False, interval: bool =
     """Such as `0.36 (0.32 to 0.41)` or `36% (32% to 41%)`."""
     if figure.value is None:
         return "-"
-    count = places(figure)
+    count = places(figure) if interval or figure.value not in (0, 1) else 0
     if percent:
         form = f"z.{max(0, count - 2)}%"
     else:

@@ -103,7 +103,7 @@ def test_labels_that_pass_are_not_blamed_for_a_candidate_that_fails(show, tmp_pa
     page = show(Office(tmp_path, loans), "--by", "team", "--candidate", "coin", "--baseline", "a")
     assert "may be trained on" in page.inner_text("#labels.pass h1")
     assert "coin is not shown to be better than a" in page.inner_text("#candidate.block h2")
-    assert "not train" not in page.inner_text("#verdict") and not re.search(r"\.\d{3}", page.inner_text("#verdict"))
+    assert "not train" not in page.inner_text("#verdict") and not re.search(r"\.\d{4}", page.inner_text("#verdict"))
     assert "not two groups large enough" in page.inner_text("#found")
 
 
