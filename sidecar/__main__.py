@@ -9,7 +9,7 @@ _EXTRA_OF_LIBRARY = {
     **dict.fromkeys(("jinja2", "markupsafe", "matplotlib", "networkx"), "report"),
 }
 _EXTRA_OF_COMMAND = {
-    **dict.fromkeys(("archive", "export", "gate", "measure"), "analysis"),
+    **dict.fromkeys(("archive", "export", "gate", "measure", "sample"), "analysis"),
     **dict.fromkeys(("audit", "report"), "report"),
 }
 

@@ -29,6 +29,7 @@ BEYOND_THE_SERVER = {
     "export": ("analysis", [*LEDGER, "--out", "export"]),
     "gate": ("analysis", LEDGER),
     "measure": ("analysis", LEDGER),
+    "sample": ("analysis", [*LEDGER, "--plan", "--margin", "0.1"]),
     "audit": ("report", LEDGER),
     "report": ("report", [*LEDGER, "--out", "report.html"]),
 }

@@ -28,14 +28,14 @@ def test_a_retry_with_other_scores_is_a_conflict_and_their_order_does_not_count(
     assert "conflict" in desk.open_reasons()
 
 
-@pytest.mark.parametrize("scores", [[0.7, 0.3], {"cat": "high"}, {"cat": None}])
+@pytest.mark.parametrize("scores", [[0.7, 0.3], {"cat": "high"}])
 def test_scores_that_are_not_a_map_of_numbers_are_refused(desk, scores):
     desk.recommend("d1", scores=scores)
     (entry,) = desk.open_entries()
     assert entry.reason == "invalid" and "scores" in entry.detail
 
 
-@pytest.mark.parametrize("scores", [None, {}])
+@pytest.mark.parametrize("scores", [None, {}, {"cat": None}])
 def test_a_recommendation_without_scores_keeps_its_digest_and_its_label_keeps_its_bytes(desk, scores):
     record = desk.record("recommendation", "d1", model="m", model_version="v1", score=0.5, scores=scores)
     parsed = parse_json(to_json(record), Origin("events", -1, 1), START, None).record

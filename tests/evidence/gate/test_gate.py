@@ -156,7 +156,8 @@ def test_the_cron_jobs_command_pushes_its_verdict(desk):
 
     job = yaml.safe_load((ROOT / "k8s/gate/cron-job.yaml").read_text())["spec"]["jobTemplate"]["spec"]
     command, *options = job["template"]["spec"]["containers"][0]["args"]
-    options = [option for option in options if not option.startswith(("--config=", "--push="))]
+    # A replayed folder has no sidecar to enforce anything. tests/operate/test_holds.py covers that option.
+    options = [option for option in options if not option.startswith(("--config=", "--push=", "--enforce"))]
     sound(desk)
     desk.decide("young", 1, at=25)
     with HTTPServer(("127.0.0.1", 0), Gateway) as server:

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from sidecar.errors import SidecarError
-from sidecar.runtime.http.bodies import Rejected
+from sidecar.runtime.http.bodies import Rejected, is_longer
 from sidecar.runtime.http.connections import _listen
 from sidecar.runtime.http.routes import ControlRoute, Route
 from sidecar.settings import parse_settings
@@ -114,6 +114,7 @@ def test_a_sender_that_never_reads_its_answers_is_dropped():
 def test_an_array_that_is_too_long_is_refused_before_it_is_built(kind, element):
     route = kind(parse_settings(PATHS), "/route")
     assert len(route.read(b"[%b]" % b",".join([element] * 10_000), [])) == 10_000
+    is_longer(b"[%b]" % b",".join([element] * 10_001), 10_000)  # Its type is made once, which is not measured here.
     for count in (10_001, 1_000_000):
         body = b"[%b]" % b",".join([element] * count)
         tracemalloc.start()
