@@ -1,13 +1,15 @@
 """Takes each input record to where it belongs: a decision, a case, a shared fact, or the quarantine."""
 
+from datetime import timedelta
+
 import msgspec
 
 from sidecar.join.entities import Entities
 from sidecar.join.facts import SharedFacts
 from sidecar.join.state import State
 from sidecar.rules import admission, consent, decisions, quarantine, resolutions, ticks
-from sidecar.rules.codes import Reason
-from sidecar.rules.entities import CASE, DECISION, DrawState, names_in
+from sidecar.rules.codes import Reason, Repeat
+from sidecar.rules.entities import CASE, DECISION, DeclarationState, DrawState, declaration_key, names_in
 from sidecar.rules.identity import Result, count
 from sidecar.rules.label_builder import defining_record
 from sidecar.rules.ledger import JournalEntry, QuarantineEntry
@@ -30,6 +32,8 @@ from sidecar.rules.records import (
     digest,
 )
 
+_REFUSALS_REMEMBERED = timedelta(days=30)
+
 
 class Arrivals:
     def __init__(self, state: State, facts: SharedFacts, entities: Entities, *, reports_policies: bool) -> None:
@@ -40,7 +44,12 @@ class Arrivals:
     def apply(self, key: bytes, arrival: Arrival, tick: int) -> None:
         """Apply a well-formed record at `tick`."""
         context, record = self._context, arrival.record
-        if refusal := admission.objection(context.rules, arrival):
+        refusal = admission.objection(context.rules, arrival)
+        if arrival.repeats and self._is_forgotten(key):
+            if arrival.repeats is Repeat.RECORD:
+                return count(context, record, Result.DUPLICATE)
+            refusal = refusal or admission.forgotten(arrival)
+        if refusal:
             is_ours = self._reports_policies or type(record) not in ON_EVERY_PARTITION
             if is_ours and self.refuse(key, refusal, tick):
                 self._withdraw_if_late(key, arrival, refusal, tick)
@@ -64,19 +73,25 @@ class Arrivals:
         else:
             result = self._store(key, arrival, tick)
             if result is None:
-                context.counts["records", TYPE_NAMES[type(record)], "erased"] += 1
+                context.count_record(TYPE_NAMES[type(record)], "erased")
             if type(record) is Outcome and result is not Result.REFUSED:
                 path, up_to = context.rules.paths[arrival.path], min(record.event_time, arrival.recorded)
                 # A duplicate still counts as a report, since it may be the copy that was recorded first. The exception
                 # is one dated after its recorded time, where each later copy would extend the source's coverage.
-                if result is not Result.DUPLICATE or record.event_time <= arrival.recorded:
+                is_report = result is not Result.DUPLICATE or record.event_time <= arrival.recorded
+                if is_report and (arrival.covers or not path.reads_silence(path.source_name(record.source))):
                     self._facts.feeds.note_report(path, record.source, up_to, tick)
 
     def refuse(self, key: bytes, refusal: Refusal, tick: int) -> bool:
-        """Quarantine a record, and note it on its decision or case. Return False if it is dropped as erased."""
+        """Quarantine a record, and note it on its decision or case. Return False if it is dropped instead."""
         context, has_holder = self._context, self._has_holder(key)
         if has_holder and self._is_erased(key, refusal.case_id):
-            context.counts["records", refusal.record_type or "unknown", "erased"] += not refusal.is_notice
+            if not refusal.is_notice:
+                context.count_record(refusal.record_type or "unknown", "erased")
+            return False
+        if refusal.loaded and self._was_refused_before(refusal):
+            if not refusal.is_notice:
+                context.count_record(refusal.record_type or "unknown", "quarantined")
             return False
         if not refusal.is_notice:
             quarantine.refuse(context, refusal)
@@ -87,6 +102,25 @@ class Arrivals:
                 self._entities.case(key, tick).note_unusable(unusable)
                 self._entities.close_case(key)
         return True
+
+    def _was_refused_before(self, refusal: Refusal) -> bool:
+        """Whether an earlier load had the same row. It is remembered no longer than its decision or case would."""
+        context = self._context
+        key = declaration_key("", digest((quarantine.refusal_id(context, refusal), refusal.reason)))
+        if self._state.read(key):
+            return True
+        if not refusal.is_notice:
+            path = context.rules.paths.get(refusal.path or "")
+            length = min(_REFUSALS_REMEMBERED, (path and path.late_after) or _REFUSALS_REMEMBERED)
+            known = self._state.change(key, DeclarationState)
+            known.wake = refusal.loaded + ticks.span(length)
+            self._state.changed(key, known)
+        return False
+
+    def _is_forgotten(self, key: bytes) -> bool:
+        """For a decision that is known to have labels."""
+        state = self._state.read(key)
+        return state is None or not (state.erased or defining_record(state))
 
     def _store(self, key: bytes, arrival: Arrival, tick: int) -> Result | None:
         """Store a record in its decision or case. Return None if that has been erased."""

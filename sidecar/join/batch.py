@@ -10,6 +10,7 @@ from sidecar.rules import ticks
 from sidecar.rules.context import Context, Counts
 from sidecar.rules.coverage import Span
 from sidecar.rules.ledger import Output
+from sidecar.rules.loads import LoadCounts
 from sidecar.rules.messages import EncodedMessage
 
 _BATCH_BYTES = 8 << 20
@@ -41,6 +42,7 @@ class Progress(Struct):
     largest_bytes: int = 0
     sweeps_again: bool = False
     """The holds changed during the sweep, so another follows it."""
+    load_counts: list[LoadCounts] = []
 
     @property
     def unrevised(self) -> int:

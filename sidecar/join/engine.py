@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from sidecar.join.arrivals import Arrivals
 from sidecar.join.backlog import Backlog
@@ -54,6 +55,7 @@ class Engine:
         self.context.move_clock(progress.tick)
         self.context.levels.update(progress.levels)
         self.context.decided.update(progress.decided)
+        self.context.loads.update((one.tick, replace(one)) for one in progress.load_counts)
         self._sweep: bytes | None = None
         self._move_sweep(progress.sweep)
         self._sweeps_again = progress.sweeps_again
@@ -146,10 +148,15 @@ class Engine:
             self._size.message_bytes += len(encoded)
             # The ledger is complete up to the clock, so whatever follows is dated after it.
             message, earliest = decode_message(encoded), context.tick + 1
-            if type(message) is Arrival:
-                self._arrivals.apply(key, message, max(ticks.reached(message.recorded), earliest))
-            elif type(message) is Refusal:
-                self._arrivals.refuse(key, message, max(ticks.reached(message.recorded), earliest))
+            if type(message) is Arrival or type(message) is Refusal:
+                if message.loaded:
+                    context.loading = context.counts_of_load(message.loaded)
+                tick = max(message.loaded or ticks.reached(message.recorded), earliest)
+                if type(message) is Arrival:
+                    self._arrivals.apply(key, message, tick)
+                else:
+                    self._arrivals.refuse(key, message, tick)
+                context.loading = None
             else:
                 message.tick = max(message.tick, earliest)
                 self._dispatcher.deliver(key, message)
@@ -246,6 +253,7 @@ class Engine:
             pages,
             self.state.largest_bytes,
             self._sweeps_again,
+            list(map(replace, context.loads.values())),
         )
         batch = Batch(self.take_outputs(), self._dispatcher.take_outbox(), changes, context.counts, progress)
         context.counts = defaultdict(int)
@@ -278,5 +286,8 @@ class Engine:
         return 1
 
     def _wake_decision(self, key: bytes) -> None:
+        if load := self.context.loads.get(self.context.tick):
+            load.derived += 1
+            self.context.counts["load_derivations",] += 1
         self._entities.decision(key, self.context.tick)
         self._dispatcher.finish(key)

@@ -41,6 +41,9 @@ class SharedFacts:
     def loss(self, path: str, source: str, window: Span) -> Span | None:
         return self.feeds.loss(path, source, window)
 
+    def unrenewed(self, path: str, source: str, loaded: int, window: Span) -> Span | None:
+        return self.feeds.unrenewed(path, source, loaded, window)
+
     def overdue(self, path: str, source: str) -> int:
         return self.feeds.overdue(path, source)
 

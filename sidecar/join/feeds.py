@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sidecar.join.state import State
 from sidecar.join.store import index_entry, key_in_entry
-from sidecar.rules import feeds, ticks
+from sidecar.rules import feeds, renewals, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.coverage import Run, Span, add_run, difference, to_vouch_for
 from sidecar.rules.entities import DeclarationState, FeedState, declaration_key, feed_key, names_in, source_queue
@@ -29,7 +29,7 @@ class _Covered(NamedTuple):
 class Feeds:
     def __init__(self, state: State, context: Context) -> None:
         self._state, self._context = state, context
-        self._noted: dict[tuple[str, str, int], SourceProgress] = {}
+        self._noted: dict[tuple[str, str, int, bool], SourceProgress] = {}
         self._declared: list[CoverageDeclaration] = []
         self._urgent = False
         """Whether a label may wait for what has been noted: a declaration, or a report of a silent source."""
@@ -49,6 +49,10 @@ class Feeds:
     def loss(self, path: str, source: str, window: Span) -> Span | None:
         feed = self._current(feed_key(path, source))
         return feed.coverage.lost_within(window) if feed and feed.coverage.losses else None
+
+    def unrenewed(self, path: str, source: str, loaded: int, window: Span) -> Span | None:
+        feed = self._current(feed_key(path, source)) or FeedState()
+        return renewals.lacking(self._context.rules.paths[path], feed.renewals, feed.first_tick, loaded, window)
 
     def overdue(self, path: str, source: str) -> int:
         feed = self._current(feed_key(path, source))
@@ -85,6 +89,8 @@ class Feeds:
         return most
 
     def receive(self, path: PathRules, arrival: Arrival, record: Heartbeat | Outage, tick: int) -> None:
+        if not arrival.covers:
+            return feeds.note_in_journal(self._context, arrival, record)
         source, seen = path.source_name(record.source), digest(record)
         if type(record) is Outage and record.topic:
             feed = self._current(feed_key(path.name, source)) or FeedState()
@@ -127,8 +133,9 @@ class Feeds:
             if since <= until:
                 span = Span(ticks.micros(since), ticks.micros(until))
                 by_operator = record.topic if type(record) is Outage else is_operators_vouch(record.event_id)
+                recorded = ticks.reached(arrival.recorded) if arrival.loaded else 0
                 self._declared.append(
-                    CoverageDeclaration(tick, path.name, source, span, is_outage, seen, bool(by_operator))
+                    CoverageDeclaration(tick, path.name, source, span, is_outage, seen, bool(by_operator), recorded)
                 )
                 self._urgent = True
             if not (is_new or is_outage):
@@ -138,11 +145,12 @@ class Feeds:
     def note_report(self, path: PathRules, source: str, up_to: datetime, tick: int) -> None:
         """Note that an outcome or heartbeat shows its source to have been alive at `up_to`."""
         if (source := path.source_name(source)) in path.sources:
-            second, time_us = (path.name, source, tick // ticks.PER_SECOND), ticks.micros(up_to)
+            is_loaded = self._context.loading is not None
+            second, time_us = (path.name, source, tick // ticks.PER_SECOND, is_loaded), ticks.micros(up_to)
             progress = self._noted.get(second) or self._noted.setdefault(
-                second, SourceProgress(tick, path.name, source, up_to)
+                second, SourceProgress(tick, path.name, source, up_to, is_loaded=is_loaded)
             )
-            self._urgent = self._urgent or any(source in target.silent for target in path.targets.values())
+            self._urgent = self._urgent or path.reads_silence(source)
             progress.first_tick = min(progress.first_tick or tick, tick)
             progress.tick, progress.up_to = max(progress.tick, tick), max(progress.up_to, up_to)
             add_run(progress.runs, Run(time_us, time_us), self._pause(path, source))
@@ -166,6 +174,7 @@ class Feeds:
             feeds.enqueue_reports(feed, message, self._pause(path, source))
         else:
             feeds.enqueue_declaration(feed, message)
+        feeds.note_renewal(path, source, feed, message)
         if (tick := feeds.next_tick(feed)) < (feed.wake or ticks.NEVER):
             feed.wake = tick
             self._state.changed(key, feed)
@@ -223,6 +232,7 @@ class Feeds:
             path, feed = self._context.rules.paths[name], self._state.change(key, FeedState)
             if feeds.apply_pending(path, source, feed, self._context.tick, self._pause(path, source)):
                 self._covered.pop(key, None)
+            feeds.apply_renewals(path, source, feed, self._context.tick, has_loads=bool(self._context.loads))
         return feed
 
     def _spans(self, key: bytes, feed: FeedState, pause: int, up_to: int) -> list[Span]:

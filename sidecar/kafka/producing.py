@@ -24,13 +24,14 @@ def new_producer(
     on_error: Callable[[KafkaError], None] = lambda _: None,
     *,
     batching: bool = True,
+    message_bytes: int = 2 << 20,
 ) -> Producer:
     """A delivery is reported as made only once every in-sync replica has it, and as failed after `timeout_s`."""
     fixed = {
         "enable.idempotence": True,
         "acks": "all",
         "message.timeout.ms": int(timeout_s * 1000),
-        "message.max.bytes": 2 << 20,
+        "message.max.bytes": message_bytes,
         "queue.buffering.max.messages": 0,  # Callers bound what they have in flight.
         "compression.type": "lz4",
         "linger.ms": 2,

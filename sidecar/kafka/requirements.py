@@ -128,6 +128,16 @@ INPUT_RETENTION = Requirement(
     vital=False,
     alter=Alter.NEVER,
 )
+LOAD_RETENTION = (
+    Requirement(
+        "retention.ms",
+        str(7 * DAY_MS),
+        lambda found: DAY_MS <= int(found) <= 30 * DAY_MS,
+        "a load is either deleted before it is applied, or stays long after its records are erased",
+        vital=False,
+    ),
+    Requirement("retention.bytes", "-1", _unlimited, "a large load is deleted before it is applied", vital=False),
+)
 COMPACTED = _policy("compact", "Kafka would delete values that still stand")
 _ERASED_STAYS = "what has been erased can stay in the topic for ever"
 COMPACTED_IN_TIME = at_most("max.compaction.lag.ms", 7 * DAY_MS, _ERASED_STAYS)

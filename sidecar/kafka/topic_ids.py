@@ -49,5 +49,6 @@ def require_same_topics(known: Mapping[str, str | None], found: Mapping[str, Des
 def replaced(topic: str) -> SidecarError:
     return SidecarError(
         f"topic {topic} was deleted and made again, so the ledger has lost what it held, and going on would give wrong "
-        "labels or figures: start a new ledger under another kafka.prefix, and send it the history"
+        "labels or figures: start a new ledger under another kafka.prefix, with `sidecar rebuild --to-prefix` from an "
+        "archive, or with `sidecar load`"
     )

@@ -49,7 +49,8 @@ def enforce(admin: AdminClient, topics: list[Topic], *, dry_run: bool = False) -
         partitions = cluster.topics[topic.name].partitions if topic.name in cluster.topics else {}
         if topic.exact and partitions and len(partitions) != topic.partitions:
             text = f"topic {topic.name} has {len(partitions)} partitions, and {topic.partitions} are expected"
-            findings.append(Finding(Level.PROBLEM, f"{text}: kafka.partitions cannot change once the topics exist"))
+            remedy = "kafka.partitions cannot change once the topics exist, so use `sidecar rebuild --to-prefix`"
+            findings.append(Finding(Level.PROBLEM, f"{text}: {remedy}"))
         replicas = min((len(partition.replicas) for partition in partitions.values()), default=0)
         if 0 < replicas < min(_SAFE_REPLICAS, len(cluster.brokers)):
             thin.append(topic.name)

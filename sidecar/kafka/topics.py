@@ -109,6 +109,7 @@ def own_topics(kafka: KafkaSettings) -> list[Topic]:
         changelog,
         own("meta", 1, needs.COMPACTED),
         own("clock", 1, needs.COMPACTED, needs.BROKER_TIME, slow, preferred={"segment.ms": 600_000}),
+        own("loads", 1, needs.NOT_COMPACTED, *needs.LOAD_RETENTION, preferred=daily),
         own("labels", count, *ledger),
         replace(training, alternative=uncleaned),
         own("quarantine", count, *ledger),

@@ -6,8 +6,10 @@ import msgspec
 from msgspec import Struct
 
 from sidecar.errors import require_format
+from sidecar.join.loads import Load
 from sidecar.kafka.input_problems import InputProblem
 from sidecar.kafka.reading import TopicReader
+from sidecar.rules.loads import LoadCounts
 from sidecar.settings.kafka import KafkaSettings
 
 FORMAT = 1
@@ -41,6 +43,9 @@ class ClockReport(Struct):
     """How many chunks this partition has sent to each partition, and how many it has applied from each."""
     is_sweeping: bool = False
     """A change of rules or holds has yet to reach every decision."""
+    loads: list[Load] = []
+    """The latest loads whose commits this partition has read."""
+    load_counts: list[LoadCounts] = []
     format: int = FORMAT
 
 

@@ -7,17 +7,22 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from sidecar.errors import SidecarError
+from sidecar.join.loads import Load
 from sidecar.kafka.broker_clock import describe_offset
 from sidecar.ledger.clock_reports import ClockReport, InputReport, ledger_clock
 from sidecar.ledger.folder.manifest import MANIFEST, read_manifest
 from sidecar.operate import text
 from sidecar.operate.deployment import Deployment
 from sidecar.operate.holds import listing
+from sidecar.runtime.embedded.storage import peek_checkpoint
 from sidecar.terminal import counted
 
 _CURRENT = timedelta(seconds=15)
 """A clock, an input or a report that is no older than this is keeping up."""
 _NEVER = datetime.min.replace(tzinfo=UTC)
+LOST_LOAD = (
+    "a load whose records were deleted before all were applied: run `sidecar load --replace` with the same files"
+)
 
 
 class Input(Struct):
@@ -25,6 +30,14 @@ class Input(Struct):
     partitions: int
     read_up_to: datetime | None
     lag: int
+
+
+class Loading(Struct):
+    """A load that has yet to take effect."""
+
+    records: int
+    read: int
+    is_lost: bool
 
 
 class Status(Struct):
@@ -42,6 +55,7 @@ class Status(Struct):
     """How many the sweep has yet to revise after a change of rules. None for a ledger that has no state."""
     holds: list[listing.Held] | None = []
     """None if the journal cannot be read."""
+    loads: list[Loading] = []
 
 
 def status(deployment: Deployment) -> Status:
@@ -60,7 +74,11 @@ def status(deployment: Deployment) -> Status:
         found.unrevised_decisions = manifest.unrevised_decisions
     if deployment.has_state and found.clock:
         found.delay_seconds = (now - found.clock).total_seconds()
-        if now - found.clock > _CURRENT:
+        found.loads = _under_way(peek_checkpoint(deployment.folder).loads, found.clock)
+        written = datetime.fromtimestamp((deployment.folder / MANIFEST).stat().st_mtime, UTC)
+        if found.loads and now - written <= _CURRENT:
+            found.held_back_by = _held_by(found.loads)
+        elif now - found.clock > _CURRENT:
             found.held_back_by = "the embedded sidecar, which is stopped or stuck"
     return found
 
@@ -85,7 +103,20 @@ def of_reports(name: str, reports: list[ClockReport], digest: str, now: datetime
         log_lag=sum(report.log_lag for report in reports),
         open_decisions=sum(report.open_decisions for report in reports),
         unrevised_decisions=sum(report.unrevised_decisions for report in reports) if reports else None,
+        loads=_loads_in(reports),
     )
+
+
+def _loads_in(reports: list[ClockReport]) -> list[Loading]:
+    return _under_way([load for report in reports for load in report.loads], ledger_clock(reports))
+
+
+def _under_way(loads: list[Load], clock: datetime | None) -> list[Loading]:
+    return [Loading(load.commit.records, load.records, load.is_lost) for load in loads if not load.is_over(clock)]
+
+
+def _held_by(loads: list[Loading]) -> str:
+    return LOST_LOAD if any(load.is_lost for load in loads) else "a load, until all of it is applied"
 
 
 def _least_read(inputs: list[InputReport]) -> InputReport:
@@ -104,6 +135,8 @@ def _reported_problem(reports: list[ClockReport], now: datetime) -> str | None:
     if blocked := [one for one in inputs if one.problem]:
         slowest = _least_read(blocked)
         return slowest.problem and slowest.problem.describe(slowest.topic, slowest.partition)
+    if any(load.is_lost for load in _loads_in(reports)):
+        return LOST_LOAD
     if (clock := ledger_clock(reports)) and clock - now > _CURRENT:
         return f"nothing, but the clock of this machine is {text.span(clock - now)} behind the ledger's"
     return None
@@ -124,6 +157,8 @@ def _cause_of_delay(reports: list[ClockReport], now: datetime) -> str:
         read = f"read up to {text.moment(slowest.read_up_to)}" if slowest.read_up_to else "not read yet"
         behind = f"{counted(slowest.lag, 'offset')} behind" if slowest.lag else "with no lag known: has it a leader?"
         return f"topic {slowest.topic} partition {slowest.partition}, {read}, {behind}"
+    if loads := _loads_in(reports):
+        return _held_by(loads)
     busiest = max(reports, key=lambda report: (report.log_lag, now - (report.clock or _NEVER)))
     return f"partition {busiest.partition} of the join, with {counted(busiest.log_lag, 'offset')} of its log to go"
 
@@ -141,6 +176,10 @@ def describe(found: Status) -> str:
         rows["Sweep"] = f"{counted(left, 'decision')} still to revise under the new rules"
     elif left == 0:
         rows["Sweep"] = "nothing left to revise"
+    if found.loads:
+        done, records = sum(load.read for load in found.loads), sum(load.records for load in found.loads)
+        writing = ", and labels are being written" if done == records else ""
+        rows["Load"] = f"{done:,} of {counted(records, 'record')} read{writing}"
     if found.open_decisions is not None:
         rows["Open decisions"], rows["Log lag"] = f"{found.open_decisions:,}", f"{found.log_lag:,}"
     lines = [f"{name:<16}{value}" for name, value in rows.items()]

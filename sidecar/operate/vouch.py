@@ -67,8 +67,8 @@ class Vouched(Struct):
 
 def vouch(deployment: Deployment, claim: Claim, *, force: bool, wait_s: float) -> Vouched:
     rules = deployment.settings.rulebook()
-    path = _path_of(rules, claim)
-    _check(claim)
+    path = path_of(rules, claim)
+    check_span(claim)
     deployment.require_these_settings()
     if not deployment.catches_up(wait_s):  # Outcomes that were just sent again may yet be refused.
         raise SidecarError(
@@ -106,7 +106,7 @@ def vouch(deployment: Deployment, claim: Claim, *, force: bool, wait_s: float) -
         since=claim.since,
         until=claim.until,
         event_id=event_id,
-        reads_silence=any(claim.source in target.silent for target in path.targets.values()),
+        reads_silence=path.reads_silence(claim.source),
         gaps_closed=len(_gaps(before, path, claim.source).keys() - after.keys()),
         gaps_open=len(gaps),
         holes=[Hole(span.since, span.until, count) for span, count in holes.most_common()],
@@ -117,7 +117,7 @@ def vouch(deployment: Deployment, claim: Claim, *, force: bool, wait_s: float) -
     )
 
 
-def _path_of(rules: Rulebook, claim: Claim) -> PathRules:
+def path_of(rules: Rulebook, claim: Claim) -> PathRules:
     if claim.path is not None and claim.path not in rules.paths:
         raise SidecarError(f"the settings have no path {claim.path!r}: they have {', '.join(rules.paths)}")
     paths = [path for path in rules.paths.values() if claim.path in (None, path.name)]
@@ -132,7 +132,7 @@ def _path_of(rules: Rulebook, claim: Claim) -> PathRules:
     return having[0]
 
 
-def _check(claim: Claim) -> None:
+def check_span(claim: Claim) -> None:
     if claim.since > claim.until:
         raise SidecarError(f"--from {text.exact(claim.since)} is after --to {text.exact(claim.until)}")
     if claim.until > (now := datetime.now(UTC)):

@@ -33,6 +33,8 @@ The state is made of four main kinds of entity, defined in `entities`:
 - A *policy* records that a policy version has been published (`policies`).
 - A *feed* records how far a source has reported, and when it was down (`feeds`, `coverage`).
 
+A *load* brings many records that take effect at one tick (`loads`, `renewals`).
+
 A *hold* keeps the labels of a period out of the training stream, and changes none of them (`holds`).
 
 Entities may be on different partitions, so they affect one another only through `messages`. Times in the state are

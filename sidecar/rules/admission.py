@@ -86,6 +86,14 @@ def _unknown_target(path: PathRules, arrival: Arrival, target: str) -> Refusal:
     return refusal(arrival, Reason.UNKNOWN_TARGET, detail)
 
 
+def forgotten(arrival: Arrival) -> Refusal:
+    detail = (
+        "The ledger has labels for this decision id, and has forgotten the decision after keep. "
+        "Its labels stand, since a second history would lack the outcomes of the first."
+    )
+    return refusal(arrival, Reason.TOO_LATE, detail)
+
+
 def refusal(arrival: Arrival, reason: Reason, detail: str) -> Refusal:
     record = arrival.record
     return Refusal(
@@ -100,4 +108,5 @@ def refusal(arrival: Arrival, reason: Reason, detail: str) -> Refusal:
         getattr(record, "case_id", None),
         getattr(record, "target", None),
         getattr(record, "source", None),
+        loaded=arrival.loaded,
     )

@@ -37,6 +37,18 @@ def feed_outage(path: str, target: str, source: str, span: Span) -> Advice:
     )
 
 
+def unrenewed(path: str, target: str, source: str, span: Span) -> Advice:
+    since, until = ticks.from_micros(span.start), ticks.from_micros(span.end)
+    return Advice(
+        f"The decision was loaded as history, and nothing says that its outcomes from {source} are here too. "
+        f"Load them with --complete or, if they are all in, run: {vouch_command(path, source, since, until)}.",
+        target,
+        source,
+        since,
+        until,
+    )
+
+
 def lost_input(path: str, target: str, source: str, span: Span) -> Advice:
     since, until = ticks.from_micros(span.start), ticks.from_micros(span.end)
     return Advice(

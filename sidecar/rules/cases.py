@@ -51,7 +51,9 @@ class Case:
     def receive(self, arrival: Arrival, outcome: Outcome) -> Result:
         """Store an outcome that names only this case, and assign it to its owners."""
         context, state = self._context, self._state
-        stored = StoredRecord(outcome, arrival.recorded, arrival.origin, arrival.raw, uncounted=True)
+        stored = StoredRecord(
+            outcome, arrival.recorded, arrival.origin, arrival.raw, uncounted=True, loaded=arrival.loaded
+        )
         state.assigned_under = AttributionRule(self._path.attribution, self._path.clock_skew)
         if existing := outcomes.find_same_identity(context, self._path, state, outcome):
             result = self._update(existing, stored)
@@ -62,6 +64,7 @@ class Case:
         else:
             result = Result.ACCEPTED
             state.size += arrival.size
+            context.note_unjoined()
             original = outcomes.add(self._path, state, stored)
             self._check_limits()
             if original:

@@ -78,3 +78,11 @@ class EntrySubject(StrEnum):
 
     RECORD = auto()
     GAP = auto()
+
+
+class Repeat(StrEnum):
+    """What `sidecar load` found in the ledger's labels of a record that it sends."""
+
+    RECORD = auto()
+    ID = auto()
+    """Only its decision id."""

@@ -8,6 +8,7 @@ from typing import Protocol
 from sidecar.rules import ticks
 from sidecar.rules.coverage import Span
 from sidecar.rules.ledger import JOURNAL, JournalEntry, Output, to_json
+from sidecar.rules.loads import REMEMBERED, LoadCounts
 from sidecar.rules.messages import AssignOutcomes, CaseErased, CaseWithdrawn, JoinCase, LeaveCase
 from sidecar.rules.rulebook import Rulebook
 
@@ -31,6 +32,9 @@ class Facts(Protocol):
 
     def loss(self, path: str, source: str, window: Span) -> Span | None:
         """The span that an operator would have to vouch for, if input that affects the window was lost."""
+
+    def unrenewed(self, path: str, source: str, loaded: int, window: Span) -> Span | None:
+        """The span that an operator would have to vouch for, before a decision loaded at that tick reads silence."""
 
     def overdue(self, path: str, source: str) -> int:
         """The tick at which the source's overdue reports will be applied, or 0 if it has none.
@@ -65,6 +69,10 @@ class Context:
         """The current value of each gauge. These are stored with the state."""
         self.decided: dict[str, Span] = {}
         """For each path, the earliest and latest decision time so far."""
+        self.loads: dict[int, LoadCounts] = {}
+        """The latest loads, by their ticks. These are stored with the state."""
+        self.loading: LoadCounts | None = None
+        """While a loaded record is being applied: the counts of its load."""
         self.kept_until: Callable[[str, str], int] | None = None
         """In a rebuild: the tick before which a decision, by path and id, is not forgotten."""
 
@@ -75,8 +83,31 @@ class Context:
         self.outputs.append(Output(stream, key, value))
         self.output_bytes += len(value)
 
-    def count_outcome(self, path_name: str, source: str | None, result: str) -> None:
-        """`result` is joined, orphaned or refused."""
+    def counts_of_load(self, tick: int) -> LoadCounts:
+        if tick not in self.loads:
+            if len(self.loads) >= REMEMBERED:
+                del self.loads[min(self.loads)]
+            self.loads[tick] = LoadCounts(tick)
+        return self.loads[tick]
+
+    def count_record(self, type_name: str, result: str) -> None:
+        """`result` is accepted, duplicate, quarantined or erased."""
+        self.counts["records", type_name, result] += 1
+        if self.loading:
+            setattr(self.loading, result, getattr(self.loading, result) + 1)
+            self.counts["loaded_records", result] += 1
+
+    def note_unjoined(self) -> None:
+        """A new outcome has been stored, and `count_outcome` will say what becomes of it."""
+        if self.loading:
+            self.loading.unjoined += 1
+
+    def count_outcome(self, path_name: str, source: str | None, result: str, loaded: int) -> None:
+        """`result` is joined, orphaned or refused. Alerts watch these counters, so loaded outcomes stay out of them."""
+        if loaded:
+            if result == "joined" and loaded in self.loads:
+                self.loads[loaded].unjoined -= 1
+            return
         path = self.rules.paths[path_name]
         name = path.source_name(source or "")
         self.counts["outcomes", path_name, "joined" if result == "joined" else "orphaned"] += 1

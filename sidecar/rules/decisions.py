@@ -34,6 +34,12 @@ def receive(context: Context, path: PathRules, decision_id: str, state: Decision
     """Store a recommendation, decision, action or outcome that names this decision."""
     record = arrival.record
     stored: StoredRecord[Any] = StoredRecord(record, arrival.recorded, arrival.origin, arrival.raw)
+    if arrival.loaded:
+        stored.loaded = arrival.loaded
+        if not defining_record(state) and (
+            type(record) is Decision or (type(record) is Recommendation and not record.shadow)
+        ):
+            state.loaded = arrival.loaded
     state.own_case = state.own_case or arrival.own_case
     if (
         existing := outcomes.find_same_identity(context, path, state, record)
@@ -53,6 +59,7 @@ def receive(context: Context, path: PathRules, decision_id: str, state: Decision
         result = Result.ACCEPTED
         if type(record) is Outcome:
             stored.uncounted = True
+            context.note_unjoined()
             outcomes.add(path, state, stored)
             _observe_outcome_delay(context, path, state, stored)
         elif type(record) is Action:
@@ -211,7 +218,7 @@ def link(context: Context, path: PathRules, decision_id: str, state: DecisionSta
     tick = state.changed or ticks.BEGINNING
     if state.window_version < 0:
         state.window_version = len(path.window_versions) - 1
-        context.counts["decisions", path.name] += 1
+        context.counts["decisions", path.name] += not state.loaded
         context.levels["open_decisions", path.name] += 1
     case_id, time = case_of(state, decision_id), first.record.event_time
     if (membership := Membership(case_id, time)) == state.membership:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from sidecar.rules.codes import ObservationState, Reason
-from sidecar.rules.coverage import Coverage, Run
+from sidecar.rules.coverage import Coverage, Run, Span
 from sidecar.rules.holds import HeldPeriod
 from sidecar.rules.messages import CoverageDeclaration, EncodedMessage, Member
 from sidecar.rules.parts import PartFlags
@@ -25,6 +25,7 @@ from sidecar.rules.records import (
     StoredRecord,
     Unusable,
 )
+from sidecar.rules.renewals import Renewal
 from sidecar.rules.ticks import BEGINNING, NEVER
 
 DECISION, CASE, DECLARATION, HOLDS, MARKER = b"dcvho"
@@ -160,6 +161,8 @@ class DecisionState(RecordHolder):
     """Its case is past a limit, and assigns it nothing."""
     case_outcomes_overflow: bool = False
     """It had no room for the case's outcomes, and stores none until the case sends it the whole set again."""
+    loaded: int = 0
+    """If it was first seen in a load: the tick of that."""
 
     @property
     def override_counted(self) -> bool:
@@ -241,10 +244,18 @@ class FeedState(Entity):
     pending_declarations: list[CoverageDeclaration] = []
     """Vouches and outages that the clock has yet to reach."""
     revisits: list[Revisit] = []
+    first_tick: int = BEGINNING
+    """When its first report came. The default stands for a feed from before this was noted."""
+    renewals: list[Renewal] = []
+    outage_ticks: list[tuple[Span, int]] = []
+    """When each outage that stands was recorded, so that a loaded vouch from before then does not cancel it."""
 
 
 class DeclarationState(Entity):
-    """Remembers a vouch or an outage. Otherwise a late copy of a vouch could cancel a newer outage, or the reverse."""
+    """Remembers a vouch or an outage. Otherwise a late copy of a vouch could cancel a newer outage, or the reverse.
+
+    It also remembers a row that a load had refused, so that loading the file again does not reopen its entry.
+    """
 
     tick: int = NEVER
     """When its earliest copy was recorded."""

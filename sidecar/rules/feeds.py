@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 
-from sidecar.rules import ticks
+from msgspec.structs import replace
+
+from sidecar.rules import limits, renewals, ticks
 from sidecar.rules.context import Context
-from sidecar.rules.coverage import Run, Span, add_run, contains, difference, union
+from sidecar.rules.coverage import Coverage, Run, Span, add_run, contains, difference, union
 from sidecar.rules.entities import FeedState, PendingReports, Revisit, mature_queue
 from sidecar.rules.ledger import JournalEntry
 from sidecar.rules.messages import Arrival, CoverageDeclaration, SourceProgress
@@ -46,7 +48,7 @@ def silent_windows(path: PathRules, source: str) -> Iterator[tuple[str, int, int
 
 
 def note_in_journal(context: Context, arrival: Arrival, record: Heartbeat | Outage) -> None:
-    kind = "heartbeat" if type(record) is Heartbeat else "outage"
+    kind = "outage" if type(record) is Outage else "heartbeat" if arrival.covers else "load"
     entry = JournalEntry(
         type=kind,
         event_time=record.event_time,
@@ -69,6 +71,10 @@ def enqueue_reports(feed: FeedState, progress: SourceProgress, pause: int) -> No
     if at == len(pending) or (pending[at].first_tick or pending[at].tick) // ticks.PER_SECOND > second:
         pending.insert(at, PendingReports(progress.tick, progress.up_to, first_tick))
     _merge(pending[at], progress, pause)
+    if progress.is_loaded and len(pending[at].runs) > 2 * limits.HOLES_PER_SOURCE:  # It may bring years of them.
+        (coverage := Coverage(pending[at].runs)).compact(pause)
+        pending[at].runs = coverage.runs
+    feed.first_tick = first_tick if feed.latest is None else min(feed.first_tick, first_tick)
     feed.latest = max(progress.up_to, feed.latest or progress.up_to)
     if len(pending) > _MAX_PENDING_REPORTS:
         _coarsen(feed, pause)
@@ -110,7 +116,49 @@ def enqueue_declaration(feed: FeedState, declared: CoverageDeclaration) -> None:
     At the same tick a vouch is applied first, because only a vouch that is recorded later cancels an outage.
     """
     feed.pending_declarations = [one for one in feed.pending_declarations if one.digest != declared.digest]
-    insort(feed.pending_declarations, declared, key=lambda one: (one.tick, one.is_outage))
+    insort(feed.pending_declarations, declared, key=_order)
+    if declared.recorded and not declared.is_outage:
+        _join_loaded_vouch(feed, declared)
+
+
+def _order(declared: CoverageDeclaration) -> tuple[int, int, bool]:
+    return declared.tick, declared.recorded or declared.tick, declared.is_outage
+
+
+def _join_loaded_vouch(feed: FeedState, vouch: CoverageDeclaration) -> None:
+    """Make one of a load's consecutive vouches, which may be very many, unless that could cancel an outage."""
+    pending = feed.pending_declarations
+    if not (at := pending.index(vouch)) or (before := pending[at - 1]).is_outage or not before.recorded:
+        return
+    outages = [*feed.coverage.outages, *feed.coverage.losses, *(one.span for one in pending if one.is_outage)]
+    span, *apart = union([before.span, vouch.span])
+    is_clear = not any(outage.start <= span.end and span.start <= outage.end for outage in outages)
+    if before.tick == vouch.tick and is_clear and not apart:
+        pending[at - 1 : at + 1] = [replace(before, span=span)]
+
+
+def note_renewal(path: PathRules, source: str, feed: FeedState, message: SourceProgress | CoverageDeclaration) -> None:
+    """Note the span for which a loaded heartbeat, or an operator's vouch, renews the coverage."""
+    if type(message) is CoverageDeclaration:
+        if not message.is_outage and (message.recorded or message.by_operator):
+            renewals.add(feed.renewals, message.tick, message.span)
+    elif type(message) is SourceProgress and message.is_loaded:
+        pause = max((allowed for _, _, allowed in silent_windows(path, source)), default=0)
+        renewals.add(feed.renewals, message.tick, Span(message.runs[0].start - pause, message.runs[-1].end))
+
+
+def apply_renewals(path: PathRules, source: str, feed: FeedState, tick: int, *, has_loads: bool) -> None:
+    """Apply those that the clock has reached, and queue the mature labels that may have waited for them."""
+    for one in feed.renewals:
+        if not one.is_applied and one.tick <= tick:
+            one.is_applied = True
+            if has_loads and feed.first_tick < one.tick:
+                feed.revisits += _revisits_within(path, source, Span(one.spans[0].start, one.spans[-1].end), tick)
+
+
+def _revisits_within(path: PathRules, source: str, span: Span, tick: int) -> Iterator[Revisit]:
+    for name, window, _ in sorted(silent_windows(path, source)):
+        yield Revisit(mature_queue(path.name, name), span.start, min(span.end + window, tick // 2))
 
 
 def next_tick(feed: FeedState) -> int:
@@ -144,11 +192,15 @@ def apply_pending(path: PathRules, source: str, feed: FeedState, tick: int, paus
     for one in declared:
         if one.is_outage:
             (coverage.losses if one.by_operator else coverage.outages).append(one.span)
+            feed.outage_ticks.append((one.span, one.recorded or one.tick))
         else:
-            coverage.vouch(one.span, by_operator=one.by_operator)
+            _vouch(feed, one)
     for loss in sorted(losses.symmetric_difference(coverage.losses)):
         feed.revisits += _revisits_for_loss(path, source, loss)
     coverage.compact(pause)
+    if declared:
+        standing = {*coverage.outages, *coverage.losses}
+        feed.outage_ticks = [one for one in feed.outage_ticks if one[0] in standing]
     feed.heard = max(filter(None, [feed.heard, *(one.up_to for one in reports)]), default=None)
     for (name, window, allowed), was in zip(windows, before, strict=True):
         assert heard is not None
@@ -157,6 +209,17 @@ def apply_pending(path: PathRules, source: str, feed: FeedState, tick: int, paus
             if ends.start <= mature_until:
                 feed.revisits.append(Revisit(mature_queue(path.name, name), ends.start, min(ends.end, mature_until)))
     return not routine
+
+
+def _vouch(feed: FeedState, vouch: CoverageDeclaration) -> None:
+    """A loaded vouch may be older than an outage that is already known, and then leaves that standing."""
+    coverage, outages, losses = feed.coverage, feed.coverage.outages, feed.coverage.losses
+    coverage.vouch(vouch.span, by_operator=vouch.by_operator)
+    if vouch.recorded:
+        recorded = dict(sorted(feed.outage_ticks))
+        unknown = ticks.BEGINNING if vouch.by_operator else ticks.NEVER
+        for before, left in ((outages, coverage.outages), (losses, coverage.losses)):
+            left += [one for one in before if one not in left and recorded.get(one, unknown) >= vouch.recorded]
 
 
 def _revisits_for_loss(path: PathRules, source: str, loss: Span) -> Iterator[Revisit]:
@@ -191,6 +254,9 @@ def merge_renamed(feed: FeedState, former: FeedState, pause: int) -> None:
     feed.coverage.vouched = union(feed.coverage.vouched + former.coverage.vouched)
     feed.coverage.outages += former.coverage.outages
     feed.coverage.losses += former.coverage.losses
+    feed.outage_ticks += former.outage_ticks
+    feed.renewals += former.renewals
+    feed.first_tick = min((one.first_tick for one in (feed, former) if one.latest), default=ticks.BEGINNING)
     feed.heard = max(filter(None, (feed.heard, former.heard)), default=None)
     feed.latest = max(filter(None, (feed.latest, former.latest)), default=None)
     for one in former.pending_reports:

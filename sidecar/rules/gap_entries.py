@@ -23,7 +23,10 @@ def update(
         if gap not in state.dismissed_gaps and (changed or advice_digest != state.advice.get(gap)):
             status = EntryStatus.OPEN if gap in gaps else EntryStatus.RESOLVED
             entry = quarantine.gap_entry(context, path, ids, first, gap, advice, status, time)
-            (quarantine.write if changed else quarantine.rewrite)(context, entry)
+            if changed:
+                quarantine.write(context, entry, is_loaded=bool(state.loaded) or tick in context.loads)
+            else:
+                quarantine.rewrite(context, entry)
         if advice_digest is None:
             state.advice.pop(gap, None)
         else:

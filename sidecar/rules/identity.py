@@ -41,6 +41,8 @@ def reconcile(
     If they differ, the other one is quarantined as a conflict. The result is the same whichever was read first.
     """
     content = content_of(new.record)
+    if new.loaded > old.loaded:
+        _wait_anew(context, old, new.loaded)
     if is_copy(context, path, old.record, new.record):
         if _sent_order(new) < _sent_order(old):
             old.record = new.record
@@ -73,7 +75,7 @@ def reconcile(
         context, path, decision_id, loser, Reason.CONFLICT, EntryStatus.OPEN, _entry_time(context, loser)
     )
     if isinstance(loser.record, Outcome):
-        context.count_outcome(path, loser.record.source, "refused")
+        context.count_outcome(path, loser.record.source, "refused", loser.loaded)
     if conflict.withholds_consent:
         consent.note_withdrawal(context, path, decision_id, loser.record, _entry_time(context, loser))
     return Result.CONFLICT
@@ -103,6 +105,8 @@ def update(
     since its producer is still at fault.
     """
     was, now = old.record, new.record
+    if new.loaded > old.loaded:
+        _wait_anew(context, old, new.loaded)
     if was.sequence == now.sequence:
         return reconcile(context, path, decision_id, old, new, rejected)
     is_newer = now.sequence is not None and (was.sequence is None or now.sequence > was.sequence)
@@ -133,7 +137,14 @@ def migrate_conflicts(stored_records: Iterable[StoredRecord[Any]], rejected: lis
 
 
 def count(context: Context, record: object, result: Result) -> None:
-    context.counts["records", TYPE_NAMES[type(record)], _COUNTED_AS[result._value_]] += 1
+    context.count_record(TYPE_NAMES[type(record)], _COUNTED_AS[result._value_])
+
+
+def _wait_anew(context: Context, stored: StoredRecord[Any], loaded: int) -> None:
+    """If the record is an orphan, it waits from this load, whose copy may have a much earlier recorded time."""
+    stored.loaded = loaded
+    if stored.uncounted:
+        context.note_unjoined()
 
 
 def _sent_order(stored: StoredRecord[Any]) -> tuple[datetime, str]:

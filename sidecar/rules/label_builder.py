@@ -212,7 +212,9 @@ class LabelBuilder:
         view, unlisted = view_of(target, state.decision.record if state.decision else None, state.actions, window_end)
         readings = evidence.readings(target, read_silence=view is View.OPEN)
         would_be, reading = observe(target, readings, blocked=view is not View.OPEN)
-        if outage := mature_gaps.feed_outage(context, path, name, would_be, self.decision_time, window_end):
+        if outage := mature_gaps.feed_outage(
+            context, path, name, would_be, self.decision_time, window_end, state.loaded
+        ):
             gaps[Reason.FEED_OUTAGE] = outage
             # `is_mature` queues only labels with a silent source, and a vouch must find this one too.
             if not target.silent:

@@ -163,7 +163,7 @@ class QuarantineEntry(Struct, kw_only=True):
 class JournalEntry(Struct, kw_only=True):
     """A record that belongs to no label.
 
-    It is a `policy`, `heartbeat`, `outage`, `erasure`, `withdrawal`, `dismissal`, `draw`, `hold` or `release`.
+    It is a `policy`, `heartbeat`, `outage`, `erasure`, `withdrawal`, `dismissal`, `draw`, `hold`, `release` or `load`.
     """
 
     type: str

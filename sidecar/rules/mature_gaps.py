@@ -15,7 +15,13 @@ from sidecar.rules.rulebook import PathRules
 
 
 def feed_outage(
-    context: Context, path: PathRules, name: str, state: ObservationState, decision_time: datetime, window_end: datetime
+    context: Context,
+    path: PathRules,
+    name: str,
+    state: ObservationState,
+    decision_time: datetime,
+    window_end: datetime,
+    loaded: int,
 ) -> Advice | None:
     """Return advice if a source that could have changed the value was down during the window.
 
@@ -32,6 +38,8 @@ def feed_outage(
             pause = source.pause(window_end - decision_time) // ticks.MICROSECOND
             if hole := context.facts.hole(path.name, source_name, pause, window):
                 return advice.feed_outage(path.name, name, source_name, hole)
+            if loaded and (span := context.facts.unrenewed(path.name, source_name, loaded, window)):
+                return advice.unrenewed(path.name, name, source_name, span)
     return None
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, final
 
 from msgspec import Struct
 
-from sidecar.rules.codes import Reason
+from sidecar.rules.codes import Reason, Repeat
 from sidecar.rules.coverage import Run, Span
 from sidecar.rules.records import Origin, Outcome, Record, StoredRecord, Unusable
 
@@ -32,6 +32,14 @@ class Arrival(_Message, tag=1):
     """When case ids are pseudonyms: the case id to use if none of the decision's records names one."""
     undated: bool = False
     """It is a line of a file with no usable time, so `recorded` is taken from another line."""
+    loaded: int = 0
+    """If it came in a load: the tick at which that takes effect."""
+    covers: bool = True
+    """False for a loaded outcome, whose file may be one part of many and so shows nothing about a source's silence.
+
+    A heartbeat that does not cover only notes the span of such outcomes in the journal.
+    """
+    repeats: Repeat | None = None
 
 
 @final
@@ -53,6 +61,8 @@ class Refusal(_Message, tag=2):
     """The same as `Arrival.undated`."""
     is_notice: bool = False
     """It is an early copy of an undated refusal. It gives labels their gap, and writes no quarantine entry."""
+    loaded: int = 0
+    """The same as `Arrival.loaded`."""
 
 
 class Member(Struct, array_like=True, frozen=True, order=True, gc=False):
@@ -123,6 +133,7 @@ class SourceProgress(_Message, tag=6):
     up_to: datetime
     first_tick: int | None = None
     runs: list[Run] = []
+    is_loaded: bool = False
 
 
 @final
@@ -137,6 +148,8 @@ class CoverageDeclaration(_Message, tag=7):
     digest: int
     by_operator: bool = False
     """It is an accepted loss of input, or an operator's vouch, which is the only kind that can cancel a loss."""
+    recorded: int = 0
+    """If it came in a load: the tick of its own recorded time, which orders it among the others."""
 
 
 @final

@@ -1,7 +1,7 @@
 """Orphans are records that belong to no decision.
 
 An orphan waits for `link_wait` and is then quarantined. Its entry is resolved if its decision comes, and otherwise it
-is dropped from the state after `keep`.
+is dropped from the state after `keep`. A loaded record waits from its load.
 """
 
 from datetime import datetime
@@ -10,6 +10,7 @@ from typing import Any
 from sidecar.rules import quarantine, ticks
 from sidecar.rules.codes import EntryStatus, Reason
 from sidecar.rules.context import Context
+from sidecar.rules.loads import arrival_time
 from sidecar.rules.records import StoredRecord, Unusable
 from sidecar.rules.rulebook import PathRules
 
@@ -32,7 +33,7 @@ def review(
     if why is None:
         _release(context, path, decision_id, stored, tick)
         _count(context, path, stored, "joined")
-    elif stored.reason or stored.dismissed or context.clock > stored.recorded + path.link_wait:
+    elif stored.reason or stored.dismissed or context.clock > _wait_ends(path, stored):
         if why not in (stored.reason, stored.dismissed):
             if stored.reason:
                 context.levels["quarantine_open", stored.reason] -= 1
@@ -40,9 +41,9 @@ def review(
             quarantine.record_entry(context, path.name, decision_id, stored, why, EntryStatus.OPEN, _time(stored, tick))
         _count(context, path, stored, "orphaned")
         keep = None if stays else path.keep
-        stored.due = ticks.NEVER if keep is None else ticks.passed(stored.recorded + path.link_wait + keep)
+        stored.due = ticks.NEVER if keep is None else ticks.passed(_wait_ends(path, stored) + keep)
     else:
-        stored.due = ticks.passed(stored.recorded + path.link_wait)
+        stored.due = ticks.passed(_wait_ends(path, stored))
     # Corrections share the fate of their outcome, and have no entry of their own.
     for correction in stored.corrections:
         _release(context, path, decision_id, correction, tick)
@@ -55,8 +56,13 @@ def expire(context: Context, path: PathRules, unusable: list[Unusable]) -> int:
     """Drop the refused records whose decision would by now be `too_late`. Return the tick when the next expires."""
     if path.late_after is None:
         return ticks.NEVER
-    unusable[:] = [one for one in unusable if context.clock <= one.recorded + path.late_after]
-    return min((ticks.passed(one.recorded + path.late_after) for one in unusable), default=ticks.NEVER)
+    ends = [(arrival_time(one.recorded, one.loaded) + path.late_after, one) for one in unusable]
+    unusable[:] = [one for end, one in ends if context.clock <= end]
+    return min((ticks.passed(end) for end, _ in ends if context.clock <= end), default=ticks.NEVER)
+
+
+def _wait_ends(path: PathRules, stored: StoredRecord[Any]) -> datetime:
+    return arrival_time(stored.recorded, stored.loaded) + path.link_wait
 
 
 def _release(context: Context, path: PathRules, decision_id: str | None, stored: StoredRecord[Any], tick: int) -> None:
@@ -71,7 +77,7 @@ def _release(context: Context, path: PathRules, decision_id: str | None, stored:
 def _count(context: Context, path: PathRules, stored: StoredRecord[Any], result: str) -> None:
     if stored.uncounted:
         stored.uncounted = False
-        context.count_outcome(path.name, stored.record.source, result)
+        context.count_outcome(path.name, stored.record.source, result, stored.loaded)
 
 
 def _time(stored: StoredRecord[Any], tick: int) -> datetime:

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 
-from sidecar.rules import ticks
+from sidecar.rules import loads, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import PolicyState
 from sidecar.rules.identity import Result, count, reconcile
@@ -14,14 +14,15 @@ from sidecar.rules.records import Policy, StoredRecord
 
 
 def publish(context: Context, state: PolicyState, arrival: Arrival, policy: Policy) -> None:
-    stored = StoredRecord(policy, arrival.recorded, arrival.origin)
+    stored = StoredRecord(policy, arrival.recorded, arrival.origin, loaded=arrival.loaded)
     if state.stored is None:
         state.stored, result = stored, Result.ACCEPTED
     else:
         stored.raw = arrival.raw
         result = reconcile(context, "", None, state.stored, stored, state.rejected)
     if state.digest is None:
-        state.wake = ticks.reached(state.stored.recorded)
+        first = state.stored
+        state.wake = loads.just_before(first.loaded) if first.loaded else ticks.reached(first.recorded)
     count(context, policy, result)
 
 

@@ -9,12 +9,13 @@ import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
-from sidecar.rules import limits, originals
+from sidecar.rules import limits, originals, ticks
 from sidecar.rules.advice import Advice
 from sidecar.rules.codes import EntryStatus, EntrySubject, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.entry_markers import TARGET_ADDED_LATER
 from sidecar.rules.ledger import QUARANTINE, OriginOut, QuarantineEntry, to_json
+from sidecar.rules.loads import arrival_time
 from sidecar.rules.messages import Refusal
 from sidecar.rules.records import NATIVE_TOPICS, TYPE_NAMES, Origin, Outcome, StoredRecord, Unusable, content_of, digest
 
@@ -94,7 +95,7 @@ def conflict_id(path: str, decision_id: str | None, content_digest: int) -> str:
 def refuse(context: Context, refusal: Refusal) -> None:
     """Quarantine input that the state will not hold."""
     entry = QuarantineEntry(
-        quarantine_id=_refusal_id(context, refusal),
+        quarantine_id=refusal_id(context, refusal),
         status=EntryStatus.OPEN,
         reason=refusal.reason,
         detail=refusal.detail,
@@ -102,15 +103,15 @@ def refuse(context: Context, refusal: Refusal) -> None:
         case_id=refusal.case_id,
         decision_id=refusal.decision_id,
         origin=_origin(context, refusal.origin),
-        recorded_time=refusal.recorded,
+        recorded_time=arrival_time(refusal.recorded, refusal.loaded),
         record_type=refusal.record_type,
         target=refusal.target,
         source=refusal.source,
     )
-    write(context, _with_original(context, entry, refusal.raw))
-    context.counts["records", refusal.record_type or "unknown", "quarantined"] += 1
+    write(context, _with_original(context, entry, refusal.raw), is_loaded=bool(refusal.loaded))
+    context.count_record(refusal.record_type or "unknown", "quarantined")
     if refusal.record_type == "outcome" and refusal.path in context.rules.paths:
-        context.count_outcome(refusal.path, refusal.source, "refused")
+        context.count_outcome(refusal.path, refusal.source, "refused", refusal.loaded)
 
 
 def unusable(context: Context, refusal: Refusal) -> Unusable | None:
@@ -121,11 +122,14 @@ def unusable(context: Context, refusal: Refusal) -> Unusable | None:
     ):
         return None
     target = refusal.target if refusal.record_type == "outcome" else None
-    recorded = _ANY_TIME if refusal.is_notice else refusal.recorded
-    return Unusable(_refusal_id(context, refusal), refusal.reason, recorded, refusal.origin, target, names_case)
+    recorded = refusal.recorded
+    if refusal.is_notice:
+        recorded = ticks.time_of(refusal.loaded) if refusal.loaded else _ANY_TIME
+    identity = refusal_id(context, refusal)
+    return Unusable(identity, refusal.reason, recorded, refusal.origin, target, names_case, refusal.loaded)
 
 
-def _refusal_id(context: Context, refusal: Refusal) -> str:
+def refusal_id(context: Context, refusal: Refusal) -> str:
     """The id of a refusal's entry, which comes from where the record was read and how it starts."""
     return entry_id(_origin(context, refusal.origin), refusal.raw[: limits.EXCERPT_BYTES])
 
@@ -142,7 +146,8 @@ def record_entry(
     """Open or resolve the entry of a well-formed record."""
     identity = entry_id(path, decision_id, digest(content_of(stored.record)), reason == Reason.CONFLICT)
     detail = RECORDS[reason] + (_hint(decision_id, stored.record) if reason == Reason.NO_DECISION else "")
-    write(context, _entry_about(context, identity, status, reason, detail, path, decision_id, stored, time))
+    entry = _entry_about(context, identity, status, reason, detail, path, decision_id, stored, time)
+    write(context, entry, is_loaded=bool(stored.loaded or context.loading))
 
 
 def _hint(decision_id: str | None, record: Any) -> str:
@@ -196,14 +201,13 @@ def rewrite(context: Context, entry: QuarantineEntry) -> None:
     context.write(QUARANTINE, entry.quarantine_id.encode(), value)
 
 
-def write(context: Context, entry: QuarantineEntry) -> None:
-    """Write an entry that has just been opened or resolved, and count it."""
+def write(context: Context, entry: QuarantineEntry, *, is_loaded: bool = False) -> None:
+    """Write an entry that has just been opened or resolved, and count it. No alert watches the count of loaded ones."""
     rewrite(context, entry)
     context.levels["quarantine_open", entry.reason] += 1 if entry.status == EntryStatus.OPEN else -1
     path = entry.path if entry.path in context.rules.paths else "none"
-    context.counts[
-        "quarantined" if entry.status == EntryStatus.OPEN else "quarantine_resolved", path, entry.reason
-    ] += 1
+    opened = "loaded_quarantined" if is_loaded else "quarantined"
+    context.counts[opened if entry.status == EntryStatus.OPEN else "quarantine_resolved", path, entry.reason] += 1
 
 
 def _entry_about(

@@ -247,6 +247,7 @@ class Unusable(Struct, array_like=True, frozen=True, gc=False):
     """None if it may affect any target."""
     names_case: bool
     """It names only a case, and no decision."""
+    loaded: int = 0
 
 
 class StoredRecord(Struct, Generic[R], array_like=True, gc=False):
@@ -273,6 +274,8 @@ class StoredRecord(Struct, Generic[R], array_like=True, gc=False):
     """The reason of its quarantine entry, if an operator has dismissed that."""
     withdrawn: bool = False
     """Consent was withdrawn, by this record or one of the same identity, while that record was on no label."""
+    loaded: int = 0
+    """The tick of the last load that brought it, or 0."""
 
 
 _canonical = msgspec.msgpack.Encoder(order="sorted").encode

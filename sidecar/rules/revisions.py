@@ -27,7 +27,9 @@ def revise(context: Context, path: PathRules, decision_id: str, state: DecisionS
     changed = state.changed or ticks.BEGINNING
     tick = max(changed, not_before)
     wake = _review_records(context, path, decision_id, state, tick)
-    if state.membership:
+    if state.loaded and state.loaded > context.tick:  # The rest of its load has yet to be applied.
+        wake = min(wake, state.loaded)
+    elif state.membership:
         builder = LabelBuilder(context, path, decision_id, state)
         deferred = _write_labels(context, path, state, builder, tick, ahead=changed > context.tick)
         _count_parts(context, path, state, builder, deferred)
@@ -89,7 +91,7 @@ def _withdraw(
     for one in (stored, *stored.corrections):
         if consent.withholds(one.record) and not one.withdrawn:
             # Its decision may still arrive, until the clock reaches the record.
-            if (reached := ticks.reached(one.recorded)) > context.tick:
+            if (reached := max(ticks.reached(one.recorded), one.loaded or ticks.BEGINNING)) > context.tick:
                 return reached
             one.withdrawn = True
             consent.note_withdrawal(context, path.name, decision_id, one.record, ticks.time_of(tick))
@@ -136,7 +138,7 @@ def _write_labels(
                 gaps[Reason.TOO_LARGE] = None
                 content = to_json(label := oversize.without_evidence(label))
             _write(context, path, label, content, windows[name], last, tick)
-            if label.overridden or not state.action_counted:
+            if (label.overridden or not state.action_counted) and not state.loaded:
                 _count_label(context, path, state, label, builder)
     if (any(gaps_by_label) or state.gaps) and not deferred:
         gap_entries.update(context, path.name, state, builder, gaps_by_label, tick)
@@ -224,7 +226,7 @@ def _count_parts(
     toggled = builder.awaited ^ state.awaited_parts
     if settled or toggled:
         counters, gauges = _part_metrics(path.name, settled, builder.linked, toggled, builder.awaited)
-        for counter in counters:
+        for counter in () if state.loaded else counters:
             context.counts[counter] += 1
         for gauge, change in gauges:
             context.levels[gauge] += change

@@ -75,6 +75,10 @@ class PathRules(Struct, frozen=True):
     def source_name(self, name: str) -> str:
         return self.renamed.get(name, name)
 
+    def reads_silence(self, source: str) -> bool:
+        """Whether any target gives a value to the silence of the source with this current name."""
+        return any(source in target.silent for target in self.targets.values())
+
 
 class Rulebook(Struct, frozen=True):
     paths: dict[str, PathRules]

@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from sidecar.intake import left_out
 from sidecar.join.engine import Engine
+from sidecar.join.loads import Load
 from sidecar.rules import feeds, ticks
 from sidecar.rules.codes import Holder
 from sidecar.rules.context import DELAY_BUCKETS_S, Counts
@@ -36,6 +37,9 @@ _COUNTERS = {
     "quarantined": (("path", "reason"), "Quarantine entries opened."),
     "quarantine_resolved": (("path", "reason"), "Quarantine entries resolved."),
     "actions": (("path", "policy_version", "attribute", "group", "action"), "Actions taken, once per attribute."),
+    "loaded_records": (("result",), "Records of loads, by what became of them on arrival."),
+    "loaded_quarantined": (("path", "reason"), "Quarantine entries opened for what was loaded."),
+    "load_derivations": ((), "Times that a decision's labels were derived as a load took effect."),
     "restores": ((), "Times that a partition's state was brought up to date from the changelog."),
     **left_out.COUNTERS,
 }
@@ -56,11 +60,14 @@ class PartitionView:
     uncovered: dict[tuple[str, str], float] = field(default_factory=dict)
     input_lag: dict[str, int] = field(default_factory=dict)
     log_lag: int = 0
+    load_remaining: int = 0
 
     @classmethod
-    def of(cls, engine: Engine) -> Self:
+    def of(cls, engine: Engine, loads: Sequence[Load] = ()) -> Self:
         sources = engine.facts.feeds
-        return cls(engine.tick, engine.entries, dict(engine.levels), sources.last_reports(), sources.uncovered())
+        view = cls(engine.tick, engine.entries, dict(engine.levels), sources.last_reports(), sources.uncovered())
+        view.load_remaining = sum(load.commit.records - load.records for load in loads)
+        return view
 
 
 class Metrics(Collector):
@@ -130,7 +137,8 @@ class Metrics(Collector):
         return {key: count for key, count in counts.items() if subgroups.get(key) not in small}
 
     def _zeros(self) -> Iterator[tuple[str, ...]]:
-        yield ("restores",)
+        yield from [("restores",), ("load_derivations",)]
+        yield from product(["loaded_records"], ["accepted", "duplicate", "quarantined"])
         yield from product(["records"], _INPUT_TYPES, ["accepted", "duplicate", "quarantined"])
         yield from product(["quarantined", "quarantine_resolved"], [*self.rules.paths, "none"], REASONS)
         for name, path in self.rules.paths.items():
@@ -193,6 +201,8 @@ class Metrics(Collector):
             for topic, records in view.input_lag.items():
                 lag[topic,] += records
         yield _gauge("input_lag_records", "Offsets of an input topic that are yet to be read.", "topic", lag)
+        remaining = {(): sum(view.load_remaining for view in views)}
+        yield _gauge("load_remaining_records", "Records of committed loads that are yet to be read.", "", remaining)
         log_lag = {(): sum(view.log_lag for view in views)}
         yield _gauge("log_lag_records", "Offsets of the internal log that are yet to be joined.", "", log_lag)
         meaning = "1 if Kafka did not delete the applied part of the internal log when it was last asked to."

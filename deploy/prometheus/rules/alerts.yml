@@ -72,10 +72,12 @@ groups:
       # Uncovered time is normal between the heartbeats of a feed that vouches with `since`. It is a hole once the
       # source is overdue to close it, whether it is still quiet or has come back. A ticket, since no label gets a
       # wrong value meanwhile. The last hour's values are used so that a restart of the workers resolves nothing.
+      # A long load brings its decisions before its vouch, so nothing is judged while one holds the clock.
       - alert: ProvenanceCoverageHole
         expr: |
           last_over_time(path_source:provenance_source_uncovered_seconds:max[1h]) > 0
           and last_over_time(path_source:provenance_source_behind_seconds:min[1h]) > path_source:provenance_source_quiet_seconds:limit
+          unless on (namespace, job) (job:provenance_load_progress:increase10m and job:provenance_clock_delay_seconds:max > 600)
         for: 15m
         labels: {severity: ticket}
         annotations:
@@ -108,6 +110,7 @@ groups:
         expr: |
           path_source:provenance_source_quiet_seconds:min > path_source:provenance_source_quiet_seconds:limit
           unless path_source:provenance_source_uncovered_seconds:max == 0
+          unless on (namespace, job) (job:provenance_load_progress:increase10m and job:provenance_clock_delay_seconds:max > 600)
         for: 30m
         labels: {severity: ticket}
         annotations:
@@ -133,10 +136,15 @@ groups:
           description: "None in 30 minutes, at a time when there usually are some."
           runbook: deploy/runbooks/ProvenanceDecisionsStopped.md
 
-      # A clock that is behind but gaining, as in a backfill, needs nobody. Workers with no clock own no partition.
+      # A clock that is behind but gaining, as in a backfill, needs nobody, and neither does one that a load holds.
+      # Workers with no clock own no partition.
       - alert: ProvenanceClockStalled
         expr: |
-          (job:provenance_clock_delay_seconds:max > 600 unless delta(job:provenance_clock_delay_seconds:max[10m]) < -60)
+          (
+            job:provenance_clock_delay_seconds:max > 600
+            unless delta(job:provenance_clock_delay_seconds:max[10m]) < -60
+            unless job:provenance_load_progress:increase10m
+          )
           or (group by (namespace, job) (provenance_partitions_owned) unless job:provenance_clock_delay_seconds:max)
         for: 5m
         labels: {severity: page}

@@ -43,6 +43,11 @@ groups:
           / (sum by (namespace, job, path) (increase(provenance_decisions_total[1h])) > 0)
       - record: job:provenance_clock_delay_seconds:max
         expr: time() - min by (namespace, job) (provenance_clock_timestamp_seconds)
+      # Present while a load is getting on. One that is stuck soon stops counting.
+      - record: job:provenance_load_progress:increase10m
+        expr: |
+          sum by (namespace, job) (increase(provenance_loaded_records_total[10m])) > 0
+          or sum by (namespace, job) (increase(provenance_load_derivations_total[10m])) > 0
       - record: job:provenance_redis_used:ratio
         expr: max by (namespace, job) (provenance_redis_used_bytes / (provenance_redis_max_bytes > 0))
 

@@ -67,6 +67,7 @@ spec:
           expr: |
             last_over_time(path_source:provenance_source_uncovered_seconds:max[1h]) > 0
             and last_over_time(path_source:provenance_source_behind_seconds:min[1h]) > path_source:provenance_source_quiet_seconds:limit
+            unless on (namespace, job) (job:provenance_load_progress:increase10m and job:provenance_clock_delay_seconds:max > 600)
           for: 15m
           labels: {severity: ticket}
           annotations:
@@ -94,6 +95,7 @@ spec:
           expr: |
             path_source:provenance_source_quiet_seconds:min > path_source:provenance_source_quiet_seconds:limit
             unless path_source:provenance_source_uncovered_seconds:max == 0
+            unless on (namespace, job) (job:provenance_load_progress:increase10m and job:provenance_clock_delay_seconds:max > 600)
           for: 30m
           labels: {severity: ticket}
           annotations:
@@ -117,7 +119,11 @@ spec:
             runbook: deploy/runbooks/ProvenanceDecisionsStopped.md
         - alert: ProvenanceClockStalled
           expr: |
-            (job:provenance_clock_delay_seconds:max > 600 unless delta(job:provenance_clock_delay_seconds:max[10m]) < -60)
+            (
+              job:provenance_clock_delay_seconds:max > 600
+              unless delta(job:provenance_clock_delay_seconds:max[10m]) < -60
+              unless job:provenance_load_progress:increase10m
+            )
             or (group by (namespace, job) (provenance_partitions_owned) unless job:provenance_clock_delay_seconds:max)
           for: 5m
           labels: {severity: page}
@@ -238,6 +244,10 @@ spec:
             / (sum by (namespace, job, path) (increase(provenance_decisions_total[1h])) > 0)
         - record: job:provenance_clock_delay_seconds:max
           expr: time() - min by (namespace, job) (provenance_clock_timestamp_seconds)
+        - record: job:provenance_load_progress:increase10m
+          expr: |
+            sum by (namespace, job) (increase(provenance_loaded_records_total[10m])) > 0
+            or sum by (namespace, job) (increase(provenance_load_derivations_total[10m])) > 0
         - record: job:provenance_redis_used:ratio
           expr: max by (namespace, job) (provenance_redis_used_bytes / (provenance_redis_max_bytes > 0))
     - name: provenance-sources

@@ -87,8 +87,9 @@ class _Writer:
                 self._caught_up = True
                 for _, stored in taken:
                     stored.set_result(True)
+                is_busy = self._processor.is_sweeping or self._processor.is_loading
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), 0 if self._processor.is_sweeping else _IDLE_STEP_S)
+                    await asyncio.wait_for(self._wake.wait(), 0 if is_busy else _IDLE_STEP_S)
         finally:
             self._stopped = True
             for _, stored in self._waiting:

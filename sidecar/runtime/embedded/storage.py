@@ -16,8 +16,9 @@ from msgspec.structs import replace
 
 from sidecar.errors import SidecarError, require_format
 from sidecar.join.batch import Batch, Progress
+from sidecar.join.loads import Load
 from sidecar.join.store import Changes
-from sidecar.join.stores.sqlite import SqliteStore
+from sidecar.join.stores.sqlite import SqliteStore, peek
 from sidecar.ledger.folder import purging
 from sidecar.ledger.folder.manifest import MANIFEST, Manifest, draft_of, read_manifest, write_manifest
 from sidecar.ledger.folder.reader import FolderLedger
@@ -42,6 +43,20 @@ class Checkpoint(Struct):
     generation: int = 0
     purge_due: bool = True
     """Format 1 lacks it, and left erased records in the files."""
+    loads: list[Load] = []
+
+
+def peek_checkpoint(folder: Path) -> Checkpoint:
+    """The last one of a sidecar that may be running."""
+    if (stored := peek(folder / STATE, [CHECKPOINT_KEY])[0]) is None:
+        raise SidecarError(f"the sidecar in {folder} has not finished starting")
+    return _decode_checkpoint(stored, folder)
+
+
+def _decode_checkpoint(stored: bytes, folder: Path) -> Checkpoint:
+    fields = msgspec.json.decode(stored)
+    require_format(f"the state in {folder}", fields.get("format"), FORMAT)
+    return msgspec.convert(fields, Checkpoint)
 
 
 class Storage(ExitStack):
@@ -63,14 +78,13 @@ class Storage(ExitStack):
             raise
         return self
 
-    def commit(self, batch: Batch, rules: Rulebook, case_fingerprint: str) -> None:
+    def commit(self, batch: Batch, rules: Rulebook, case_fingerprint: str, loads: list[Load]) -> None:
         last = self.checkpoint
         due = self._erased.note(batch.outputs) or (last is not None and last.purge_due)
         self._append(self._erased.left_of(batch.outputs))
         generation = last.generation if last else 0
-        self._save(
-            Checkpoint(FORMAT, batch.progress, rules, self._sizes(), case_fingerprint, generation, due), batch.changes
-        )
+        checkpoint = Checkpoint(FORMAT, batch.progress, rules, self._sizes(), case_fingerprint, generation, due, loads)
+        self._save(checkpoint, batch.changes)
         if due and batch.progress.tick >= self._next_purge_tick:
             self._purge()
 
@@ -139,9 +153,7 @@ class Storage(ExitStack):
             self._refuse_a_stranger()
         self.store = self.enter_context(closing(SqliteStore(self.folder / STATE, durable=True)))
         if stored := self.store.get([CHECKPOINT_KEY])[0]:
-            fields = msgspec.json.decode(stored)
-            require_format(f"the state in {self.folder}", fields.get("format"), FORMAT)
-            self.checkpoint = msgspec.convert(fields, Checkpoint)
+            self.checkpoint = _decode_checkpoint(stored, self.folder)
             self._check_sizes(self.checkpoint)
         else:
             self._refuse_a_stranger()

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 
 from sidecar.errors import require_format
 from sidecar.join.batch import Progress
+from sidecar.join.loads import Load
 from sidecar.join.store import FORMAT
 from sidecar.rules.ticks import BEGINNING
 from sidecar.runtime.live.chunks import Watermarks
@@ -45,6 +46,8 @@ class Checkpoint(Struct):
     """The number, in the meta topic, of the rules that it applies."""
     inputs: list[InputPosition] = []
     progress: Progress = field(default_factory=Progress)
+    loads: list[Load] = []
+    """Those whose commits it has read. That is partition 0, which reads the control topic."""
     format: int = FORMAT
 
     @property

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from sidecar.intake.left_out import Tally
 from sidecar.intake.reader import Reader, Unavailable
+from sidecar.join import loads
 from sidecar.join.routing import encode_message, key_of, partition_of
 from sidecar.kafka.input_problems import InputProblem
 from sidecar.kafka.reading import TopicAndPartition, headers_of
@@ -24,7 +25,9 @@ from sidecar.runtime.live.checkpoint import InputPosition
 from sidecar.runtime.live.end_offsets import EndOffsets, input_topics
 from sidecar.runtime.live.fetcher import Fetcher
 from sidecar.runtime.live.input_partition import InputPartition
+from sidecar.runtime.live.loader import Loader
 from sidecar.runtime.live.meta import native_topics
+from sidecar.runtime.loads.topic import commit_in
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -32,6 +35,8 @@ _FORWARD, _FORWARD_BYTES = 800, 1 << 20
 """At most, from one input partition in one batch. The bytes are those that the records decode to."""
 _CLOCK_HELD_S = 3.0
 """A clock that has not moved for this long is not catching up, so the inputs stop waiting for it."""
+_CLOCK_STEP = ticks.PER_SECOND // 1000
+"""A smaller step is no sign of catching up: a load moves the clock by a tick for each block."""
 _REGISTRY_RETRY_S = 2.0
 _SPECIAL = frozenset([*ON_EVERY_PARTITION, *ControlRecord.__args__])
 _Routed = dict[int, list[tuple[datetime, EncodedMessage]]]
@@ -48,7 +53,10 @@ class BlockedInput(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, settings: Settings, partition: int, positions: list[InputPosition], read: int) -> None:
+    def __init__(
+        self, settings: Settings, partition: int, positions: list[InputPosition], read: int, loader: Loader
+    ) -> None:
+        self._loader = loader
         self._settings, self._kafka, self._partition = settings, settings.kafka, partition
         self._sources: dict[str, str | int] = {self._kafka.topic(name): at for at, name in enumerate(NATIVE_TOPICS)}
         self.tally = Tally()
@@ -154,15 +162,19 @@ class Inputs:
         for one in free:
             one.forwarded(self._route(one, horizon, now_ms, routed), now_ms)
             one.update_watermark(offsets.tick)
+        for item in self._loader.take(clock):
+            self._route_item(item, self._kafka.topic("control"), routed)
         if not self.unreadable:
-            self.read = max(self.read, min([one.position.read for one in self.active.values()], default=offsets.tick))
+            read = min([one.position.read for one in self.active.values()], default=offsets.tick)
+            self.read = max(self.read, loads.limit(self._loader.loads, read))
         return {to: [message for _, message in sorted(timed, key=itemgetter(0))] for to, timed in routed.items()}
 
     def _free(self, clock: int) -> list[InputPartition]:
         """The partitions whose records may be forwarded now."""
         now_s = time.monotonic()
-        if clock != self._clock:
-            self._clock, self._clock_moved_s = clock, now_s
+        if clock - self._clock >= _CLOCK_STEP:
+            self._clock_moved_s = now_s
+        self._clock = clock
         is_held, free = now_s - self._clock_moved_s > _CLOCK_HELD_S, []
         for one in self.active.values():
             if one.fault is InputProblem.NO_SCHEMA and now_s - self._registry_failed_s < _REGISTRY_RETRY_S:
@@ -193,13 +205,18 @@ class Inputs:
     def _route(self, one: InputPartition, horizon_ms: int, now_ms: int, routed: _Routed) -> int:
         topic, partition = one.position.topic, one.position.partition
         read, source, mapped = self._readers[topic].read, self._sources.get(topic, topic), topic in self._mapped
-        earliest_us, partitions = one.position.read // 2 + 1, self._kafka.partitions
+        earliest_us, is_followed = one.position.read // 2 + 1, topic in self._followed_controls
+        takes_loads = is_followed or topic == self._kafka.topic("control")
         count, size, last_ms, recorded = 0, 0, None, ticks.EPOCH
         for message, time_ms in zip(one.messages[:_FORWARD], one.times_ms, strict=False):
             if time_ms != last_ms:
                 if horizon_ms < time_ms <= now_ms:
                     break
                 last_ms, recorded = time_ms, ticks.from_micros(max(min(time_ms, now_ms) * 1000, earliest_us))
+            if takes_loads and (commit := commit_in(message.value())):
+                loads.enqueue(self._loader.loads, commit, recorded, topic.removesuffix("control") + "loads")
+                count += 1
+                continue
             origin = Origin(source, partition, message.offset())
             try:
                 if mapped:
@@ -216,23 +233,25 @@ class Inputs:
                 self._registry_failed_s = time.monotonic()
                 return count
             count += 1
-            if topic in self._followed_controls:
+            if is_followed:
                 items = [item for item in items if type(item) is Arrival and type(item.record) in FOR_EVERY_LEDGER]
             for item in items:
-                if type(item) is Refusal or type(item.record) in _SPECIAL:
-                    size += self._route_special(item, topic, routed)
-                else:
-                    key, encoded = key_of(item), encode_message(item)
-                    routed[partition_of(key, partitions)].append((item.recorded, EncodedMessage(key, encoded)))
-                    size += len(encoded)
+                size += self._route_item(item, topic, routed)
             if size > _FORWARD_BYTES:
                 break
         if count and one.fault is InputProblem.NO_SCHEMA:
             one.fault = None
         return count
 
-    def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> int:
+    def _route_item(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> int:
         """Return the bytes routed."""
+        if type(item) is Refusal or type(item.record) in _SPECIAL:
+            return self._route_special(item, topic, routed)
+        key, encoded = key_of(item), encode_message(item)
+        routed[partition_of(key, self._kafka.partitions)].append((item.recorded, EncodedMessage(key, encoded)))
+        return len(encoded)
+
+    def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> int:
         kafka, control = self._kafka, self._kafka.topic("control")
         is_control = topic == control or topic in self._followed_controls
         if isinstance(item, Arrival) and isinstance(item.record, ControlRecord) and not is_control:

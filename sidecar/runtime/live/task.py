@@ -11,6 +11,7 @@ import msgspec
 from confluent_kafka.admin import AdminClient
 
 from sidecar.errors import SidecarError
+from sidecar.join import loads
 from sidecar.join.engine import Engine
 from sidecar.join.store import FORMAT
 from sidecar.join.stores.redis import Client, Position, RedisStore
@@ -25,6 +26,7 @@ from sidecar.runtime.live.compute_lock import compute_lock
 from sidecar.runtime.live.end_offsets import EndOffsetPoller
 from sidecar.runtime.live.inbox import Inbox
 from sidecar.runtime.live.inputs import BlockedInput, Inputs
+from sidecar.runtime.live.loader import Loader
 from sidecar.runtime.live.meta import Meta
 from sidecar.runtime.live.restore import restore
 from sidecar.runtime.live.transactions import Transactions
@@ -101,8 +103,9 @@ class PartitionTask(ExitStack):
         if 0 < at.version < len(versions):  # Adopt them now, so nothing is derived under an earlier release's rules.
             self._engine.adopt(versions[-1].rules)
         at.version, at.format = len(versions), FORMAT
+        loader = self.enter_context(closing(Loader(resources.settings, resources.admin, at.loads)))
         self._inputs = self.enter_context(
-            closing(Inputs(resources.settings, partition, at.inputs, at.watermarks.input))
+            closing(Inputs(resources.settings, partition, at.inputs, at.watermarks.input, loader))
         )
         self.log_offset = at.log_offset
         self._inbox.rewind(at)
@@ -145,7 +148,7 @@ class PartitionTask(ExitStack):
         if engine.has_backlog:  # Its decisions and cases have not yet passed on all that it has received.
             watermarks = Watermarks(inputs.read, at.watermarks.decisions, at.watermarks.cases)
         forwarded = sum(map(len, routed.values()))
-        behind = any(one.has_backlog for one in inputs.active.values())
+        behind = any(one.has_backlog for one in inputs.active.values()) or bool(loads.current(at.loads))
         self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or self._inbox.has_backlog
         moved = watermarks != at.watermarks or engine.tick != at.progress.tick
         wait_s = 0 if behind and moved else _IDLE_S if moved else 2 * _REPORT_S
@@ -187,7 +190,7 @@ class PartitionTask(ExitStack):
             self._inputs.fetcher.mirror_offsets()
 
     def _view(self) -> PartitionView:
-        view = PartitionView.of(self._engine)
+        view = PartitionView.of(self._engine, self._at.loads)
         for (topic, _), one in self._inputs.active.items():
             view.input_lag[topic] = view.input_lag.get(topic, 0) + one.lag
         view.log_lag = self._log_lag()
@@ -219,6 +222,8 @@ class PartitionTask(ExitStack):
             chunks_sent=self._at.sent,
             chunks_applied=[sender.number for sender in self._at.senders],
             is_sweeping=engine.is_sweeping,
+            loads=self._at.loads,
+            load_counts=self._at.progress.load_counts,
         )
         return msgspec.json.encode(report)
 

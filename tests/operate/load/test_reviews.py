@@ -34,8 +34,8 @@ def review(sidecar, folder):
     with pytest.raises(SidecarError, match=r"nothing was sent.*review.csv, line 3"):
         sidecar.invoke("load", file)
     (other := folder / "events.jsonl").write_bytes(to_json(decision("x", time.time())))
-    with pytest.raises(SidecarError, match="not written by `sidecar sample`"):
-        sidecar.invoke("load", other)
+    with pytest.raises(SidecarError, match="apart from others"):
+        sidecar.invoke("load", file, other)
 
     fill(file, "yes", "", "")
     assert sidecar.json("load", file) == {"reviews": 1, "in_ledger": True}

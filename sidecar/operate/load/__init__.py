@@ -1,0 +1,1 @@
+"""`sidecar load`: sends files to the running sidecar."""
