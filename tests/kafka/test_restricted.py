@@ -132,7 +132,7 @@ def test_each_role_does_its_work_on_exactly_the_documented_acls(live, broker, pr
         for role in ("worker", "reader", "operator")
     )
     checked = worker_role.text("check", "--live")
-    assert "the first worker will create 14 of the 14 topics" in checked and "clock is within" in checked
+    assert "the first worker will create 15 of the 15 topics" in checked and "clock is within" in checked
     assert [name for name in broker.admin.list_topics().topics if name.startswith(prefix)] == [f"{prefix}-rows"]
 
     worker = live.start_worker()

@@ -226,6 +226,6 @@ def test_an_unreachable_service_is_one_clear_line(down, tmp_path, kafka, redis_s
 def test_when_it_may_not_create_topics_it_says_which_to_create(tmp_path, kafka, redis_server, prefix):
     (tmp_path / "c.toml").write_text(f'{QUICK}\n[kafka]\ncreate_topics = false\nprefix = "{prefix}"')
     done = run_once(tmp_path / "c.toml", KAFKA__BOOTSTRAP=kafka.bootstrap, REDIS__URL=redis_server.url)
-    assert done.returncode == 2 and done.stderr.count("--topic") == 14
+    assert done.returncode == 2 and done.stderr.count("--topic") == 15
     (training,) = [command for command in done.stderr.split("kafka-topics") if f"{prefix}.training" in command]
     assert all(part in training for part in ("--partitions 6", "policy=compact", "delete.retention.ms=2592000000"))
