@@ -7,6 +7,9 @@ import click
 
 from sidecar.errors import SidecarError
 from sidecar.intake.folders import data_files
+from sidecar.ledger.base import ARCHIVE_MANIFEST
+from sidecar.ledger.folder.manifest import MANIFEST
+from sidecar.rules.ledger import LABELS, STREAMS
 from sidecar.settings import Settings
 from sidecar.terminal import escaped
 
@@ -36,6 +39,11 @@ def files_in(words: Sequence[str], settings: Settings) -> list[tuple[Path, str |
         groups = [(None, []), (groups[1][0], groups[0][1])]
     if bare := [name for name, paths in groups[1:] if not paths]:
         raise click.UsageError(f"--input {bare[0]} needs a file after it")
+    for native in map(Path, groups[0][1]):
+        if any((folder / sign).is_file() for folder, sign in _signs_of_a_ledger(native)):
+            raise SidecarError(
+                f"{native} is a ledger, not input: to make a ledger from its records, use sidecar rebuild"
+            )
     return [(file, name) for name, paths in groups for path in paths for file in _within(Path(path))]
 
 
@@ -43,6 +51,14 @@ def _within(path: Path) -> list[Path]:
     if not (files := data_files(path, _warn_of)):
         raise SidecarError(f"the folder {path} holds no files to read")
     return files
+
+
+def _signs_of_a_ledger(path: Path) -> list[tuple[Path, str]]:
+    """Other files may lie beside a ledger's, so a file is refused only if it has the name of a stream."""
+    signs = [(folder, ARCHIVE_MANIFEST) for folder in (path, *path.absolute().parents[:3])]
+    if path.name in [f"{stream}.jsonl" for stream in STREAMS]:
+        signs.append((path.parent, MANIFEST))
+    return [*signs, (path, MANIFEST)] if (path / f"{LABELS}.jsonl").exists() else signs
 
 
 def _warn_of(skipped: Path) -> None:

@@ -85,7 +85,7 @@ class Desk:
         """Without `purge` the files keep all that the engine wrote, as topics do."""
         events = self.folder / "events.jsonl"
         events.write_text("".join(json.dumps(record) + "\n" for record in self.records))
-        with nullcontext() if purge else mock.patch("sidecar.runtime.replay.run.purge"):
+        with nullcontext() if purge else mock.patch("sidecar.runtime.replay.join.purge"):
             replay(self.settings, [(events, None)], self.ledger, day(until))
         return self
 

@@ -1,8 +1,8 @@
 """A partition's state in a SQLite file, for `replay` and the embedded mode."""
 
 import sqlite3
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sidecar.errors import SidecarError, require_format
@@ -14,10 +14,23 @@ _KEYS_PER_QUERY = 500
 
 def peek(file: Path, keys: Sequence[bytes]) -> list[bytes | None]:
     """Read values from a store that another process may be running. The file is opened read-only."""
+    with _read_only(file) as db:
+        return _select(db, keys)
+
+
+def everything(file: Path) -> Iterator[tuple[bytes, bytes]]:
+    """Every key and value, as they all stood at one moment."""
+    with _read_only(file) as db:
+        require_format(f"the state in {file}", db.execute("PRAGMA user_version").fetchone()[0] or FORMAT, FORMAT)
+        yield from db.execute("SELECT key, value FROM state")
+
+
+@contextmanager
+def _read_only(file: Path) -> Iterator[sqlite3.Connection]:
     file = file.resolve()
     try:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as db:
-            return _select(db, keys)
+            yield db
     except sqlite3.Error as error:
         raise SidecarError(f"cannot read the state in {file}: {error}") from None
 

@@ -50,7 +50,9 @@ def write_manifest(folder: Path, manifest: Manifest, *, sync: bool = False) -> N
 def read_manifest(folder: Path) -> Manifest:
     file = folder / MANIFEST
     try:
-        fields = msgspec.json.decode(file.read_bytes(), type=dict)
+        if not (text := file.read_bytes()):
+            raise SidecarError(f"{folder} is not a finished ledger: run the command that was writing it again")
+        fields = msgspec.json.decode(text, type=dict)
         require_format(f"the ledger in {folder}", fields.get("format"), FORMAT)
         return msgspec.convert(fields, Manifest)
     except FileNotFoundError:

@@ -75,7 +75,7 @@ def read_again(entry: QuarantineEntry, reader: Reader, rules: Rulebook, now: dat
         raise SidecarError(f"cannot read the entries again: {error}") from None
     if not items:
         return candidate.keep_open("Its input now skips it, so it would go nowhere.", loses_outcome=False)
-    for item in _records_of_entry(entry, items):
+    for item in records_of_entry(entry, items):
         if isinstance(item, Refusal):
             return _refused(candidate, item)
         if isinstance(item.record, ControlRecord):  # Only an operator may send these, not a producer.
@@ -89,7 +89,7 @@ def read_again(entry: QuarantineEntry, reader: Reader, rules: Rulebook, now: dat
     return candidate
 
 
-def _records_of_entry(entry: QuarantineEntry, items: list[Arrival | Refusal]) -> list[Arrival | Refusal]:
+def records_of_entry(entry: QuarantineEntry, items: list[Arrival | Refusal]) -> list[Arrival | Refusal]:
     """Pick the entry's own records out of its message.
 
     An entry stores the whole message. The message's other records were accepted at the time, and under a changed

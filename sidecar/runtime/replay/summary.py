@@ -14,7 +14,7 @@ from sidecar.terminal import escaped
 
 @dataclass(frozen=True)
 class Summary:
-    folder: Path
+    folder: Path | str
     clock: datetime | None
     counts: Counts
     levels: Counts

@@ -5,6 +5,7 @@ import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.ledger.folder.manifest import read_manifest
+from sidecar.runtime.replay import join
 from sidecar.runtime.replay import run as replaying
 from sidecar.settings import parse_settings
 from tests.rules.desk import SILENT, at, settings_text
@@ -34,7 +35,7 @@ def test_nor_does_how_much_of_the_state_fits_in_memory(tmp_path, monkeypatch):
     run(tmp_path, month_of_traffic())
     expected = labels(tmp_path)
     for name in ("_BLOCK", "_CHANGED_IN_MEMORY", "_DEADLINES_AT_ONCE"):
-        monkeypatch.setattr(replaying, name, 2)
+        monkeypatch.setattr(join, name, 2)
     run(tmp_path, month_of_traffic())
     assert labels(tmp_path) == expected
 
