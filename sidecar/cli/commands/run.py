@@ -16,6 +16,8 @@ _INTERNAL_ERROR = 70
 @config_option
 def command(settings: Settings) -> None:
     """Run the live processor: on Kafka and Redis, or with no Kafka configured, embedded in a folder."""
+    from sidecar.operate.lookup.finder import StateFinder
+
     if settings.kafka.bootstrap:
         from sidecar.runtime.live.worker import run
     else:
@@ -24,7 +26,7 @@ def command(settings: Settings) -> None:
     start_logging()
     status = 0
     try:
-        run(settings)
+        run(settings, StateFinder(settings))
     except SidecarError as error:
         click.echo(f"sidecar: {error}", err=True)
         status = 2
