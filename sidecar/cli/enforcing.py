@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sidecar.cli.targets import Chosen
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import Cohort, naive
 from sidecar.evidence.gate.verdict import Verdict
@@ -60,6 +61,11 @@ def _start(cohort: Cohort) -> datetime | None:
         if one.by == Holder.GATE and last < one.start < ticks.micros(scope.start):
             return one.since
     return scope.start
+
+
+def holds_first(given: dict[Chosen, orders.Order | str]) -> list[tuple[Chosen, orders.Order | str]]:
+    """Each order may take minutes, and it is a hold that is urgent."""
+    return sorted(given.items(), key=lambda item: isinstance(item[1], str) or item[1].release)
 
 
 def enforce(deployment: Deployment, order: orders.Order | str) -> str:

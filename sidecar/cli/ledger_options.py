@@ -18,8 +18,8 @@ ledger_option = click.option(
     help="A ledger's folder, or an archive. Default: the configured topics, or the embedded folder.",
 )
 as_of_option = click.option("--as-of", type=TIME, help="Read the ledger as it stood then. Default: its clock.")
-path_option = click.option("--path", help="The kind of decision. Optional when there is only one.")
-target_option = click.option("--target", help="The path's target. Optional when there is only one.")
+path_option = click.option("--path", help="The kind of decision. Default: every path.")
+target_option = click.option("--target", help="The path's target. Default: every target.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 from_option = click.option("--from", "start", type=TIME, help="Only decisions made at or after this time.")
 to_option = click.option("--to", "end", type=TIME, help="Only decisions made before this time.")

@@ -14,6 +14,7 @@ from msgspec import DecodeError, Struct
 
 from sidecar.errors import SidecarError
 from sidecar.evidence import at_age, draws, loading, statistics
+from sidecar.evidence.errors import NotApplicable
 from sidecar.evidence.statistics import Sums
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.base import rfc3339
@@ -226,7 +227,7 @@ def open_cohort(
         raise SidecarError("give --from or --latest, not both")
     window = settings.paths[path].targets[target].window
     if age is not None and not timedelta(0) < age <= window:
-        raise SidecarError(f"--at-age must be above 0, and no longer than the window of target {target}")
+        raise NotApplicable(f"--at-age must be above 0, and no longer than the window of target {target}")
     with ExitStack() as stack:
         if not isinstance(ledger, Ledger):
             ledger = stack.enter_context(open_ledger(settings, ledger))

@@ -87,12 +87,25 @@ def export(
     return manifest
 
 
+def exported_in(out: Path) -> tuple[str, str] | None:
+    """The path and target of the export that is in the folder itself, if there is one."""
+    try:
+        earlier = _earlier_manifest(out)
+    except OSError as error:
+        raise SidecarError(f"cannot read the export in {out}: {error.strerror or error}") from None
+    return (earlier.get("path", ""), earlier.get("target", "")) if earlier.get("kind") == _KIND else None
+
+
+def _earlier_manifest(out: Path) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode((out / MANIFEST).read_bytes(), type=dict)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return {}
+
+
 def _check_destination(out: Path) -> None:
     if taken := [out / name for name in (MANIFEST, DATA) if (out / name).exists()]:
-        try:
-            earlier = msgspec.json.decode((out / MANIFEST).read_bytes(), type=dict)
-        except (FileNotFoundError, msgspec.DecodeError):
-            earlier = {}
+        earlier = _earlier_manifest(out)
         if earlier.get("kind") != _KIND:
             raise SidecarError(f"{taken[0]} exists and is not part of an export: move it, or choose another --out")
         require_format(f"the export in {out}", earlier.get("format"), FORMAT)

@@ -132,7 +132,7 @@ def test_a_verdict_that_says_nothing_of_the_mature_labels_neither_holds_nor_rele
         (["hold", "--reason", "why"], "no sidecar is there"),
         (["gate", "--enforce", "--as-of", "2025-03-01"], "takes no --as-of"),
         (["gate", "--enforce", "--evidence", "independent"], "judges only some labels"),
-        (["hold", "--target", "neded"], "give --target"),
+        (["hold", "--target", "neded"], "there is no target neded"),
     ],
 )
 def test_what_cannot_be_enforced_is_refused(replayed, words, message):

@@ -30,18 +30,23 @@ def command(
     from msgspec.structs import replace
 
     from sidecar import terminal
+    from sidecar.cli.cohorts import chosen_by, for_each
+    from sidecar.cli.targets import Results
     from sidecar.evidence.audit.population import Question
-    from sidecar.evidence.audit.run import audit
+    from sidecar.evidence.audit.run import Audit, audit
     from sidecar.evidence.audit.tables import as_text, audit_sections
-    from sidecar.evidence.cohort import open_cohort
+    from sidecar.evidence.cohort import Cohort, open_cohort
 
     question = Question(attributes_in(",".join(by)), stage, given, evidence, reference)
+
+    def work(cohort: Cohort) -> Audit:
+        only = cohort.path.attributes if len(cohort.path.attributes) == 1 else ()
+        return audit(cohort, replace(question, by=question.by or only))
+
     if flow is None:
-        with open_cohort(**selection) as cohort:
-            only = cohort.path.attributes if len(cohort.path.attributes) == 1 else ()
-            result = audit(cohort, replace(question, by=question.by or only))
-        click.echo(terminal.as_json(result) if as_json else as_text(audit_sections(result)))
-        return
+        results = for_each(Results(chosen_by(selection)), selection, work)
+        results.show(as_json, lambda result: as_text(audit_sections(result)))
+        return results.raise_if_failed()
 
     from sidecar.evidence.audit.flow.run import audit_flow, home_of
     from sidecar.evidence.audit.flow.tables import flow_sections

@@ -31,4 +31,5 @@ def command(
     from sidecar.operate.explain.run import describe, explain
 
     found = explain(Deployment(settings, ledger), decision_id, path, target, as_of)
-    click.echo(terminal.as_json(found) if as_json else describe(found))
+    as_data = found[0] if len(found) == 1 else {"decisions": found}
+    click.echo(terminal.as_json(as_data) if as_json else "\n\n".join(map(describe, found)))

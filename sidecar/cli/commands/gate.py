@@ -34,24 +34,48 @@ def command(
     enforce: bool,
     **selection: Any,
 ) -> None:
-    """Say whether a cohort may be trained on. Exit 1 if not."""
-    from sidecar import terminal
+    """Say whether each cohort may be trained on. Exit 1 if any may not."""
     from sidecar.cli import enforcing
-    from sidecar.evidence.cohort import open_cohort
-    from sidecar.evidence.gate.metrics import publish
+    from sidecar.cli.cohorts import Contenders, chosen_by, for_each
+    from sidecar.cli.targets import Chosen, Results
+    from sidecar.evidence.cohort import Cohort
+    from sidecar.evidence.gate import metrics as gauges
     from sidecar.evidence.gate.run import judge
+    from sidecar.evidence.gate.verdict import Verdict, overall
 
     settings, ledger, as_of = (selection[name] for name in ("settings", "ledger", "as_of"))
-    deployment, order = enforcing.enforceable(settings, ledger, as_of, evidence) if enforce else None, None
+    deployment = enforcing.enforceable(settings, ledger, as_of, evidence) if enforce else None
+    results = Results[Verdict](chosen_by(selection))
+    contenders, orders, registries = Contenders(results.chosen, candidate, baseline), {}, {}
+
+    def work(cohort: Cohort) -> Verdict:
+        verdict = judge(cohort, *contenders.of(cohort), evidence)
+        one = Chosen(cohort.scope.path, cohort.scope.target)
+        if enforce:
+            orders[one] = enforcing.order_for(cohort, verdict)
+        if metrics or push:
+            registries[one] = gauges.registry_of(cohort, verdict)
+        return verdict
+
     try:
-        with open_cohort(**selection) as cohort:
-            verdict = judge(cohort, candidate, baseline, evidence)
-            click.echo(terminal.as_json(verdict) if as_json else verdict.text())
-            order = enforcing.order_for(cohort, verdict) if enforce else None
-            if metrics or push:
-                publish(cohort, verdict, metrics, push)
+        verdicts = for_each(results, selection, work).done
+        summary = overall([verdicts.get(one) for one in results.chosen])
+        results.show(as_json, Verdict.text, **summary)
+        if results.several and not as_json:
+            against = [str(one) for one in results.chosen if one not in verdicts or verdicts[one].blocking]
+            click.echo(f"\nAll cohorts: BLOCK ({'; '.join(against)})" if against else "\nAll cohorts: PASS")
+        if metrics:
+            gauges.write(list(registries.values()), metrics)
+        if push:
+            for one, verdict in verdicts.items():
+                with results.attempt(one):
+                    gauges.push(registries[one], verdict.cohort, push)
     finally:  # A Pushgateway that is down must not keep blocked labels in training.
-        if deployment and order:
-            click.echo(enforcing.enforce(deployment, order), err=as_json)
-    if verdict.blocking:
+        if deployment:
+            for one, order in enforcing.holds_first(orders):
+                with results.attempt(one):
+                    said = enforcing.enforce(deployment, order)
+                    click.echo(f"\n== {one} ==\n{said}" if results.several else said, err=as_json)
+    results.raise_if_failed()
+    if summary["verdict"] == "block":
         sys.exit(1)

@@ -6,14 +6,8 @@ import click
 from sidecar.cli.ledger_options import from_option, json_option, ledger_option, path_option, target_option, to_option
 from sidecar.cli.options import config_option
 from sidecar.cli.reasons import optional_reason_option
-from sidecar.errors import SidecarError
+from sidecar.cli.targets import Results, choose
 from sidecar.settings import Settings
-
-
-def _chosen(what: str, given: str | None, declared: list[str]) -> str:
-    if given in declared or (given is None and len(declared) == 1):
-        return given or declared[0]
-    raise SidecarError(f"give --{what} as one of those in the settings: {', '.join(declared) or 'there are none'}")
 
 
 @click.command("hold")
@@ -50,17 +44,17 @@ def command(
     if start and end and start >= end:
         raise click.UsageError("--from is not before --to")
     deployment = Deployment(settings, ledger)
-    if reason is not None or path or target:  # A misspelt name must not look like one with no holds.
-        path = _chosen("path", path, list(settings.paths))
-    if path and (reason is not None or target):
-        target = _chosen("target", target, list(settings.paths[path].targets))
+    chosen = choose(settings, path, target)  # A misspelt name must not look like one with no holds.
     if reason is None:
         with deployment.ledger() as opened:
             held = listing.in_force(opened, path, target)
         shown = text.screen(listing.lines(held)) or "Nothing is on hold."
         return click.echo(terminal.as_json({"holds": held}) if as_json else shown)
-    assert path and target
     orders.require_a_sidecar(deployment)
-    order = orders.Order(release, path, target, start, end, reason)
-    done = orders.carry_out(deployment, order, wait)
-    click.echo(terminal.as_json(done) if as_json else orders.describe(order, done))
+    results = Results[tuple[orders.Order, orders.Done]](chosen)
+    for one in chosen:
+        order = orders.Order(release, *one, start, end, reason)
+        with results.attempt(one):
+            results.done[one] = order, orders.carry_out(deployment, order, wait)
+    results.show(as_json, text=lambda one: orders.describe(*one), json=lambda one: one[1])
+    results.raise_if_failed()

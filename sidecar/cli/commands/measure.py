@@ -27,8 +27,10 @@ def command(
     **selection: Any,
 ) -> None:
     """Measure how far our own decisions shape the labels."""
-    from sidecar import terminal
-    from sidecar.evidence.cohort import open_cohort
+    from sidecar.cli.cohorts import chosen_by, for_each
+    from sidecar.cli.targets import Results
+    from sidecar.errors import SidecarError
+    from sidecar.evidence.cohort import Cohort
     from sidecar.evidence.measures.other_policy import Threshold
     from sidecar.evidence.measures.run import measure
     from sidecar.evidence.measures.tables import describe
@@ -38,6 +40,14 @@ def command(
     if target_threshold is not None and target_policy:
         raise click.UsageError("give --target-policy or --target-threshold, not both")
     policy = target_policy if target_threshold is None else Threshold(target_threshold, above, below)
-    with open_cohort(**selection) as cohort:
+    chosen = chosen_by(selection)
+    if policy is not None and len(paths := dict.fromkeys(one.path for one in chosen)) > 1:
+        raise SidecarError(f"another policy is about the actions of one path: give --path, one of {', '.join(paths)}")
+
+    def work(cohort: Cohort) -> tuple[object, str]:
         measures = measure(cohort, policy)
-        click.echo(terminal.as_json(measures) if as_json else describe(cohort, measures))
+        return measures, "" if as_json else describe(cohort, measures)
+
+    results = for_each(Results(chosen), selection, work)
+    results.show(as_json, text=lambda one: one[1], json=lambda one: one[0])
+    results.raise_if_failed()

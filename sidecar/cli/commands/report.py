@@ -31,29 +31,59 @@ def command(
     as_json: bool,
     **selection: Any,
 ) -> None:
-    """Write the verdict, the measures and the audit as one HTML page."""
+    """Write the verdict, the measures and the audit as one HTML page for each cohort."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("name a file that ends in .html", param_hint="--out")
     if flow is not None and (given or selection["path"] or selection["target"]):
         raise click.UsageError("--path, --target and --given do not go with --flow, which names its own paths")
 
     from sidecar import terminal
+    from sidecar.cli.cohorts import Contenders, chosen_by, for_each
+    from sidecar.cli.targets import Chosen, Results
+    from sidecar.errors import SidecarError
     from sidecar.evidence.audit.flow.run import home_of
     from sidecar.evidence.audit.population import Question
-    from sidecar.evidence.cohort import open_cohort
-    from sidecar.evidence.report.page import write_report
+    from sidecar.evidence.cohort import Cohort, Scope
+    from sidecar.evidence.gate.verdict import Verdict, overall
+    from sidecar.evidence.report.page import Listed, write_contents, write_report
 
     if flow is not None:
         selection["path"], selection["target"] = home_of(selection["settings"], flow)
-    with open_cohort(**selection) as cohort:
-        verdict = write_report(
+    results = Results[Verdict](chosen := chosen_by(selection))
+    contenders, groupings = Contenders(chosen, candidate, baseline), [attributes_in(one) for one in by]
+    files = dict.fromkeys(chosen, out)
+    if results.several:
+        files = {one: out.with_name(".".join([out.stem, *one.in_file_names()]) + out.suffix) for one in chosen}
+        kept = [name for one in chosen for name in selection["settings"].paths[one.path].attributes]
+        if unknown := [name for name in (*attributes_in(",".join(by)), given) if name and name not in kept]:
+            raise SidecarError(f"no path keeps the attribute {unknown[0]}")
+
+    def file_of(scope: Scope) -> Path:
+        return files[Chosen(scope.path, scope.target)]
+
+    def work(cohort: Cohort) -> Verdict:
+        new, old = contenders.of(cohort)
+        return write_report(
             cohort,
-            out,
-            groupings=[attributes_in(one) for one in by],
+            file_of(cohort.scope),
+            groupings=groupings,
             question=Question((), stage, given, evidence),
             flow=flow,
-            candidate=candidate,
-            baseline=baseline,
+            candidate=new,
+            baseline=old,
+            among_several=results.several,
         )
-    summary = {"out": str(out), "verdict": verdict.verdict, "blocking": verdict.blocking}
-    click.echo(terminal.as_json(summary) if as_json else f"The report is in {terminal.escaped(out)}")
+
+    verdicts = for_each(results, selection, work).done
+    if results.several and verdicts:
+        write_contents([Listed(*one, files[one], verdicts.get(one), results.failed.get(one)) for one in chosen], out)
+    results.show(
+        as_json,
+        text=lambda one: f"The report is in {terminal.escaped(file_of(one.cohort))}",
+        json=lambda one: {"out": str(file_of(one.cohort)), "verdict": one.verdict, "blocking": one.blocking},
+        out=str(out),
+        verdict=overall([verdicts.get(one) for one in chosen])["verdict"],
+    )
+    if results.several and not as_json:
+        click.echo(f"\nThe list of them all is in {terminal.escaped(out)}")
+    results.raise_if_failed()

@@ -42,24 +42,36 @@ def command(
     **selection: Any,
 ) -> None:
     """Draw a random sample of decisions for a blind review."""
-    from sidecar import terminal
-    from sidecar.evidence.cohort import open_cohort
-    from sidecar.evidence.sample.run import draw_sample, plan_sample
+    from sidecar.cli.cohorts import chosen_by, for_each
+    from sidecar.cli.targets import Results, name_one
+    from sidecar.evidence.cohort import Cohort
+    from sidecar.evidence.sample.run import Sample, draw_sample, plan_sample
     from sidecar.operate.submit import submit
 
     if not plan and not (source and out):
         raise click.UsageError("give --source and --out, or --plan")
-    with open_cohort(**selection) as cohort:
+    chosen, paths = chosen_by(selection), selection["settings"].rulebook().paths
+    if source and not plan:
+        chosen = [
+            one for one in chosen if paths[one.path].source_name(source) in paths[one.path].targets[one.target].sources
+        ] or chosen
+        if len(chosen) > 1:
+            raise name_one("a sample's file is for one path and target", chosen)
+
+    def work(cohort: Cohort) -> Sample:
         if source and out and not plan:
-            sample = draw_sample(
+            return draw_sample(
                 cohort, source=source, out=out, size=size, margin=margin, by=by, seed=seed, context=context
             )
-        else:
-            sample = plan_sample(cohort, size=size, margin=margin, by=by)
-    if out and sample.records and selection["ledger"] is None:  # A replay learns of the draw from the file.
-        try:
-            submit(selection["settings"], sample.records)
-        except BaseException:
-            out.unlink()
-            raise
-    click.echo(terminal.as_json(sample) if as_json else sample.text())
+        return plan_sample(cohort, size=size, margin=margin, by=by)
+
+    results = for_each(Results(chosen), selection, work)
+    for sample in results.done.values():
+        if out and sample.records and selection["ledger"] is None:  # A replay learns of the draw from the file.
+            try:
+                submit(selection["settings"], sample.records)
+            except BaseException:
+                out.unlink()
+                raise
+    results.show(as_json, Sample.text)
+    results.raise_if_failed()

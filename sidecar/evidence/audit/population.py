@@ -10,6 +10,7 @@ from sidecar.errors import SidecarError
 from sidecar.evidence.audit.evidence import ROUTINE, TRUTH, Asked, choose
 from sidecar.evidence.audit.matrix import Cells, Mass
 from sidecar.evidence.cohort import Cohort, Term
+from sidecar.evidence.errors import NotApplicable
 from sidecar.settings.flows import Stage
 
 Key = dict[str, str | None]
@@ -37,12 +38,12 @@ def name_of(key: Key) -> str:
 
 def check_question(question: Question, listed: Sequence[str], where: str) -> None:
     if not listed:
-        raise SidecarError(f"an audit needs groups: list the attributes to keep in {where}, and log them")
+        raise NotApplicable(f"an audit needs groups: list the attributes to keep in {where}, and log them")
     if not question.by:
-        raise SidecarError(f"choose attributes with --by: {where} has {', '.join(listed)}")
+        raise NotApplicable(f"choose attributes with --by: {where} has {', '.join(listed)}")
     for attribute in filter(None, (*question.by, question.given)):
         if attribute not in listed:
-            raise SidecarError(f"the attribute {attribute} is not kept: {where} has {', '.join(listed)}")
+            raise NotApplicable(f"the attribute {attribute} is not kept: {where} has {', '.join(listed)}")
     if len(question.by) > MAX_ATTRIBUTES:
         raise SidecarError(f"--by takes {MAX_ATTRIBUTES} attributes at most")
     if question.given in question.by:
@@ -53,14 +54,14 @@ def check_question(question: Question, listed: Sequence[str], where: str) -> Non
 
 def check_judgeable(cohort: Cohort) -> None:
     if not cohort.path.audit.positive_actions:
-        raise SidecarError(f"set paths.{cohort.scope.path}.audit.positive_actions to the actions that predict value 1")
+        raise NotApplicable(f"set paths.{cohort.scope.path}.audit.positive_actions to the actions that predict value 1")
 
 
 def check_binary(cohort: Cohort, table: str = "cohort") -> None:
     odd = f"SELECT coalesce(value_text, value::VARCHAR) AS v FROM {table} WHERE has_value AND value IS NULL"
     for row in cohort.rows(f"{odd} OR value NOT IN (0, 1) ORDER BY v LIMIT 1"):
         found = f"{cohort.scope.target} has the value {row['v'][:80]!r}"
-        raise SidecarError(f"an audit needs a target whose values are the numbers 0 and 1, and {found}")
+        raise NotApplicable(f"an audit needs a target whose values are the numbers 0 and 1, and {found}")
 
 
 def pick_reference(keys: Sequence[Key], typed: Mapping[str, str], preferred: Mapping[str, str]) -> int:
@@ -78,7 +79,7 @@ def pick_reference(keys: Sequence[Key], typed: Mapping[str, str], preferred: Map
 
     if typed and keys and not matching(typed):
         largest = "; ".join(map(name_of, keys[:5]))
-        raise SidecarError(f"--reference {', '.join(typed.values())} is no group here. The largest: {largest[:300]}")
+        raise NotApplicable(f"--reference {', '.join(typed.values())} is no group here. The largest: {largest[:300]}")
     return (matching(typed or preferred) or matching({}) or [0])[0]
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from prometheus_client import CollectorRegistry, Gauge, push_to_gateway, write_to_textfile
+from prometheus_client import CollectorRegistry, Gauge, Metric, push_to_gateway, write_to_textfile
 
 from sidecar.errors import SidecarError
-from sidecar.evidence.cohort import Cohort
+from sidecar.evidence.cohort import Cohort, Scope
 from sidecar.evidence.gate.verdict import Verdict
 from sidecar.evidence.measures.models import by_model
 from sidecar.evidence.measures.run import headline
@@ -19,24 +19,41 @@ _MOST_VERSIONS = 20
 """Versions are free text, and each makes several time series."""
 
 
-def publish(cohort: Cohort, verdict: Verdict, file: Path | None, gateway: str | None) -> None:
-    registry = _registry(cohort, verdict)
-    if file:
-        try:
-            write_to_textfile(str(file), registry)
-        except OSError as error:
-            raise SidecarError(f"cannot write the metrics to {file}: {error.strerror}") from None
-    if gateway:
-        group = {"path": cohort.scope.path, "target": cohort.scope.target}
-        try:
-            if urlsplit(gateway).scheme not in ("http", "https") or urlsplit(gateway).username:
-                raise SidecarError("--push takes an http or https address, with no user name or password")
-            push_to_gateway(gateway, _JOB, registry, group)
-        except (OSError, ValueError, HTTPException) as error:
-            raise SidecarError(f"cannot push the metrics to {gateway}: {error}") from None
+class _Together:
+    """The metrics of several cohorts. The text format allows each metric only one heading."""
+
+    def __init__(self, registries: Sequence[CollectorRegistry]) -> None:
+        self._registries = registries
+
+    def collect(self) -> Iterable[Metric]:
+        metrics: dict[str, Metric] = {}
+        for registry in self._registries:
+            for metric in registry.collect():
+                if (first := metrics.setdefault(metric.name, metric)) is not metric:
+                    first.samples += metric.samples
+        return metrics.values()
 
 
-def _registry(cohort: Cohort, verdict: Verdict) -> CollectorRegistry:
+def write(registries: Sequence[CollectorRegistry], file: Path) -> None:
+    together = CollectorRegistry()
+    together.register(_Together(registries))
+    try:
+        write_to_textfile(str(file), together)
+    except OSError as error:
+        raise SidecarError(f"cannot write the metrics to {file}: {error.strerror}") from None
+
+
+def push(registry: CollectorRegistry, scope: Scope, gateway: str) -> None:
+    """Each cohort is a group of its own, so that a push replaces only that cohort's metrics."""
+    try:
+        if urlsplit(gateway).scheme not in ("http", "https") or urlsplit(gateway).username:
+            raise SidecarError("--push takes an http or https address, with no user name or password")
+        push_to_gateway(gateway, _JOB, registry, {"path": scope.path, "target": scope.target})
+    except (OSError, ValueError, HTTPException) as error:
+        raise SidecarError(f"cannot push the metrics to {gateway}: {error}") from None
+
+
+def registry_of(cohort: Cohort, verdict: Verdict) -> CollectorRegistry:
     registry, scope = CollectorRegistry(), cohort.scope
 
     def gauges(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

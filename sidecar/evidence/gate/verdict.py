@@ -1,6 +1,7 @@
 """What the gate and its checks answer."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -66,6 +67,22 @@ class Verdict(Struct, frozen=True):
         if self.candidate_verdict:
             lines.append(f"Candidate: {f'BLOCK ({GAIN})' if self.candidate_verdict == 'block' else 'PASS'}")
         return "\n".join(lines)
+
+
+def overall(verdicts: Sequence[Verdict | None]) -> dict[str, str | None]:
+    """The three verdicts on several cohorts together. None stands for a cohort that could not be judged, and blocks."""
+
+    def worst(results: Iterable[str | None]) -> str | None:
+        return min(filter(None, results), key=("block", "pass").index, default=None)
+
+    has_candidate = any(one and one.candidate_verdict for one in verdicts)
+    return {
+        "verdict": worst(one.verdict if one else "block" for one in verdicts),
+        "labels_verdict": worst(one.labels_verdict if one else "block" for one in verdicts),
+        "candidate_verdict": worst(one.candidate_verdict if one else "block" for one in verdicts)
+        if has_candidate
+        else None,
+    }
 
 
 def some(items: list[str], total: int | None = None) -> str:

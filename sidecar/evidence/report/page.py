@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -17,6 +18,7 @@ from sidecar.evidence.audit.population import Question
 from sidecar.evidence.audit.run import audit
 from sidecar.evidence.audit.tables import VERDICTS, Highlighted, Section, SmallPrint, audit_sections
 from sidecar.evidence.cohort import Cohort
+from sidecar.evidence.errors import NotApplicable
 from sidecar.evidence.gate.run import judge
 from sidecar.evidence.gate.verdict import Verdict
 from sidecar.evidence.measures.run import measure
@@ -50,8 +52,12 @@ def write_report(
     flow: str | None = None,
     candidate: str | None = None,
     baseline: str | None = None,
+    among_several: bool = False,
 ) -> Verdict:
-    """Write the page, with an audit for each of `groupings`, and return the gate's verdict."""
+    """Write the page, with an audit for each of `groupings`, and return the gate's verdict.
+
+    `among_several` cohorts, an audit that was asked for may be meant for the others, so the page does without it.
+    """
     verdict = judge(cohort, candidate, baseline, "independent" if question.evidence == "independent" else "all")
     measures = measure(cohort)
     chapters = [Chapter("The loop", diagram=diagrams.loop(cohort, measures))]
@@ -65,7 +71,7 @@ def write_report(
                 chapter.title += f", at {cohort.scope.path}"
             chapters.insert(0, _flow(cohort, flow, replace(question, by=by, given=None)))
         elif cohort.size:
-            chapters += _audits(cohort, groupings, question)
+            chapters += _audits(cohort, groupings, question, among_several)
     findings = sorted((one for chapter in chapters for one in chapter.findings), key=lambda one: one.rank)
     page = _templates().get_template("page.html")
     html = page.render(
@@ -76,24 +82,47 @@ def write_report(
         leading=findings[: summary.MOST],
         more=len(findings[summary.MOST :]),
     )
+    _write(out, html)
+    return verdict
+
+
+class Listed(NamedTuple):
+    """A cohort's report, or why it has none."""
+
+    path: str
+    target: str
+    file: Path
+    verdict: Verdict | None
+    error: str | None
+
+
+def write_contents(pages: Sequence[Listed], out: Path) -> None:
+    """Write a page that leads to these reports, which must be in the same folder."""
+    _write(out, _templates().get_template("contents.html").render(pages=pages))
+
+
+def _write(out: Path, html: str) -> None:
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text(html, encoding="utf-8")
     except OSError as error:
         raise SidecarError(f"cannot write {out}: {error.strerror}") from None
-    return verdict
 
 
-def _audits(cohort: Cohort, groupings: Sequence[tuple[str, ...]], question: Question) -> Iterator[Chapter]:
+def _audits(
+    cohort: Cohort, groupings: Sequence[tuple[str, ...]], question: Question, among_several: bool
+) -> Iterator[Chapter]:
     """Yield a chapter for each audit. If one is impossible, that is an error only when the user asked for it."""
     listed = [(name,) for name in cohort.path.attributes if name != question.given]
     for by in groupings or listed[:_AUDITED] or [()]:
         try:
             result = audit(cohort, replace(question, by=by))
         except SidecarError as error:
-            if groupings or question.given:
+            if (groupings or question.given) and not (among_several and isinstance(error, NotApplicable)):
                 raise
             yield Chapter("Who bears the errors", [Part(Section("none", "", [f"There is no audit: {error}."]), [])])
+            if groupings:
+                continue
             return
         groups, *others = audit_sections(result)
         groups.title = ""

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import Cohort, Within
+from sidecar.evidence.errors import NotApplicable
 from sidecar.evidence.statistics import Ratio
 from sidecar.ledger.base import rfc3339
 from sidecar.rules.codes import Ineligibility
@@ -33,7 +34,7 @@ def make_frame(cohort: Cohort, by: Sequence[str]) -> list[Stratum]:
     It has every decision of the cohort, whatever its state, unless its subject has withheld consent.
     """
     if unknown := [name for name in by if name not in _KEYS and name not in cohort.path.attributes]:
-        raise SidecarError(f"cannot stratify by {unknown[0]}: use {', '.join([*_KEYS, *cohort.path.attributes])}")
+        raise NotApplicable(f"cannot stratify by {unknown[0]}: use {', '.join([*_KEYS, *cohort.path.attributes])}")
     keys = {f"k{i}": _KEYS.get(name, f"attributes[$k{i}]") for i, name in enumerate(by)}
     cohort.database.execute(
         f"""CREATE OR REPLACE TEMP TABLE frame AS
@@ -45,7 +46,7 @@ def make_frame(cohort: Cohort, by: Sequence[str]) -> list[Stratum]:
     )
     count = cohort.one("SELECT count(DISTINCT stratum) AS count FROM frame")["count"]
     if not count:
-        raise SidecarError("the cohort has no decision to draw: check --path, --target, --from, --to and --as-of")
+        raise NotApplicable("the cohort has no decision to draw: check --path, --target, --from, --to and --as-of")
     if count > MOST_STRATA:
         raise SidecarError(f"--by gives {count:,} strata, and at most {MOST_STRATA} are allowed: leave a name out")
     truth = "as_number(independent.value)" if cohort.values == "binary" else "NULL"

@@ -42,7 +42,8 @@ class Explanation(Struct):
 
 def explain(
     deployment: Deployment, decision_id: str, path: str | None, target: str | None, as_of: datetime | None
-) -> Explanation:
+) -> list[Explanation]:
+    """One for each path that has a decision with this id. There is at least one."""
     with deployment.ledger() as ledger:
         revisions = [
             ledger.decode(LABELS, line, Label)
@@ -51,31 +52,47 @@ def explain(
         ]
         states = _states(deployment, ledger, decision_id, path, revisions) if as_of is None else {}
         entries = _entries(ledger, as_of, decision_id, path)
-        paths = {label.path for label in revisions} or set(states) or {entry.path or "" for entry in entries}
+        paths = {label.path for label in revisions} | {name for name, state in states.items() if state.membership}
+        paths = paths or set(states) or {entry.path or "" for entry in entries}
         if not paths:
             raise _not_found(deployment, ledger, decision_id, path, as_of)
-        if len(paths) > 1:
-            raise SidecarError(f"the paths {', '.join(sorted(paths))} all have this decision id: choose with --path")
-        (path,) = paths
-        rules, state = deployment.settings.rulebook().paths.get(path), states.get(path)
-        revisions, earlier = reused_ids.latest(revisions, first_seen(records_in(state) if state else []))
-        explanation = Explanation(path, decision_id, None, ledger.as_of(as_of), [], [], [], [], earlier)
-        if revisions:
-            entries += _entries_of_case(ledger, as_of, max(revisions, key=lambda label: label.recorded_time))
-        entries = [entry for entry in entries if earlier is None or entry.recorded_time > earlier]
-        records: list[Fields] = []
-        if revisions:
-            gap_entries = {e.reason: e for e in entries if e.subject == EntrySubject.GAP and e.path == path}
-            records = _from_labels(explanation, ledger, rules, revisions, target, gap_entries)
-        elif state:
-            records, explanation.waits_for = records_in(state), sentences.waits_for_a_revision(rules, state)
-            explanation.case_id = state.membership.case_id if state.membership else None
+        rules, explanations = deployment.settings.rulebook().paths, []
+        with_target = {label.path for label in revisions if label.target == target}
+        for name in sorted(with_target or paths):
+            explanation = Explanation(name, decision_id, None, ledger.as_of(as_of), [], [], [], [])
+            own = [label for label in revisions if label.path == name]
+            own_entries = [entry for entry in entries if entry.path not in paths - {name}]
+            _fill(explanation, ledger, rules.get(name), states.get(name), own, own_entries, target)
+            explanations.append(explanation)
+    return explanations
+
+
+def _fill(
+    explanation: Explanation,
+    ledger: Ledger,
+    rules: PathRules | None,
+    state: DecisionState | None,
+    revisions: list[Label],
+    entries: list[QuarantineEntry],
+    target: str | None,
+) -> None:
+    revisions, earlier = reused_ids.latest(revisions, first_seen(records_in(state) if state else []))
+    explanation.earlier_as_of = earlier
+    if revisions:
+        entries += _entries_of_case(ledger, explanation.as_of, max(revisions, key=lambda label: label.recorded_time))
+    entries = [entry for entry in entries if earlier is None or entry.recorded_time > earlier]
+    records: list[Fields] = []
+    if revisions:
+        gap_entries = {e.reason: e for e in entries if e.subject == EntrySubject.GAP and e.path == explanation.path}
+        records = _from_labels(explanation, ledger, rules, revisions, target, gap_entries)
+    elif state:
+        records, explanation.waits_for = records_in(state), sentences.waits_for_a_revision(rules, state)
+        explanation.case_id = state.membership.case_id if state.membership else None
     entries = [entry for entry in entries if target is None or entry.target in (None, target)]
     explanation.timeline = timeline(records, [label for label in revisions if target in (None, label.target)], entries)
     explanation.quarantine = [
         e for e in {entry.quarantine_id: entry for entry in entries}.values() if e.status == EntryStatus.OPEN
     ]
-    return explanation
 
 
 def _states(
@@ -85,11 +102,13 @@ def _states(
 
     Only the state knows a decision that has no revision yet, and such a decision may be reusing a forgotten id.
     """
-    last = {label.target: label for label in revisions}.values()
-    if not deployment.has_state or any(label.observation_state == ObservationState.IMMATURE for label in last):
+    last = {(label.path, label.target): label for label in revisions}.values()
+    still_open = {label.path for label in last if label.observation_state == ObservationState.IMMATURE}
+    paths = [name for name in ([path] if path else deployment.settings.paths) if name not in still_open]
+    if not (deployment.has_state and paths):
         return {}
     try:
-        states = deployment.states((name, decision_id) for name in ([path] if path else deployment.settings.paths))
+        states = deployment.states((name, decision_id) for name in paths)
     except SidecarError:
         if revisions:  # The ledger alone is enough to explain the decision.
             return {}

@@ -100,12 +100,13 @@ def test_every_target_is_shown_unless_one_is_chosen(replayed):
         sidecar.invoke("explain", "d1", "--target", "chrun")
 
 
-def test_an_id_on_two_paths_needs_a_choice(replayed):
+def test_an_id_on_two_paths_is_explained_on_both(replayed):
     settings = settings_text("requires = []") + settings_text("requires = []", name="sales")
     sidecar = replayed(decision("d1"), decision("d1", path="sales"), decision("d2"), settings=settings)
-    with pytest.raises(SidecarError, match=r"sales, support.*--path"):
-        sidecar.invoke("explain", "d1")
-    assert sidecar.json("explain", "d1", "--path", "sales")["path"] == "sales"
+    each = [sidecar.json("explain", "d1", "--path", path) for path in ("sales", "support")]
+    assert sidecar.json("explain", "d1") == {"decisions": each}
+    assert sidecar.text("explain", "d1").count("Decision d1 on path") == 2
+    assert [one["path"] for one in each] == ["sales", "support"]
     assert sidecar.json("explain", "d2")["path"] == "support"
 
 

@@ -1,0 +1,1 @@
+from tests.operate.conftest import running  # noqa: F401
