@@ -40,7 +40,7 @@ def rejudge(database: Database, ledger: Ledger, path: PathRules, name: str, as_o
 
 
 class _Feed:
-    """What the ledger shows of when a source was reporting."""
+    """What the ledger shows of when a source was reporting. A loaded file may be one of ten, so it shows nothing."""
 
     def __init__(self, database: Database, path: PathRules, source: str, pause: timedelta) -> None:
         names = [source, *(earlier for earlier, now in path.renamed.items() if now == source)]
@@ -49,7 +49,9 @@ class _Feed:
         times: Any = database.execute(
             f"""SELECT epoch_us(least(event_time, recorded_time)) AS time {ours} AND type = 'heartbeat'
                 UNION SELECT epoch_us(least(o.event_time, o.recorded_time)) FROM (SELECT unnest(outcomes) o FROM labels)
-                WHERE list_contains($names::VARCHAR[], o.source) ORDER BY time""",
+                WHERE list_contains($names::VARCHAR[], o.source)
+                AND NOT EXISTS (SELECT 1 {ours} AND type = 'load' AND o.recorded_time BETWEEN since AND event_time)
+                ORDER BY time""",
             parameters,
         ).fetchnumpy()["time"]
         longest = pause // ticks.MICROSECOND

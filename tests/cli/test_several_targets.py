@@ -35,7 +35,7 @@ def desk(tmp_path_factory):
     """The gate passes the support desk, and blocks sales, where few outcomes are seen."""
     desk = Desk(tmp_path_factory.mktemp("desk"), SETTINGS + SALES)
     sound(desk)
-    desk.recommend(0, "v1", score=0.5)
+    desk.recommend("needed", "v1", score=0.5)
     for name in range(20):
         desk.decide(name, path=BOUGHT.path)
     desk.outcome(0, 1, "shop", path=BOUGHT.path, target="bought")
