@@ -20,7 +20,8 @@ def for_each(results: Results[T], selection: dict[str, Any], work: Callable[[Coh
     """Only one cohort is open at a time."""
     with open_ledger(selection["settings"], selection["ledger"]) as ledger:
         for one in results.chosen:
-            with results.attempt(one), open_cohort(**selection | one._asdict() | {"ledger": ledger}) as cohort:
+            own: dict[str, Any] = {"ledger": ledger, "path": one.path, "target": one.target}
+            with results.attempt(one), open_cohort(**selection | own) as cohort:
                 results.done[one] = work(cohort)
     return results
 

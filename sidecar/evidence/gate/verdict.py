@@ -69,7 +69,7 @@ class Verdict(Struct, frozen=True):
         return "\n".join(lines)
 
 
-def overall(verdicts: Sequence[Verdict | None]) -> dict[str, str | None]:
+def overall(verdicts: Sequence[Verdict | None]) -> dict[str, Any]:
     """The three verdicts on several cohorts together. None stands for a cohort that could not be judged, and blocks."""
 
     def worst(results: Iterable[str | None]) -> str | None:
