@@ -140,7 +140,8 @@ class Metrics(Collector):
         yield from [("restores",), ("load_derivations",)]
         yield from product(["loaded_records"], ["accepted", "duplicate", "quarantined"])
         yield from product(["records"], _INPUT_TYPES, ["accepted", "duplicate", "quarantined"])
-        yield from product(["quarantined", "quarantine_resolved"], [*self.rules.paths, "none"], REASONS)
+        entries = ["quarantined", "loaded_quarantined", "quarantine_resolved"]
+        yield from product(entries, [*self.rules.paths, "none"], REASONS)
         for name, path in self.rules.paths.items():
             yield from product(["decisions", "overrides"], [name])
             yield from product(["parts"], [name], ["decision", *path.requires], ["linked", "missing"])

@@ -1,5 +1,6 @@
 """A broker that restricts its users: the ACLs that the manual lists, and the limits of managed services."""
 
+import json
 import logging
 import re
 from pathlib import Path
@@ -152,6 +153,8 @@ def test_each_role_does_its_work_on_exactly_the_documented_acls(live, broker, pr
     with pytest.raises(SidecarError):
         reader.invoke("erase", "--decision", "d2")
     assert "Erased." in operator.text("erase", "--decision", "d2")
+    (history := tmp_path / "old.jsonl").write_text(json.dumps(decisions[0] | {"decision_id": "old", "event_time": 1e9}))
+    assert operator.json("load", history)["accepted"] == 1
     assert "unchecked" not in worker_role.text("check", "--live")
 
     def log_start():

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from sidecar.operate import outages, text, vouch
+from sidecar.operate.load.matching import Matching
 from sidecar.operate.load.reviews import named
 from sidecar.rules.ledger import QuarantineEntry
-from sidecar.rules.messages import Arrival, Refusal
-from sidecar.rules.records import OPERATOR_VOUCH, Heartbeat, Origin, Outcome
+from sidecar.rules.messages import Arrival, Item, Refusal
+from sidecar.rules.records import OPERATOR_VOUCH, Decision, Heartbeat, Origin, Outcome, Recommendation
 from sidecar.settings import Settings
 from sidecar.terminal import counted
 
@@ -26,12 +27,22 @@ class Completeness:
         self._blank_files: list[str] = []
         self._is_represented = False
         self._earlier: list[QuarantineEntry] = []
+        self._matching = Matching(max(self.path.window_versions[-1].values()))
 
     def note_outcome(self, arrival: Arrival, outcome: Outcome) -> None:
         is_ours = (arrival.path, self.path.source_name(outcome.source)) == (self.path.name, self.claim.source)
+        if is_ours:
+            self._matching.note_outcome(arrival, outcome)
         if is_ours and not self._is_represented:
             times = (outcome.event_time, outcome.day_start or outcome.event_time, arrival.recorded)
             self._is_represented = any(self.claim.since <= time <= self.claim.until for time in times)
+
+    def note_sent(self, item: Item) -> None:
+        """This is the second pass over the records, after all have been read."""
+        if type(item) is Arrival and item.path == self.path.name:
+            record = item.record
+            if type(record) is Decision or type(record) is Recommendation:
+                self._matching.note_decision(item, record)
 
     def note_refusal(self, refusal: Refusal) -> None:
         if refusal.record_type in ("outcome", "outage", None) and self._may_be_ours(refusal.path, refusal.source):
@@ -69,6 +80,11 @@ class Completeness:
         if not self._is_represented:
             span = f"from {text.exact(self.claim.since)} to {text.exact(self.claim.until)}"
             return f"the files give none of its outcomes {span}: check the files, the span and the filters. {_IF_SURE}"
+        if self._matching.ids_differ():
+            return (
+                "hardly any of its outcomes names a decision or case in the files: check that both write their ids "
+                "alike. If its decisions are elsewhere, run `sidecar vouch`."
+            )
         if self._earlier:
             entries = counted(len(self._earlier), "open entry", "open entries")
             return (

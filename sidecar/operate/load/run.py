@@ -159,7 +159,10 @@ def records_to_send(
     with ExitStack() as stack:
         if reading.repeats.are_possible:
             items = reading.repeats.marked(items, stack.enter_context(deployment.ledger()), scratch)
-        yield from tqdm(items, "Sending", sorter.count, leave=False, unit=" records", disable=None)
+        for item in tqdm(items, "Sending", sorter.count, leave=False, unit=" records", disable=None):
+            for check in checks:
+                check.note_sent(item)
+            yield item
     yield from reading.notes(now)
     yield from (one.heartbeat(now) for one in checks if not one.objection())
 

@@ -74,6 +74,13 @@ def test_any_order_of_loads_gives_the_labels_of_replay_and_no_false_0(cards, tmp
     assert content(cards.labels()) == content(files.labels(truth))
 
 
+@pytest.mark.parametrize(("form", "says"), [("{}", 1), ("{:05}", None)])
+def test_a_source_whose_ids_match_no_decision_is_not_vouched_for(cards, form, says):
+    payments = [payment(str(at), day(at - 150)) for at in range(0, 100, 4)]
+    cards.load(*payments, *(chargeback(form.format(at), day(at - 145)) for at in range(0, 100, 4)), complete=SPAN)
+    assert set(cards.says().values()) == {says}
+
+
 def test_outcomes_wait_link_wait_and_keep_from_their_load(cards):
     assert cards.load(chargeback("bad", day(-170)), complete=SPAN).unjoined == 1
     assert cards.open_reasons() == []
