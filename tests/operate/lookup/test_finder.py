@@ -9,7 +9,7 @@ from sidecar.intake.reader import Reader
 from sidecar.join.routing import encoded
 from sidecar.operate.lookup import finder
 from sidecar.operate.lookup.finder import StateFinder
-from sidecar.rules import limits
+from sidecar.rules import limits, ticks
 from sidecar.rules.ledger import to_json
 from sidecar.rules.records import Origin
 from sidecar.runtime.http.lookups import Code, NoAnswer
@@ -95,6 +95,24 @@ def test_a_record_ahead_of_the_clock_changes_no_value(tmp_path):
         assert desk.decision("d1") == before and before["labels"][0]["label"]["value"] == 1
         desk.wait(minutes=2)
         assert desk.decision("d1")["labels"][0]["label"]["value"] == 0
+
+
+def test_a_load_that_is_half_applied_gives_no_label(tmp_path):
+    def load(record):
+        (item,) = Reader(desk.settings).read(to_json(record | {"event_time": long_ago}), Origin("f", -1, 1), long_ago)
+        item.loaded = ticks.reached(START + timedelta(minutes=1))
+        desk.processor._engine.receive(*encoded([item]))
+        desk.wait(seconds=0)
+
+    long_ago = START - timedelta(days=5)
+    with Asked(tmp_path) as desk:
+        desk.wait(seconds=0)
+        load(decision("d1"))
+        found = desk.decision("d1")
+        assert (found["labels"], found["waits_for"]) == ([], ["the clock to reach its first revision"])
+        load(outcome(decision_id="d1"))
+        desk.wait(minutes=2)
+        assert desk.decision("d1")["labels"][0]["label"] == desk.labels()["d1"] | {"value": 1}
 
 
 def test_new_settings_show_only_once_the_sweep_has_written_them(tmp_path):
