@@ -106,7 +106,7 @@ class QuarantineReader:
         refusal = Refusal(entry.recorded_time, _origin(entry), raw, reason, entry.detail, *names)
         if self._cut.leaves(refusal.origin):
             return
-        if self._remapping.replaces(refusal.origin):
+        if self._remapping.repeats(self._inventory, refusal):
             for gap in (Reason.CONFLICT, Reason.UNUSABLE_RECORD):
                 self._inventory.mend(key_of(refusal), gap)
             return self._close(stay, entry.quarantine_id)

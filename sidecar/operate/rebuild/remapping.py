@@ -7,6 +7,7 @@ mapping may leave it out, or it may have come from another producer, a missing f
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -24,8 +25,8 @@ from sidecar.operate.rebuild.inventory import Found, Inventory
 from sidecar.operate.rebuild.source import Cut
 from sidecar.rules import admission, ticks
 from sidecar.rules.codes import Reason
-from sidecar.rules.messages import Arrival, Item
-from sidecar.rules.records import ControlRecord, Origin
+from sidecar.rules.messages import Arrival, Item, Refusal
+from sidecar.rules.records import ControlRecord, Origin, digest
 from sidecar.runtime.replay.ordering import timed, with_notices
 from sidecar.settings import Settings
 from sidecar.terminal import counted
@@ -40,20 +41,25 @@ class Remapping:
     unmatched: Literal["keep", "drop"] | None = None
     counts: FileCounts = field(default_factory=FileCounts)
     remarks: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self._places = {*self.topics, *(str(file) for file, _ in self.files)}
+    _starts: dict[tuple[str | int, int], tuple[int, datetime]] = field(default_factory=dict)
+    """The offset and time of the first message that was read again, by topic and partition."""
 
     def __bool__(self) -> bool:
-        return bool(self._places)
+        return bool(self.files or self.topics)
 
-    def replaces(self, origin: Origin) -> bool:
-        """Whether a quarantined message is surely among those that are read again."""
-        return origin.source in self._places
+    def repeats(self, inventory: Inventory, refusal: Refusal) -> bool:
+        """Whether a quarantined message is surely among those that were read again.
+
+        A file's name is not enough, since each night's file may have the same one.
+        """
+        if start := self._starts.get((refusal.origin.source, refusal.origin.partition)):
+            return refusal.origin.offset >= start[0] and refusal.recorded >= start[1]
+        return bool(inventory.sql("SELECT 1 FROM refused WHERE digest = ?", _digest_of(refusal)).fetchone())
 
     def read(self, inventory: Inventory, cut: Cut) -> set[str]:
         """Return the paths that it gives records for."""
         settings, paths = inventory.settings, set()
+        inventory.sql("CREATE TABLE refused (digest PRIMARY KEY) WITHOUT ROWID")
         messages = (self.counts.read(settings, file, name, lambda _: None) for file, name in self.files)
         of_files = timed(chain.from_iterable(chain.from_iterable(messages)))
         of_topics = chain.from_iterable(self._read_topic(settings, topic, cut) for topic in sorted(set(self.topics)))
@@ -67,6 +73,7 @@ class Remapping:
                 paths.add(item.path)
             else:
                 inventory.add(item, Found.INPUT)
+                inventory.sql("REPLACE INTO refused VALUES (?)", _digest_of(item))
         if self and not paths:
             raise SidecarError("the input that was read again gave no usable record: try it with `sidecar check`")
         return paths
@@ -80,6 +87,7 @@ class Remapping:
             for message in topics.read(topic):
                 origin = Origin(topic, message.partition() or 0, message.offset() or 0)
                 recorded = ticks.from_micros(1000 * max(message.timestamp()[1], 0))
+                self._starts.setdefault((topic, origin.partition), (origin.offset, recorded))
                 if cut.leaves(origin):
                     continue
                 if cut.inputs:  # The workers will not read it, whatever its producer's clock said.
@@ -145,6 +153,10 @@ class Remapping:
         if self.unmatched == "drop":
             inventory.sql("INSERT OR IGNORE INTO replaced SELECT digest FROM old")
         self.remarks.append(f"{'Dropped' if self.unmatched == 'drop' else 'Kept'} as unmatched: {found}.")
+
+
+def _digest_of(refusal: Refusal) -> int:
+    return digest((refusal.origin, refusal.raw)) >> 1
 
 
 def _pair(inventory: Inventory, by: str, of_old: str = "1") -> None:

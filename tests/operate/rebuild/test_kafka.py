@@ -17,6 +17,8 @@ import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.kafka import topics
+from sidecar.kafka.reading import TopicReader
+from sidecar.runtime.live.meta import Meta
 from sidecar.runtime.replay.run import replay
 from sidecar.settings import parse_settings
 from tests.ledgers import Ledger, key_of
@@ -174,10 +176,18 @@ def test_history_a_nightly_drop_and_then_a_longer_window_on_more_partitions(depl
                 )
                 assert killed.returncode == -9, killed.stderr
                 assert 0 < len(list(new.records("labels"))) <= 150
-                assert "still being filled" in new.run_until_exit().stderr
+                with (
+                    pytest.raises(SidecarError, match="still being filled"),
+                    TopicReader(new.kafka, new.admin) as reader,
+                ):
+                    Meta(new.kafka, reader).propose(new.settings)
                 rebuilding.text(*words)
                 assert not (tmp_path / "work").exists()
                 new.start_worker()
+                next_night = [
+                    chargeback("p220", datetime.now(UTC))
+                ]  # It is loaded into the old ledger, and reaches both.
+                commands.text("load", parquet(tmp_path / "next-night.parquet", next_night))
                 new.catch_up()
             time.sleep(2.1)  # Until the last login's window has ended.
             sent.append(heartbeat("logins", "alarms", now()))
@@ -186,7 +196,7 @@ def test_history_a_nightly_drop_and_then_a_longer_window_on_more_partitions(depl
             end = new.catch_up(beyond=datetime.now(UTC) + timedelta(seconds=1))
 
             daily = [heartbeat("cards", "chargebacks", ago(day), since=ago(day + 1)) for day in range(181)]
-            native = write(tmp_path / "all.jsonl", *payments, *history, *night, *daily, *sent)
+            native = write(tmp_path / "all.jsonl", *payments, *history, *night, *next_night, *daily, *sent)
             inputs = [(native, None), (write(tmp_path / "alarms.jsonl", *alarms), "alarms")]
             replay(parse_settings(text), inputs, tmp_path / "truth", end)
             truth = {key[:3]: label for key, label in final(tmp_path / "truth").items()}

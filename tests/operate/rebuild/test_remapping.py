@@ -62,3 +62,13 @@ def test_a_missing_file_is_noticed(tmp_path):
     old = old_ledger(tmp_path, ("", ""))
     with pytest.raises(SidecarError, match="If a file is missing"):
         rebuilt(old, MENDED, files=table(tmp_path / "part.csv", ROWS[:1]))
+
+
+def test_a_refused_row_keeps_its_gap_when_another_file_has_taken_its_name(tmp_path):
+    rows = [ROWS[0], "b,y,2025-03-03T00:00:00Z,oops,0"]
+    events = write(tmp_path / "events.jsonl", decision("a"), decision("b"), *BEATS)
+    files = table(tmp_path / "night.csv", rows)
+    replay(parse_settings(MENDED), [(events, None), *files], old := tmp_path / "ledger")
+    assert len(open_entries(rebuilt(old, MENDED, files=files))) == len(open_entries(old))
+    table(tmp_path / "night.csv", rows[:1])
+    assert says(rebuilt(old, MENDED, files=files, unmatched="keep")) == {"a": 1, "b": ["unusable_record"]}

@@ -1,6 +1,8 @@
 """What stands through a rebuild, and what becomes of a label where the old ledger lacks something."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -198,3 +200,13 @@ def test_an_archive_of_the_first_release_is_rebuilt(tmp_path):
     for window, expected in (("20d", 1), ("40d", "immature")):
         text = settings(window).replace(SOURCE, 'sources.helpdesk = { kind = "exposed" }')
         assert says(rebuilt(archive, text)) == {"a": expected}
+
+
+def test_the_state_of_the_first_release_is_read(tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "runtime/embedded/format_1_erased", old := tmp_path / "ledger")
+    with closing(sqlite3.connect(old / "state.sqlite")) as database:
+        database.executescript((old / "state.sql").read_text())
+    text = settings().replace("needed", "specialist_needed")
+    new = rebuilt(old, text)
+    assert {key[1] for key in final(new)} == {"text", "kept"}
+    assert b"SECRET" not in b"".join(file.read_bytes() for file in new.iterdir())
