@@ -1,8 +1,9 @@
 """The interface of every form of ledger: a clock, and each stream's records as of a time, without erased ones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
@@ -23,6 +24,20 @@ def rfc3339(time: datetime) -> str:
     return time.isoformat().replace("+00:00", "Z")
 
 
+@dataclass(frozen=True)
+class ArchivedFile:
+    """A Parquet file with some of a stream's records in typed columns, in the order of their `sequence`."""
+
+    name: str
+    """Where it is, for messages."""
+    partition: dict[str, str | None]
+    """The columns that are the same in all its rows, such as `path` and `decision_date`. The file leaves them out."""
+    last_recorded: datetime | None
+    """No row was recorded after this time. None if no row has a time."""
+    open: Callable[[], Any]
+    """Returns a `pyarrow.NativeFile`."""
+
+
 class Ledger(ExitStack, ABC):
     name: str
     """Where it is, for messages."""
@@ -36,6 +51,14 @@ class Ledger(ExitStack, ABC):
     @abstractmethod
     def lines(self, stream: str) -> Iterator[bytes]:
         """The JSON of every committed record, erased ones included. Each reading gives the same, in the same order."""
+
+    def archived(self, stream: str) -> Sequence[ArchivedFile]:
+        """The files that hold the start of the stream, erased records included. Each call gives the same."""
+        return ()
+
+    def tail(self, stream: str) -> Iterator[bytes]:
+        """Those of `lines` that come after the `archived` files."""
+        return self.lines(stream)
 
     def as_of(self, wanted: datetime | None = None) -> datetime | None:
         """The time to read at. Past the clock the answer could still change, so that is refused."""
