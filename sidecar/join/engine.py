@@ -46,9 +46,10 @@ class Engine:
         partitions: int = 1,
         topic_prefix: str = "",
         cache_bytes: int = 32 << 20,
+        compresses: bool = True,
     ) -> None:
         progress = progress or Progress()
-        self.state = State(store, cache_bytes)
+        self.state = State(store, cache_bytes, compresses=compresses)
         self.state.entries, self.state.largest_bytes = progress.entries, progress.largest_bytes
         self.facts = SharedFacts(self.state, rules, topic_prefix, reports_policies=partition == 0)
         self.context = self.facts.context

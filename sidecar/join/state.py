@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from heapq import heappop, heappush
 from typing import Any, TypeVar
 
-from sidecar.join.store import DEADLINES, DECODERS, Changes, Store, compress, encode, expand, index_entries, split_entry
-from sidecar.rules.entities import CASE, DECISION, Entity, Wait
+from sidecar.join.store import DEADLINES, Changes, Store, index_entries, split_entry
+from sidecar.join.values.layout import DECODERS, Positions, encode
+from sidecar.join.values.reader import ValueReader
+from sidecar.join.values.writer import ValueWriter
+from sidecar.rules.entities import CASE, DECISION, Entity
 from sidecar.rules.limits import WRITTEN_BYTES
 from sidecar.rules.ticks import NEVER, PER_SECOND
 
@@ -21,8 +24,6 @@ _FETCH_BYTES = 32 << 20
 """How much one call of the store may return."""
 _SURPLUS_BYTES = 3 << 20
 """If a batch overfills the cache by more than this, the whole cache is emptied."""
-_Positions = tuple[int, tuple[Wait, ...]]
-"""An entity's `place()` and `waits`. This is a plain tuple because one is made twice for every change."""
 _NOT_CLOSED = (None, None)
 
 
@@ -41,17 +42,18 @@ class _Queue:
 class State:
     """An entity is *open*, as an object, only while it is being worked on, since encoded it takes far less memory."""
 
-    def __init__(self, store: Store, cache_bytes: int) -> None:
+    def __init__(self, store: Store, cache_bytes: int, *, compresses: bool = True) -> None:
         self._store, self._cache_bytes = store, cache_bytes
+        self._reader, self._writer = ValueReader(store.get), ValueWriter(store.get, compresses=compresses)
         self._open: dict[bytes, Any] = {}
         self._recent: dict[bytes, bytes | None] = {}
         """Encoded values that were used lately. An open entity may have changed since its value was put here."""
         self._older: dict[bytes, bytes | None] = {}
         """The previous generation of `_recent`, which is replaced each time that it fills half of the cache."""
         self._recent_bytes = 0
-        self._stored: dict[bytes, _Positions | None] = {}
+        self._stored: dict[bytes, Positions | None] = {}
         """For each entity being changed: its deadline and waits in the store, or None if it is not in the store."""
-        self._closed: dict[bytes, tuple[bytes | None, _Positions | None]] = {}
+        self._closed: dict[bytes, tuple[bytes | None, Positions | None]] = {}
         """For each changed entity: its value, and its deadline and waits, as of when it was last encoded."""
         self._deadlines = _Queue(DEADLINES)
         self._queues = {DEADLINES: self._deadlines}
@@ -92,7 +94,7 @@ class State:
                         return
 
     def _remember(self, key: bytes, stored: bytes | None) -> bytes | None:
-        value = self._recent[key] = stored and expand(stored)
+        value = self._recent[key] = stored and self._reader.expand(key, stored)
         self._recent_bytes += _ENTRY_BYTES + len(value) if value else _ENTRY_BYTES
         return value
 
@@ -216,18 +218,19 @@ class State:
         """Return what has changed. It must be saved to the store before this state is used again."""
         for key in self._open.keys() & self._stored.keys():
             self._close(key)
-        changes, values, closed = Changes(), {}, self._closed
+        changes, written, closed = Changes(), [], self._closed
         for key, stored in self._stored.items():
             value, positions = closed[key]
             if value or stored:
-                values[key] = value
+                written.append((key, value, positions))
             if positions != stored:
                 if positions:
                     changes.index += index_entries(key, *positions)
                 if stored:
                     changes.unindex += index_entries(key, *stored)
                 self.entries += (stored is None) - (positions is None)
-        changes.values = dict(zip(values, compress(values.values()), strict=True))
+        changes.values = self._writer.pack(written)
+        self.entries += self._writer.keys_added
         self._open, self._stored, self._closed = {}, {}, {}
         self.decoded_bytes = self._prefetched_bytes = 0
         self._trim()

@@ -1,18 +1,18 @@
 """What the engine needs of a store: values by key, and one ordered set of index entries."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
-import msgspec
-from cramjam import lz4
 from msgspec import Struct
 
-from sidecar.rules.entities import KINDS, Wait
+from sidecar.join.values.layout import positions_of
+from sidecar.rules.entities import Wait
 
 FORMAT = 2
 """The version of keys, values and index entries, wherever they are stored.
 
-A value of format 1 is read as it is. Its index lacks the entities that have no deadline, so it is built again.
+A value of format 1 is read as it is, until it is next written. That format's index lacks the entities that have no
+deadline, so it is built again.
 """
 
 DEADLINES = b"t"
@@ -72,31 +72,6 @@ def index_entries(key: bytes, wake: int, waits: tuple[Wait, ...]) -> list[bytes]
     return entries
 
 
-encode = msgspec.msgpack.Encoder().encode
-DECODERS = {first_byte: msgspec.msgpack.Decoder(kind).decode for first_byte, kind in KINDS.items()}
-"""The decoder of each kind of entity, by the first byte of its key."""
-
-
-def compress(encoded: Iterable[bytes | None]) -> list[bytes | None]:
-    """Compress encoded values for the store, each as one LZ4 block.
-
-    Each call of LZ4 releases the GIL, which is costly in the midst of other work, so a batch's values are done
-    together.
-    """
-    return [one and bytes(lz4.compress_block(one)) for one in encoded]
-
-
-def expand(value: bytes) -> bytes:
-    return bytes(lz4.decompress_block(value))
-
-
-def unpack(key: bytes, value: bytes) -> Any:
-    return DECODERS[key[0]](lz4.decompress_block(value))
-
-
 def entries_of(key: bytes, value: bytes | None) -> list[bytes]:
-    """The index entries of a stored value."""
-    if value is None:
-        return []
-    entity = unpack(key, value)
-    return index_entries(key, entity.deadline_position(), entity.waits)
+    """The index entries of a stored value. No dictionary is needed to find them."""
+    return [] if value is None else index_entries(key, *positions_of(key, value))

@@ -3,14 +3,15 @@
 import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import to_builtins
 
 from sidecar.errors import SidecarError
-from sidecar.join.store import unpack
 from sidecar.join.stores import sqlite
+from sidecar.join.values.reader import ValueReader
 from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topics import connect
 from sidecar.ledger import Ledger, open_ledger
@@ -62,7 +63,8 @@ class Deployment:
         if self.folder is None:
             return peek_decisions(self.settings, names)
         keys = {name: decision_key(*name) for name in names}
-        values = sqlite.peek(self.folder / STATE, list(keys.values()))
+        get = partial(sqlite.peek, self.folder / STATE)
+        values, unpack = get(list(keys.values())), ValueReader(get).unpack
         return {name: unpack(key, value) for (name, key), value in zip(keys.items(), values, strict=True) if value}
 
     def require_this_ledger(self) -> None:

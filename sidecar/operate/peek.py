@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from sidecar.errors import SidecarError
 from sidecar.join.routing import partition_of
-from sidecar.join.store import unpack
 from sidecar.join.stores import redis
+from sidecar.join.values.reader import ValueReader
 from sidecar.kafka import topics
 from sidecar.kafka.reading import TopicReader
 from sidecar.rules.entities import DecisionState, decision_key
@@ -25,10 +25,16 @@ def peek_decisions(settings: Settings, names: Iterable[tuple[str, str]]) -> dict
         with redis.reach(settings.redis) as client:
             prefix = settings.kafka.prefix
             stores = [redis.RedisStore(client, prefix, version.ledger_id, n) for n in range(version.partitions)]
+            readers = list(map(_reader_of, stores))
             for name in names:
                 key = decision_key(*name)
-                if value := stores[partition_of(key, version.partitions)].peek(key):
-                    found[name] = unpack(key, value)
+                partition = partition_of(key, version.partitions)
+                if value := stores[partition].peek(key):
+                    found[name] = readers[partition].unpack(key, value)
     except redis.ERRORS as error:
         raise SidecarError(f"cannot read the state in Redis: {error}") from None
     return found
+
+
+def _reader_of(store: redis.RedisStore) -> ValueReader:
+    return ValueReader(lambda keys: list(map(store.peek, keys)))

@@ -125,7 +125,7 @@ def test_no_stored_value_grows_with_the_list_of_erased_cases(monkeypatch):
     monkeypatch.setattr(erased_module, "_PAGE_BYTES", 16)
     driver, names = Driver(), [f"case-{n}" for n in range(2000)]
     driver.send(*(record("erasure", case_id=name) for name in names))
-    assert max(len(value) for key, value in driver.store.values.items() if key[:1] == b"e") < 32
+    assert max(len(value) for key, value in driver.store.values.items() if key[:1] == b"e") < 40
     engine = Engine(rules(), driver.store, driver.engine.drain().progress)
     assert all(engine.facts.is_erased("support", name) for name in names)
     assert not engine.facts.is_erased("support", "another")

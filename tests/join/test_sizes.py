@@ -10,7 +10,7 @@ from sidecar.intake.formats import schemas
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
 from sidecar.join.routing import decode_message, encode_message, encoded, key_of
-from sidecar.join.store import expand
+from sidecar.join.values.reader import ValueReader
 from sidecar.ledger.codec import SCHEMA_OF, _for_avro
 from sidecar.rules import fan_out, quarantine, ticks
 from sidecar.rules.messages import AssignOutcomes, Refusal
@@ -57,13 +57,13 @@ def as_avro(stream, value):
 def test_labels_entries_chunks_and_state(cases, name):
     records, says = cases[name]
     store, last = MemoryStore(), {}
-    engine = Engine(RULES, store)
+    engine, expand = Engine(RULES, store), ValueReader(store.get).expand
 
     def commit():
         batch = engine.drain()
         store.save(batch.changes)
         for key, value in batch.changes.values.items():
-            assert value is None or len(key) + max(len(value), len(expand(value))) < MOST_BYTES
+            assert value is None or len(key) + max(len(value), len(expand(key, value))) < MOST_BYTES
         for stream, key, value in batch.outputs:
             assert len(key) + len(value or b"") < MOST_BYTES
             assert len(value or b"") < MOST_BYTES // 3 or len(as_avro(stream, value)) < MOST_BYTES

@@ -4,7 +4,6 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from sidecar.join.store import unpack
 from sidecar.operate.decision_records import first_seen, records_in, records_on
 from sidecar.operate.explain import sentences
 from sidecar.operate.explain.timeline import timeline
@@ -67,9 +66,9 @@ def explain_open(snapshot: Snapshot, key: bytes, state: DecisionState, topic_pre
 
 def _holds(snapshot: Snapshot, label: Label) -> list[Held]:
     """An operator's reason is left out. It may name an erased id, and only the ledger has the list of those."""
-    value = snapshot.values[key := holds_key(label.path, label.target)]
+    holds = snapshot.entity(holds_key(label.path, label.target))
     return [
         Held.of(label.path, label.target, period if period.by == Holder.GATE else replace(period, reason=""))
-        for period in (unpack(key, value).periods if value else ())
+        for period in (holds.periods if holds else ())
         if period.has(label.decision_time)
     ]

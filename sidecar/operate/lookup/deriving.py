@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from sidecar.join.facts import SharedFacts
 from sidecar.join.state import State
-from sidecar.join.store import NO_POSITION, Changes, Position, unpack
+from sidecar.join.store import NO_POSITION, Changes, Position
 from sidecar.operate.decision_records import records_on
 from sidecar.operate.lookup.answers import LastLabel
 from sidecar.operate.lookup.readers import Snapshot
@@ -66,13 +66,12 @@ class Derived(NamedTuple):
 
 
 def derive(snapshot: Snapshot, key: bytes, state: DecisionState, topic_prefix: str) -> Derived:
-    derived, value = Derived({}, {}), snapshot.values[key]
-    assert value
-    _derive_into(derived, snapshot, key, state, unpack(key, value), topic_prefix)
+    derived = Derived({}, {})
+    _derive_into(derived, snapshot, key, state, snapshot.entity(key), topic_prefix)
     is_ahead = (state.changed or ticks.BEGINNING) > snapshot.tick
     if is_ahead and len(derived.labels) < sum(last.revision > 0 for last in state.labels):
         # The join puts off a mature revision until the clock reaches its records, so the last one lacks them.
-        _derive_into(derived, snapshot, key, state, _reached(unpack(key, value), snapshot.tick), topic_prefix)
+        _derive_into(derived, snapshot, key, state, _reached(snapshot.entity(key), snapshot.tick), topic_prefix)
     return derived
 
 

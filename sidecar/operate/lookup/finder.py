@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from sidecar.intake.privacy import ForeignPseudonym, Privacy
-from sidecar.join.store import unpack
+from sidecar.join.values.layout import DamagedState, dictionary_needed
 from sidecar.operate.lookup import entries
 from sidecar.operate.lookup.answers import OpenCase, OpenDecision, OpenEntry
 from sidecar.operate.lookup.decisions import explain_open, shared_keys
@@ -92,7 +92,7 @@ class StateFinder:
         """`known` gathers the keys that decisions turn out to need, so that each is read with them in one go."""
         key = decision_key(path, decision_id)
         while True:
-            snapshot = read(key, known)
+            snapshot = _with_dictionary(read, key, known)
             state: DecisionState = _entity(snapshot, path, key) or DecisionState()
             if state.erased:
                 raise NoAnswer(Code.ERASED, "the decision was erased")
@@ -108,18 +108,29 @@ class StateFinder:
             known += missing
 
     def _case(self, read: Read, path: str, case_id: str) -> _Case:
-        snapshot = read(key := case_key(path, case_id), [])
+        snapshot = _with_dictionary(read, key := case_key(path, case_id), [])
         state: CaseState = _entity(snapshot, path, key) or CaseState()
         if state.erased:  # Its decisions hear of it a moment later, and the ledger hides them from now on.
             raise NoAnswer(Code.ERASED, "the case was erased")
         return _Case(state, list(entries.of_records(facts_of(snapshot, self._prefix).context, path, None, state)))
 
 
+def _with_dictionary(read: Read, key: bytes, known: list[bytes]) -> Snapshot:
+    """Read the key together with those `known`, to which the dictionary of its value is added."""
+    while True:
+        snapshot = read(key, known)
+        if (needed := dictionary_needed(snapshot.values[key])) is None or needed in snapshot.values:
+            return snapshot
+        known.append(needed)
+
+
 def _entity(snapshot: Snapshot, path: str, key: bytes) -> Any:
     if path not in snapshot.rules.paths:
         raise NoAnswer(Code.UNKNOWN_PATH, f"there is no such path: the sidecar has {', '.join(snapshot.rules.paths)}")
-    value = snapshot.values[key]
-    return unpack(key, value) if value else None
+    try:
+        return snapshot.entity(key)
+    except DamagedState as error:
+        raise NoAnswer(Code.UNAVAILABLE, str(error)) from None
 
 
 def _not_open(what: str) -> NoAnswer:

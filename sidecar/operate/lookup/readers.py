@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 from confluent_kafka import KafkaException
@@ -15,6 +15,7 @@ from confluent_kafka.admin import AdminClient
 from sidecar.errors import SidecarError
 from sidecar.join.routing import partition_of
 from sidecar.join.stores import redis, sqlite
+from sidecar.join.values.reader import ValueReader
 from sidecar.kafka.reading import TopicReader, fetch_end_offsets
 from sidecar.kafka.topics import connect
 from sidecar.rules.rulebook import Rulebook
@@ -33,6 +34,11 @@ class Snapshot(NamedTuple):
     values: dict[bytes, bytes | None]
     rules: Rulebook
     tick: int
+
+    def entity(self, key: bytes) -> Any:
+        """A fresh copy of what is stored under the key, or None. The snapshot must have the value's dictionary too."""
+        value = self.values[key]
+        return ValueReader(lambda keys: list(map(self.values.get, keys))).unpack(key, value) if value else None
 
 
 Read = Callable[[bytes, Sequence[bytes]], Snapshot]

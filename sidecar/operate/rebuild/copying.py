@@ -7,6 +7,7 @@ of a compacted topic comes twice. So the number that a topic holds says where an
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -20,8 +21,8 @@ from sidecar.errors import SidecarError
 from sidecar.intake.reader import Unavailable
 from sidecar.join.batch import Progress
 from sidecar.join.routing import partition_of
-from sidecar.join.store import unpack
 from sidecar.join.stores import sqlite
+from sidecar.join.values.reader import ValueReader
 from sidecar.kafka.connection import client_config
 from sidecar.kafka.reading import LIBRDKAFKA, TopicReader
 from sidecar.ledger import Ledger
@@ -130,6 +131,7 @@ def _state(
 ) -> Iterator[_Message]:
     """A decision or a case goes to its own partition, and everything else to all. The checkpoints come last."""
     entries, levels = Counter[int](), [Counter[tuple[str, ...]]() for _ in range(partitions)]
+    unpack = ValueReader(partial(sqlite.peek, file)).unpack
     for key, value in sqlite.everything(file):
         owner = partition_of(key, partitions)
         for partition in [owner] if key[0] in (DECISION, CASE) else range(partitions):

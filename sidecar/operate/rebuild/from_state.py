@@ -4,10 +4,10 @@ Those are the records of decisions with no revision, the records that still wait
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.join.store import unpack
 from sidecar.operate.rebuild.inventory import Found, Inventory
 from sidecar.operate.rebuild.source import Cut
 from sidecar.rules import quarantine
@@ -17,10 +17,10 @@ from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.rules.resolutions import records_of
 
 
-def take_state(inventory: Inventory, values: Iterable[tuple[bytes, bytes]], cut: Cut, prefix: str) -> None:
+def take_state(inventory: Inventory, entities: Iterable[tuple[bytes, Any]], cut: Cut, prefix: str) -> None:
     inventory.sql("CREATE TABLE orphans (id PRIMARY KEY) WITHOUT ROWID")
-    for key, value in values:
-        state, (path, name) = unpack(key, value), names_in(key)
+    for key, state in entities:
+        path, name = names_in(key)
         if isinstance(state, FeedState):
             inventory.feeds[key] = state
             continue

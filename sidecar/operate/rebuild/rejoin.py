@@ -30,6 +30,8 @@ _COPIED = (b'["erasure"', b'["withdrawal"')
 
 
 class Rejoin(Join[Step]):
+    keeps_state = True
+
     def __init__(self, inventory: Inventory, cut: Cut, folder: Path) -> None:
         super().__init__(inventory.settings, folder)
         self._inventory, self._cut, self._last_tick = inventory, cut, ticks.reached(cut.clock)

@@ -9,10 +9,13 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sidecar.errors import SidecarError
 from sidecar.join.stores import sqlite
+from sidecar.join.values.reader import ValueReader
 from sidecar.kafka.reading import TopicAndPartition, TopicReader, fetch_offsets
 from sidecar.kafka.topics import connect
 from sidecar.ledger import Ledger, open_ledger
@@ -111,28 +114,32 @@ class Source:
             raise SidecarError(f"there is no ledger under the prefix {kafka.prefix}")
         return meta.versions[-1]
 
-    def state(self, scratch: Path) -> Iterator[tuple[bytes, bytes]]:
-        """The keys and values of its decisions, cases and feeds."""
+    def state(self, scratch: Path) -> Iterator[tuple[bytes, Any]]:
+        """Its decisions, cases and feeds, with their keys."""
         if self.has_state:
-            values = sqlite.everything(self.folder / STATE) if self.folder else self._changelog(scratch)
-            yield from (
-                (key, value) for key, value in values if KINDS.get(key[0]) in (DecisionState, CaseState, FeedState)
-            )
+            file = self.folder / STATE if self.folder else self._copy_changelog(scratch / "changelog.db")
+            reader = ValueReader(partial(sqlite.peek, file))
+            for key, value in sqlite.everything(file):
+                if KINDS.get(key[0]) in (DecisionState, CaseState, FeedState):
+                    yield key, reader.unpack(key, value)
+            if not self.folder:
+                file.unlink()
 
     def ledger(self) -> Ledger:
         return open_ledger(self.settings, self.folder)
 
-    def _changelog(self, scratch: Path) -> Iterator[tuple[bytes, bytes]]:
+    def _copy_changelog(self, file: Path) -> Path:
         """Kafka has the truth, while the copy in Redis may be a batch behind, or empty."""
-        kafka, database = self.settings.kafka, scratch_database(file := scratch / "changelog.db")
+        kafka, database = self.settings.kafka, scratch_database(file)
         with closing(database), TopicReader(kafka, connect(kafka)) as reader:
             database.execute("CREATE TABLE state (key PRIMARY KEY, value)")
             # Compaction can drop a value during the first reading, in favour of one that lies past its end.
             for _ in range(2):
                 messages = reader.read(kafka.topic("changelog"), dict(reader.ends))
                 database.executemany("REPLACE INTO state VALUES (?, ?)", ((m.key(), m.value()) for m in messages))
-            yield from database.execute("SELECT key, value FROM state WHERE value NOT NULL")
-        file.unlink()
+            database.execute("DELETE FROM state WHERE value IS NULL")
+            database.commit()
+        return file
 
 
 def surviving(ledger: Ledger, stream: str) -> Iterator[tuple[int, Head, bytes]]:

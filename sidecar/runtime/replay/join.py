@@ -43,13 +43,16 @@ T = TypeVar("T", bound=Timed)
 class Join(ExitStack, Generic[T]):
     """To be fed anything but arrivals and refusals, a subclass overrides `_take`."""
 
+    keeps_state = False
+    """A state that is thrown away at the end is not worth compressing."""
+
     def __init__(self, settings: Settings, folder: Path) -> None:
         super().__init__()
         self._folder = folder
         self._store = self.enter_context(closing(SqliteStore(folder / STATE, durable=False)))
         self._files: dict[str, BinaryIO] = {s: self.enter_context((folder / f"{s}.jsonl").open("wb")) for s in STREAMS}
         rules = settings.rulebook()
-        self.engine = Engine(rules, self._store)
+        self.engine = Engine(rules, self._store, compresses=self.keeps_state)
         self.metrics = Metrics(rules, settings.min_groups())
         self.progress = Progress()
         """What goes with the state as it was last saved."""
