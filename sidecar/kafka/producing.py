@@ -1,6 +1,7 @@
-"""Writes to the native topics."""
+"""Writes to the native topics, and says how everything that is written is compressed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
@@ -11,6 +12,29 @@ from sidecar.settings.kafka import KafkaSettings
 
 FALLBACK_TOPIC = "decisions"
 """For a message whose type is not known. Any native topic takes any type of record."""
+_ZSTD_LEVEL = 1
+_CODEC_REFUSED = (KafkaError.UNSUPPORTED_COMPRESSION_TYPE, KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT)
+
+
+def compression_config(kafka: KafkaSettings) -> dict[str, str | int]:
+    return {
+        "compression.type": kafka.compression,
+        "compression.level": _ZSTD_LEVEL if kafka.compression == "zstd" else -1,
+    }
+
+
+@contextmanager
+def explaining_refused_codec(kafka: KafkaSettings) -> Iterator[None]:
+    """No retry can mend a write that failed because of its compression, so that becomes a `SidecarError`."""
+    try:
+        yield
+    except KafkaException as failure:
+        if failure.args[0].code() not in _CODEC_REFUSED:
+            raise
+        raise SidecarError(
+            f'Kafka refuses what is written with kafka.compression = "{kafka.compression}" ({failure.args[0].str()}): '
+            'set it to a codec that the cluster takes, such as "gzip" or "none"'
+        ) from None
 
 
 def is_too_large(error: KafkaError) -> bool:
@@ -33,7 +57,6 @@ def new_producer(
         "message.timeout.ms": int(timeout_s * 1000),
         "message.max.bytes": message_bytes,
         "queue.buffering.max.messages": 0,  # Callers bound what they have in flight.
-        "compression.type": "lz4",
         "linger.ms": 2,
         "batch.num.messages": 10_000 if batching else 1,
         "allow.auto.create.topics": False,
@@ -42,6 +65,6 @@ def new_producer(
         "error_cb": on_error,
     }
     try:
-        return Producer({**client_config(kafka), **fixed})
+        return Producer({**client_config(kafka), **compression_config(kafka), **fixed})
     except KafkaException as error:
         raise SidecarError(f"kafka: {error.args[0].str()}") from None

@@ -1,4 +1,7 @@
-"""The clock topic: each partition says how far its part of the ledger is complete, and what holds it back."""
+"""The clock topic: each partition says how far its part of the ledger is complete, and what holds it back.
+
+The workers read it too, for the watermarks of the partitions that have sent them no chunk.
+"""
 
 from datetime import datetime
 
@@ -46,6 +49,17 @@ class ClockReport(Struct):
     loads: list[Load] = []
     """The latest loads whose commits this partition has read."""
     load_counts: list[LoadCounts] = []
+    watermarks: tuple[int, int, int] | None = None
+    """Its input, decisions and cases watermarks. They hold for a partition that has applied the `chunks_sent` to it."""
+    ledger_id: str = ""
+    version: int = 0
+    """The number, in the meta topic, of the rules that it applies."""
+    has_backlog: bool = False
+    """It has yet to pass on some of what follows from the `chunks_applied`."""
+    log_end: int = 0
+    """An offset that its partition of the log had reached before this was written."""
+    is_busy: bool = False
+    """It has had work since its last report, so every partition should report often."""
     format: int = FORMAT
 
 

@@ -15,6 +15,7 @@ class KafkaSettings(Section):
     partitions: int = Field(default=6, ge=1, le=256)
     replication: int | None = Field(default=None, ge=1, le=32)
     create_topics: bool = True
+    compression: Literal["zstd", "lz4", "gzip", "snappy", "none"] = "zstd"
     session_timeout_s: float = Field(default=20, ge=1, le=300)
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "SCRAM-SHA-512"

@@ -168,6 +168,8 @@ def test_each_role_does_its_work_on_exactly_the_documented_acls(live, broker, pr
     assert "allow Delete on the topic" in worker.log.read_text()
     assert problems(live) == [f"allow Delete on topic {prefix}.log"]
     stuck_at = log_start()
+    live.send(b"{}", "decisions")
+    live.flush()
     grant(broker, [delete])
     wait_for(lambda: log_start() > stuck_at and not worker.metric("provenance_log_trim_failing"), 60, "trimming")
 

@@ -24,6 +24,7 @@ from sidecar.join.routing import partition_of
 from sidecar.join.stores import sqlite
 from sidecar.join.values.reader import ValueReader
 from sidecar.kafka.connection import client_config
+from sidecar.kafka.producing import compression_config, explaining_refused_codec
 from sidecar.kafka.reading import LIBRDKAFKA, TopicReader
 from sidecar.ledger import Ledger
 from sidecar.ledger.codec import LedgerCodec
@@ -56,7 +57,6 @@ def copy_ledger(
     kafka, codec, count = settings.kafka, LedgerCodec(settings), settings.kafka.partitions
     config = {
         "transactional.id": kafka.topic("join-0"),
-        "compression.type": "lz4",
         "linger.ms": 50,
         "message.max.bytes": 64 << 20,
         "queue.buffering.max.messages": 0,
@@ -64,9 +64,9 @@ def copy_ledger(
     }
     database = scratch_database(scratch / "training.db")
     try:
-        producer = Producer({**client_config(kafka), **config})
+        producer = Producer({**client_config(kafka), **compression_config(kafka), **config})
         producer.init_transactions(_TIMEOUT_S)  # It aborts what an earlier run left open.
-        with FolderLedger(folder) as ledger:
+        with explaining_refused_codec(kafka), FolderLedger(folder) as ledger:
             streams = {
                 JOURNAL: ((0, to_json((head.type, head.path)), line) for _, head, line in ledger.heads(JOURNAL)),
                 LABELS: _labels(ledger, count),

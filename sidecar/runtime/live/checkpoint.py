@@ -41,7 +41,7 @@ class Checkpoint(Struct):
     sent: list[int]
     """How many chunks have gone to each partition."""
     watermarks: Watermarks = field(default=Watermarks(), name="marks")
-    """Its own, as it last sent them."""
+    """Its own, as of this batch."""
     version: int = 0
     """The number, in the meta topic, of the rules that it applies."""
     inputs: list[InputPosition] = []

@@ -32,6 +32,14 @@ class Watermarks(Struct, array_like=True, frozen=True):
     cases: int = BEGINNING
     """Its cases have applied all of that word, and assigned their outcomes. The lowest of these is the clock."""
 
+    def raised_to(self, other: "Watermarks", floor: int = BEGINNING) -> "Watermarks":
+        """Chunks and announcements both bring watermarks, and either may be the newer."""
+        return Watermarks(
+            max(self.input, other.input, floor),
+            max(self.decisions, other.decisions, floor),
+            max(self.cases, other.cases, floor),
+        )
+
 
 class Chunk(Struct, array_like=True):
     format: int

@@ -7,7 +7,7 @@ from confluent_kafka.admin import AdminClient
 
 from sidecar.kafka.broker_clock import TOLERANCE_S, BrokerClock
 from sidecar.kafka.reading import TopicAndPartition, fetch_end_offsets
-from sidecar.kafka.topic_ids import describe_topics, irreplaceable_topics, require_same_topics
+from sidecar.kafka.topic_ids import Described, describe_topics, irreplaceable_topics, require_same_topics
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.runtime.live.meta import Meta, Version, native_topics
 from sidecar.settings.kafka import KafkaSettings
@@ -24,6 +24,8 @@ class EndOffsets:
     """The id of each input topic that exists."""
     compacted: frozenset[str]
     """Input topics that are compacted, and may not be."""
+    layout: tuple[int, dict[str, Described]]
+    """It changes with the version, and when a topic comes, goes or gains partitions."""
 
 
 def input_topics(kafka: KafkaSettings, version: Version) -> list[str]:
@@ -62,4 +64,5 @@ class EndOffsetPoller:
         self._answered_s = started_s
         # Under a newer version there may be inputs that were not asked about.
         if meta.versions[-1] is version and self.clock_offset_s is None:
-            self.latest = EndOffsets(2 * int(min(broker_s, own_s) * 1e6) - 1, version, ends, topic_ids, self.compacted)
+            tick = 2 * int(min(broker_s, own_s) * 1e6) - 1
+            self.latest = EndOffsets(tick, version, ends, topic_ids, self.compacted, (version.number, found))

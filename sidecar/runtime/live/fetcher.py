@@ -18,6 +18,8 @@ _AT_ONCE = 3000
 _LOW, _HIGH = 700, 3000
 _HIGH_BYTES = 2 << 20
 _RETRY_S = 5.0
+_MIRROR_S, _MIRROR_AGAIN_S = 5.0, 600.0
+"""How often offsets are committed if they have moved, and if not. Kafka forgets those that are never committed."""
 _SEEN_BY_THE_POLLER = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC)
 _WORTH_RETRYING = (InputProblem.FORBIDDEN, InputProblem.NO_ANSWER)
 """The client reports such an error only once, so these are assigned afresh now and then."""
@@ -29,10 +31,16 @@ class Fetcher:
         self._kafka, self._partitions = kafka, partitions
         self._consumer = self._connect()
         self._retried_s = time.monotonic()
+        self._mirrored: dict[TopicAndPartition, int] = {}
+        self._mirrored_s = 0.0
 
     def _connect(self) -> Consumer:
         fetch_bytes = max(4 << 10, _FETCH_BYTES // self._kafka.partitions)
-        return new_consumer(self._kafka, "intake", fetch_bytes, queued_max_messages_kbytes=1024)
+        # A fetch returns as soon as there is a record, so the wait only sets how often an idle one is repeated.
+        wait_ms = min(max(100, 16 * self._kafka.partitions), 500)
+        return new_consumer(
+            self._kafka, "intake", fetch_bytes, queued_max_messages_kbytes=1024, fetch_wait_max_ms=wait_ms
+        )
 
     def reconnect(self) -> None:
         """Forget what the client knows of a topic that has been replaced."""
@@ -85,12 +93,15 @@ class Fetcher:
 
     def mirror_offsets(self) -> None:
         """For lag tools only. The offsets that count are in the checkpoint."""
-        offsets = [
-            TopicPartition(*tp, one.position.offset or 0) for tp, one in self._partitions.items() if not one.fault
-        ]
-        if offsets:
+        if (waited_s := time.monotonic() - self._mirrored_s) < _MIRROR_S:
+            return
+        offsets = {tp: one.position.offset or 0 for tp, one in self._partitions.items() if not one.fault}
+        if offsets and (offsets != self._mirrored or waited_s > _MIRROR_AGAIN_S):
+            self._mirrored, self._mirrored_s = offsets, time.monotonic()
             with suppress(KafkaException):
-                self._consumer.commit(offsets=offsets, asynchronous=True)
+                self._consumer.commit(
+                    offsets=[TopicPartition(*tp, at) for tp, at in offsets.items()], asynchronous=True
+                )
 
     def close(self) -> None:
         self._consumer.close()

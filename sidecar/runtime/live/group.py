@@ -96,6 +96,7 @@ def _transport(app: faust.App, options: dict[str, Any]) -> driver.Transport:
 class Group:
     def __init__(self, kafka: KafkaSettings, member: Member) -> None:
         self._topic, self._member = kafka.topic("log"), member
+        self._mirrored: dict[TP, int] = {}
         self._app = app = _App(
             kafka.topic("join"),
             broker="kafka://unused",
@@ -152,8 +153,10 @@ class Group:
             with suppress(KafkaError, TimeoutError):
                 wanted = {tp: offsets[tp.partition] for tp in consumer.assignment() if tp.partition in offsets}
                 await asyncio.wait_for(consumer.commit(wanted), 2)
+                self._mirrored = wanted
 
-        await self._call(commit)
+        if offsets != {tp.partition: offset for tp, offset in self._mirrored.items()}:
+            await self._call(commit)
 
     async def check(self) -> None:
         """Raise what has stopped the consumer. After a coordinator error it would otherwise idle, looking well."""

@@ -85,10 +85,23 @@ class Inputs:
         """It includes the positions of inputs that have left the settings, which resume there if they come back."""
         return list(self._positions.values())
 
+    @property
+    def has_work(self) -> bool:
+        """Whether records, or the blocks of a load, are waiting to be forwarded."""
+        return any(one.messages for one in self.active.values()) or bool(loads.current(self._loader.loads))
+
     def follow(self, offsets: EndOffsets) -> None:
         if offsets is self._offsets:
             return
-        self._offsets, topics = offsets, input_topics(self._kafka, offsets.version)
+        before, self._offsets = self._offsets, offsets
+        if before is None or before.layout != offsets.layout:
+            self._take_share(offsets)
+        for tp, one in self.active.items():
+            self._compare(tp, one, offsets)
+        self._note_blocked()
+
+    def _take_share(self, offsets: EndOffsets) -> None:
+        topics = input_topics(self._kafka, offsets.version)
         for topic in native_topics(offsets.version.follows):
             self._readers.setdefault(topic, self._readers[self._kafka.topic("control")])
         self._followed_controls = {f"{prefix}.control" for prefix in offsets.version.follows}
@@ -103,9 +116,6 @@ class Inputs:
         for tp in [*offsets.ends, *self._positions]:  # A topic that is made again may have fewer partitions.
             if tp[0] in readable and tp not in self.active and self._owner(*tp) == self._partition:
                 self._activate(tp, offsets)
-        for tp, one in self.active.items():
-            self._compare(tp, one, offsets)
-        self._note_blocked()
 
     def _owner(self, topic: str, partition: int) -> int:
         """Partition 2 of every native topic goes to the same intake, so records with one key are read together."""

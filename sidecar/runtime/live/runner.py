@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from sidecar.intake.reader import Unavailable
 from sidecar.join.stores import redis
+from sidecar.kafka.producing import explaining_refused_codec
 from sidecar.kafka.reading import Stalled
 from sidecar.runtime.live.inbox import Inbox
 from sidecar.runtime.live.inputs import BlockedInput
@@ -63,7 +64,8 @@ class PartitionRunner(threading.Thread):
 
     def _run_task(self) -> None:
         self._alive()
-        with PartitionTask(self._resources, self.partition, self.inbox) as task:
+        kafka = self._resources.settings.kafka
+        with explaining_refused_codec(kafka), PartitionTask(self._resources, self.partition, self.inbox) as task:
             task.open(self._alive)
             while True:
                 task.step()

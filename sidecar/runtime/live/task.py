@@ -21,13 +21,16 @@ from sidecar.ledger.codec import LedgerCodec
 from sidecar.rules import ticks
 from sidecar.rules.messages import EncodedMessage
 from sidecar.runtime.live import checkpoint
-from sidecar.runtime.live.chunks import Watermarks, encode_chunks
+from sidecar.runtime.live.chunks import Watermarks
+from sidecar.runtime.live.clock_reader import ClockReader
 from sidecar.runtime.live.compute_lock import compute_lock
-from sidecar.runtime.live.end_offsets import EndOffsetPoller
+from sidecar.runtime.live.end_offsets import EndOffsetPoller, EndOffsets
+from sidecar.runtime.live.exchange import Exchange
 from sidecar.runtime.live.inbox import Inbox
 from sidecar.runtime.live.inputs import BlockedInput, Inputs
 from sidecar.runtime.live.loader import Loader
 from sidecar.runtime.live.meta import Meta
+from sidecar.runtime.live.pace import pace
 from sidecar.runtime.live.restore import restore
 from sidecar.runtime.live.transactions import Transactions
 from sidecar.runtime.metrics import Metrics, PartitionView
@@ -36,10 +39,6 @@ from sidecar.settings import Settings
 _log = logging.getLogger(__name__)
 _BATCH_S = 0.1
 """How long records gather when there is no backlog."""
-_IDLE_S = 0.25
-"""How often to commit when only time has moved."""
-_REPORT_S = 1.0
-_MIRROR_S = 5.0
 _DEADLINES_AT_ONCE = 800
 _SWEPT_AT_ONCE = 1800
 """It is divided among the partitions, since a live record may have to wait for one batch of each."""
@@ -56,6 +55,7 @@ class WorkerResources:
     redis: Client
     meta: Meta
     poller: EndOffsetPoller
+    clock_reader: ClockReader
     metrics: Metrics
     codec: LedgerCodec
 
@@ -65,7 +65,12 @@ class PartitionTask(ExitStack):
         super().__init__()
         self._resources, self._partition, self._inbox = resources, partition, inbox
         self._kafka = resources.settings.kafka
-        self._reported = self._mirrored = 0.0
+        self._offsets: EndOffsets | None = None
+        self._reported_s = 0.0
+        self._is_reported = False
+        """Whether the last batch had a clock report."""
+        self._was_busy = True
+        """Since the last report. Starting counts, so that the other partitions are heard soon."""
         self.committed_s = 0.0
         """When a batch was last committed and saved, by the monotonic clock."""
         self._backlog = False
@@ -107,6 +112,7 @@ class PartitionTask(ExitStack):
         self._inputs = self.enter_context(
             closing(Inputs(resources.settings, partition, at.inputs, at.watermarks.input, loader))
         )
+        self._exchange = Exchange(versions[0].ledger_id, partition, at)
         self.log_offset = at.log_offset
         self._inbox.rewind(at)
         self.callback(setattr, self._inbox, "open", False)
@@ -119,65 +125,65 @@ class PartitionTask(ExitStack):
         return self._inputs.blocked
 
     def step(self) -> None:
-        engine, at, inputs = self._engine, self._at, self._inputs
-        if offsets := self._resources.poller.latest:
-            if offsets.version.number > at.version:
-                engine.adopt(offsets.version.rules)
-                at.version = offsets.version.number
-            if offsets.version.number == at.version:
-                inputs.follow(offsets)
+        engine, at, inputs, resources = self._engine, self._at, self._inputs, self._resources
+        offsets = resources.poller.latest
+        is_polled, self._offsets = offsets is not self._offsets, offsets
+        if offsets and offsets.version.number > at.version:
+            engine.adopt(offsets.version.rules)
+            at.version, self._was_busy = offsets.version.number, True
+        if offsets and offsets.version.number == at.version:
+            inputs.follow(offsets)
         inputs.fetcher.fetch(0 if self._backlog else _BATCH_S)
-        with compute_lock() as lock:
-            self._work(lock)
+        self._pace = pace(self._kafka.partitions, resources.clock_reader.quiet_s)
+        is_due = time.monotonic() - self._reported_s > self._pace.moved_s
+        if is_polled or is_due or self._backlog or inputs.has_work or not self._inbox.is_empty:
+            with compute_lock() as lock:
+                self._work(lock)
 
     def _work(self, lock: ExitStack) -> None:
-        engine, at, inputs = self._engine, self._at, self._inputs
+        engine, at, inputs, exchange = self._engine, self._at, self._inputs, self._exchange
         must_wait = self._inbox.is_full or self._resources.poller.clock_offset_s is not None
         routed = {} if must_wait else inputs.forward(engine.tick)
-        busy = self._inbox.apply(engine, at)
-        self._inbox.rewind_if_starved(at)
-        arrived = engine.advance(min(sender.watermarks.cases for sender in at.senders), _DEADLINES_AT_ONCE)
+        received = self._inbox.apply(engine, at)
+        self._inbox.expect(exchange.hear(self._resources.clock_reader.view), at, self._log_end())
+        arrived = engine.advance(exchange.clock, _DEADLINES_AT_ONCE)
         if sweeping := arrived and engine.is_sweeping:
             engine.sweep(max(50, _SWEPT_AT_ONCE // self._kafka.partitions))
         self._complete = max(self._complete, engine.tick - (0 if arrived else 2))
-        watermarks = Watermarks(
-            input=inputs.read,
-            decisions=min(sender.watermarks.input for sender in at.senders),
-            cases=min(sender.watermarks.decisions for sender in at.senders),
-        )
-        if engine.has_backlog:  # Its decisions and cases have not yet passed on all that it has received.
-            watermarks = Watermarks(inputs.read, at.watermarks.decisions, at.watermarks.cases)
-        forwarded = sum(map(len, routed.values()))
+        watermarks = exchange.watermarks(inputs.read, engine.has_backlog)
         behind = any(one.has_backlog for one in inputs.active.values()) or bool(loads.current(at.loads))
-        self._backlog = not arrived or sweeping or (forwarded > 0 and behind) or self._inbox.has_backlog
-        moved = watermarks != at.watermarks or engine.tick != at.progress.tick
-        wait_s = 0 if behind and moved else _IDLE_S if moved else 2 * _REPORT_S
-        if forwarded or busy or sweeping or engine.unsaved or time.monotonic() - self.committed_s > wait_s:
-            self._commit(routed, watermarks, lock)
+        self._backlog = not arrived or sweeping or (bool(routed) and behind) or self._inbox.has_backlog
+        has_work = bool(routed) or received or sweeping or engine.unsaved > 0
+        moved = watermarks != at.watermarks or engine.tick != at.progress.tick or not self._is_reported
+        self._was_busy |= bool(routed) or received or self._backlog or (behind and moved)
+        if has_work or (behind and moved):
+            wait_s = self._pace.with_work_s
+        else:
+            wait_s = self._pace.moved_s if moved else self._pace.unchanged_s
+        if (reports := time.monotonic() - self._reported_s > wait_s) or has_work:
+            self._commit(routed, watermarks, lock, reports)
 
-    def _commit(self, routed: dict[int, list[EncodedMessage]], watermarks: Watermarks, lock: ExitStack) -> None:
+    def _commit(
+        self, routed: dict[int, list[EncodedMessage]], watermarks: Watermarks, lock: ExitStack, reports: bool
+    ) -> None:
         at, metrics, started = self._at, self._resources.metrics, time.monotonic()
         batch = self._engine.drain()
-        chunks = []
-        for partition, sent in enumerate(at.sent):
-            messages = [*routed.get(partition, ()), *batch.outbox.get(partition, ())]
-            if messages or watermarks != at.watermarks:
-                values = encode_chunks(self._partition, sent, at.version, at.watermarks, watermarks, messages)
-                chunks += [(partition, value) for value in values]
-                at.sent[partition] += len(values)
-        at.watermarks, at.progress, at.inputs = watermarks, batch.progress, self._inputs.positions
+        chunks = self._exchange.pack(watermarks, routed, batch.outbox)
+        at.progress, at.inputs = batch.progress, self._inputs.positions
         position = msgspec.msgpack.encode(at)
-        report = self._report() if started - self._reported > _REPORT_S else None
+        report = self._report() if reports else None
 
         self._transactions.write(batch.outputs, chunks, batch.changes.values, report)  # 1. A crash here undoes it all.
         lock.close()
         offset = self._transactions.commit(position)  # 2. From here the batch has happened.
+        self._is_reported = reports
+        if reports:
+            self._reported_s, self._was_busy = started, False
+            self._resources.clock_reader.expect(since_s=started)
         metrics.add(batch.counts)
         metrics.add(self._inputs.tally)
         self._inputs.tally.clear()
         self.log_offset = at.log_offset
-        if any(partition == self._partition for partition, _ in chunks):
-            self._inbox.expect()
         batch.changes.values[checkpoint.KEY] = position
         # 3. A crash before this is mended from the changelog.
         self._store.save(batch.changes, Position(offset, time.time_ns() // 1_000_000))
@@ -185,9 +191,7 @@ class PartitionTask(ExitStack):
         self.committed_s = time.monotonic()
         metrics.commit_seconds.observe(self.committed_s - started)
         metrics.partitions[self._partition] = self._view()
-        if started - self._mirrored > _MIRROR_S:
-            self._mirrored = started
-            self._inputs.fetcher.mirror_offsets()
+        self._inputs.fetcher.mirror_offsets()
 
     def _view(self) -> PartitionView:
         view = PartitionView.of(self._engine, self._at.loads)
@@ -196,13 +200,18 @@ class PartitionTask(ExitStack):
         view.log_lag = self._log_lag()
         return view
 
-    def _log_lag(self) -> int:
+    def _log_end(self) -> int:
         offsets = self._resources.poller.latest
-        end = offsets and offsets.ends.get((self._kafka.topic("log"), self._partition))
-        return max(0, (end or 0) - max(self._inbox.last_offset, self._at.log_offset) - 1)
+        return (offsets and offsets.ends.get((self._kafka.topic("log"), self._partition))) or 0
+
+    def _log_lag(self) -> int:
+        return max(0, self._log_end() - max(self._inbox.last_offset, self._at.log_offset) - 1)
 
     def _report(self) -> bytes:
-        self._reported, engine = time.monotonic(), self._engine
+        engine = self._engine
+        said = self._exchange.announcement(
+            has_backlog=engine.has_backlog, log_end=self._log_end(), is_busy=self._was_busy
+        )
         inputs, read = [], _time(self._inputs.read)
         for tp, one in self._inputs.active.items():
             at = one.position
@@ -219,11 +228,17 @@ class PartitionTask(ExitStack):
             open_decisions=int(sum(count for key, count in engine.levels.items() if key[0] == "open_decisions")),
             unrevised_decisions=self._at.progress.unrevised,
             clock_offset_s=self._resources.poller.clock_offset_s,
-            chunks_sent=self._at.sent,
-            chunks_applied=[sender.number for sender in self._at.senders],
+            chunks_sent=list(said.chunks_sent),
+            chunks_applied=list(said.chunks_applied),
             is_sweeping=engine.is_sweeping,
             loads=self._at.loads,
             load_counts=self._at.progress.load_counts,
+            watermarks=(said.watermarks.input, said.watermarks.decisions, said.watermarks.cases),
+            ledger_id=said.ledger_id,
+            version=said.version,
+            has_backlog=said.has_backlog,
+            log_end=said.log_end,
+            is_busy=said.is_busy,
         )
         return msgspec.json.encode(report)
 

@@ -8,6 +8,7 @@ from confluent_kafka import KafkaException, Producer
 from xxhash import xxh3_64_intdigest
 
 from sidecar.kafka.connection import client_config
+from sidecar.kafka.producing import compression_config
 from sidecar.rules.ledger import JOURNAL, QUARANTINE, STREAMS, Output
 from sidecar.runtime.live import checkpoint
 from sidecar.settings.kafka import KafkaSettings
@@ -25,7 +26,6 @@ class Transactions:
             # One id for a partition, whoever runs it, so that its next owner fences this one.
             "transactional.id": kafka.topic(f"join-{partition}"),
             "transaction.timeout.ms": 45_000,
-            "compression.type": "lz4",
             "linger.ms": 50,
             "message.max.bytes": 64 << 20,
             "queue.buffering.max.messages": 10_000_000,
@@ -33,7 +33,7 @@ class Transactions:
             "reconnect.backoff.max.ms": 1000,
             "log_level": 0,  # Every failure is raised, and logged where it is met.
         }
-        self._producer = Producer({**client_config(kafka), **config})
+        self._producer = Producer({**client_config(kafka), **compression_config(kafka), **config})
 
     def fence(self) -> None:
         """Abort what a former owner left open, and bar it from committing again."""

@@ -19,6 +19,7 @@ from sidecar.kafka.startup import compacted_inputs, prepare_topics
 from sidecar.ledger.codec import LedgerCodec
 from sidecar.runtime.http.lookups import Finder
 from sidecar.runtime.http.server import serving
+from sidecar.runtime.live.clock_reader import ClockReader
 from sidecar.runtime.live.end_offsets import EndOffsetPoller
 from sidecar.runtime.live.group import Group
 from sidecar.runtime.live.meta import Meta
@@ -49,7 +50,8 @@ def run(settings: Settings, finder: Finder | None = None) -> None:
         meta = Meta(kafka, reader)
         meta.propose(settings)
         metrics = Metrics(meta.versions[-1].rules, settings.min_groups(), live=True)
-        resources = WorkerResources(settings, admin, client, meta, EndOffsetPoller(kafka, admin, meta), metrics, codec)
+        poller, clock_reader = EndOffsetPoller(kafka, admin, meta), ClockReader(kafka, meta.versions[0].ledger_id)
+        resources = WorkerResources(settings, admin, client, meta, poller, clock_reader, metrics, codec)
         gc.freeze()
         gc.set_threshold(100_000, 20, 20)  # Entities hold no cycles, so frequent collections would find nothing.
         asyncio.run(Worker(resources).run(finder))
@@ -75,6 +77,7 @@ class Worker:
         async with serving(
             resources.settings, registry, self._health, self._readiness, remark=self._remark, count=count, finder=finder
         ):
+            resources.clock_reader.start(self.failed)
             self._group = group = Group(resources.settings.kafka, self)
             group.every(_POLL_S, self._poll_end_offsets)
             group.every(0.2, self._rewind)
@@ -98,6 +101,7 @@ class Worker:
             await asyncio.sleep(0.05)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._group.stop(), 5)
+        self._resources.clock_reader.stop()
         _log.info("stopped")
 
     def assigned(self, partitions: set[int]) -> None:
@@ -202,6 +206,9 @@ class Worker:
             return "stopping after an error"
         if now - max(self._last_checked, self._last_cut_off) > _STUCK_S:
             return "the consumer group does not answer"
+        is_running = any(runner.not_ready is None for runner in self._runners.values())
+        if is_running and min(self._resources.clock_reader.starved_s, now - self._last_cut_off) > _STUCK_S:
+            return "nothing comes from the clock topic"
         for runner in self._runners.values():
             if now - runner.last_alive > _STUCK_S:
                 return f"partition {runner.partition} is stuck"

@@ -1,0 +1,93 @@
+"""What a worker costs while no record comes. Run it with `python -m benchmarks.idle --partitions 6 64`."""
+
+import argparse
+import json
+import tempfile
+import time
+import uuid
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psutil
+
+from benchmarks import workload
+from benchmarks.bench import cpu_s, peak_mb, topics_of
+from tests.live import Deployment
+from tests.services import Kafka, Redis, wait_for
+
+_SETTLE_S = 45
+"""The clock slows down for 40 s after the last record."""
+_INTERNAL = ("__transaction_state", "__consumer_offsets")
+
+
+def idle(
+    folder: Path, kafka: Kafka, redis: Redis, partitions: int, seconds: float = 40, decisions: int = 5000
+) -> dict[str, object]:
+    """One worker joins some decisions, so that its checkpoints are of a ledger in use, and is then left alone.
+
+    The bytes are the growth of the broker's segment files, with Kafka's own topics for transactions and offsets. So
+    nothing else may use the broker meanwhile. The lag is that of the ledger's clock, as a command reads it.
+    """
+    prefix = f"idle-{uuid.uuid4().hex[:8]}"
+    with Deployment(folder / prefix, workload.SETTINGS, kafka.bootstrap, redis.url, prefix, partitions) as live:
+        started = time.monotonic()
+        worker = live.start_worker()
+        wait_for(lambda: worker.get("/readyz")[0] == 200, 300, "the worker to be ready")
+        start_s = time.monotonic() - started
+        for _, topic, key, value in workload.ballast(decisions, datetime.now(UTC)):
+            live.send(value, topic, key=key)
+        live.catch_up(300)
+        time.sleep(_SETTLE_S)
+
+        data, lags = Path(str(kafka.properties["log.dirs"])), []
+        sizes, used, started = (
+            _segments(data, prefix),
+            [cpu_s(worker.pid, redis.pid), cpu_s(kafka.pid)],
+            time.monotonic(),
+        )
+        while (took_s := time.monotonic() - started) < seconds:
+            lags.append(time.time() - live.clock().timestamp())
+            time.sleep(0.5)
+        grown: Counter[str] = Counter()
+        for file, size in _segments(data, prefix).items():
+            grown[file.parent.name.rpartition("-")[0].removeprefix(f"{prefix}.")] += max(0, size - sizes.get(file, 0))
+        by_topic = {topic: size / took_s * 86_400 / 1e9 for topic, size in grown.items() if size}
+        result = {
+            "cores": (cpu_s(worker.pid, redis.pid) - used[0]) / took_s,
+            "broker_cores": (cpu_s(kafka.pid) - used[1]) / took_s,
+            "gb_per_day": sum(by_topic.values()),
+            "gb_per_day_by_topic": by_topic,
+            "threads": psutil.Process(worker.pid).num_threads(),
+            "peak_mb": peak_mb(worker.pid),
+            "worst_lag_s": max(lags),
+            "start_s": start_s,
+        }
+    for future in live.admin.delete_topics(topics_of(live)).values():
+        future.result()
+    return result
+
+
+def _segments(data: Path, prefix: str) -> dict[Path, int]:
+    sizes = {}
+    for file in data.glob("*/*.log"):
+        if file.parent.name.startswith((prefix, *_INTERNAL)):
+            with suppress(FileNotFoundError):
+                sizes[file] = file.stat().st_size
+    return sizes
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--partitions", type=int, nargs="+", default=[6, 64])
+    parser.add_argument("--seconds", type=float, default=40)
+    args = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory(prefix="sidecar-idle-") as name,
+        Kafka(Path(name, "kafka")) as broker,
+        Redis(Path(name, "redis")) as store,
+    ):
+        for count in args.partitions:
+            found = idle(Path(name), broker, store, count, args.seconds)
+            print(json.dumps({"partitions": count} | found, indent=2), flush=True)
