@@ -50,11 +50,13 @@ class Bench:
     decisions: int
 
     @contextmanager
-    def deployment(self, events: Iterable[workload.Event], settings: str = workload.SETTINGS) -> Iterator[Deployment]:
+    def deployment(
+        self, events: Iterable[workload.Event], settings: str = workload.SETTINGS, partitions: int = PARTITIONS
+    ) -> Iterator[Deployment]:
         """Fresh input topics that hold `events`. Afterwards all is deleted."""
         prefix = f"bench-{uuid.uuid4().hex[:8]}"
         with Deployment(
-            self.folder / prefix, settings, self.kafka.bootstrap, self.redis.url, prefix, PARTITIONS
+            self.folder / prefix, settings, self.kafka.bootstrap, self.redis.url, prefix, partitions
         ) as live:
             live.create_inputs()
             for sent, topic, key, value in events:

@@ -6,9 +6,13 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import chain
+from pathlib import Path
+from typing import Any
 
 import msgspec
 import redis
@@ -17,24 +21,49 @@ from confluent_kafka import OFFSET_END, TopicPartition
 from benchmarks import workload
 from benchmarks.bench import PARTITIONS, Bench, Run, cpu_s, peak_mb
 from sidecar.kafka.reading import new_consumer
+from sidecar.kafka.topics import input_topics
 from tests.ledgers import fingerprint
 from tests.live import Deployment, Worker
-from tests.services import wait_for
 
 
-def _drain(bench: Bench, live: Deployment, skip: int = 0) -> Run:
-    """From when the worker has started and joined `skip` records, until its clock has caught up."""
-    goal, worker = time.time(), live.start_worker()
-    while (skipped := _records(worker)) < skip:
-        time.sleep(0.5)
-    pids = (worker.pid, bench.redis.pid, bench.kafka.pid)
+class _Written:
+    """The bytes in the broker's segments of the sidecar's own topics, including segments that it has since deleted."""
+
+    def __init__(self, bench: Bench, live: Deployment) -> None:
+        self._folder, self._prefix = Path(str(bench.kafka.properties["log.dirs"])), live.kafka.prefix
+        self._inputs = {topic.name for topic in input_topics(live.kafka)}
+        self._sizes: dict[Path, int] = {}
+
+    def by_topic(self) -> Counter[str]:
+        for file in self._folder.glob(f"{self._prefix}.*/*.log"):
+            with suppress(FileNotFoundError):
+                self._sizes[file] = max(self._sizes.get(file, 0), file.stat().st_size)
+        total: Counter[str] = Counter()
+        for file, size in self._sizes.items():
+            if (topic := file.parent.name.rpartition("-")[0]) not in self._inputs:
+                total[topic.rpartition(".")[2]] += size
+        return total
+
+
+def _drain(bench: Bench, live: Deployment, workers: int = 1, program: tuple[str, ...] = ("-m", "sidecar")) -> Run:
+    """From when the workers have started until their clocks have caught up."""
+    goal, written = time.time(), _Written(bench, live)
+    with ThreadPoolExecutor() as pool:
+        running = list(pool.map(Worker.start, [live.new_worker(program) for _ in range(workers)]))
+    skipped, pids = sum(map(_records, running)), [bench.redis.pid, bench.kafka.pid, *(one.pid for one in running)]
     before, started = [cpu_s(pid) for pid in pids], time.monotonic()
-    while worker.metric("provenance_clock_timestamp_seconds") < goal or _owned(worker) < PARTITIONS:
-        assert worker.running, worker.log.read_text()
+    while (
+        min(one.metric("provenance_clock_timestamp_seconds") for one in running) < goal
+        or sum(map(_owned, running)) < live.kafka.partitions
+    ):
+        assert all(one.running for one in running), [one.log.read_text() for one in running]
+        written.by_topic()
         time.sleep(0.5)
-    ours, store, broker = (cpu_s(pid) - was for pid, was in zip(pids, before, strict=True))
-    more = {"redis_cpu_s": store, "worker_peak_mb": peak_mb(worker.pid)}
-    return Run(_records(worker) - skipped, ours + store, broker, time.monotonic() - started, more)
+    store, broker, *ours = (cpu_s(pid) - was for pid, was in zip(pids, before, strict=True))
+    more = {"redis_cpu_s": store, "worker_peak_mb": max(peak_mb(one.pid) for one in running)}
+    more |= {"busiest_worker_cpu_s": max(ours), "kafka_bytes": written.by_topic().total()}
+    more |= {f"{topic}_bytes": size for topic, size in written.by_topic().items()}
+    return Run(sum(map(_records, running)) - skipped, sum(ours) + store, broker, time.monotonic() - started, more)
 
 
 def _records(worker: Worker) -> int:
@@ -45,32 +74,36 @@ def _owned(worker: Worker) -> int:
     return int(worker.metric("provenance_partitions_owned"))
 
 
-def throughput(bench: Bench, sample: dict[str, object]) -> Run:
-    """The first run leaves in `sample` what the other contenders are checked against."""
+def throughput(bench: Bench, sample: dict[str, Any], program: tuple[str, ...] = ("-m", "sidecar")) -> Run:
+    """The first run leaves in `sample` what the later ones, and the other contenders, are checked against."""
     client = redis.Redis.from_url(bench.redis.url)
     with bench.deployment(bench.backlog()) as live:
         empty = client.info("memory")["used_memory"]
-        run = _drain(bench, live)
-        assert live.workers[0].metric("provenance_labels_matured_total") == bench.decisions
+        run = _drain(bench, live, program=program)
         live.workers[0].stop()
         run.more["state_bytes_per_decision"] = (client.info("memory")["used_memory"] - empty) / bench.decisions
-        if not sample:
-            sample["labels"] = {key: fingerprint(label) for key, label in last_labels(live, "labels")}
+        labels = dict(last_labels(live, "labels"))
+        run.more["revisions"] = sum(label["revision"] for label in labels.values())
+        values = {key: label["value"] for key, label in labels.items()}
+        assert len(values) == bench.decisions and None not in values.values()
+        assert sample.setdefault("values", values) == values, "the labels differ from those of the first run"
+        if "labels" not in sample:
+            sample["labels"] = {key: fingerprint(label) for key, label in labels.items()}
             streams = ("labels", "training", "quarantine", "changelog")
             sample["bytes"] = sum(len(message) for stream in streams for message in live.messages(stream))
             sample["revisions"] = [m.value() for m, _ in zip(live.messages("labels"), range(5000), strict=False)]
     return run
 
 
+def with_workers(bench: Bench, workers: int) -> Run:
+    """On four partitions, so that two workers have equal shares."""
+    with bench.deployment(bench.backlog(), partitions=4) as live:
+        return _drain(bench, live, workers)
+
+
 def last_labels(live: Deployment, topic: str):
     last = {message.key(): message.value() for message in live.messages(topic)}
     return ((key, msgspec.json.decode(value)) for key, value in last.items())
-
-
-def with_open_decisions(bench: Bench, count: int) -> Run:
-    ballast = workload.ballast(count, datetime.now(UTC).replace(microsecond=0) - timedelta(days=2, hours=12))
-    with bench.deployment(chain(ballast, bench.backlog(bench.decisions // 2))) as live:
-        return _drain(bench, live, skip=count)
 
 
 class _Revision(msgspec.Struct):
@@ -128,15 +161,6 @@ def first_revision_delays_ms(
                 delays.append(1000 * (now - sent[label.decision_id]))
     consumer.close()
     return delays
-
-
-def idle_cores(bench: Bench, seconds: int = 10) -> float:
-    with bench.deployment([]) as live:
-        worker = live.start_worker()
-        wait_for(lambda: _owned(worker) == PARTITIONS, 60, "the worker")
-        before = cpu_s(worker.pid, bench.redis.pid)
-        time.sleep(seconds)
-        return (cpu_s(worker.pid, bench.redis.pid) - before) / seconds
 
 
 def replay(bench: Bench, decisions: int) -> Run:

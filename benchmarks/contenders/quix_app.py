@@ -35,7 +35,13 @@ class Facts:
     def heard(self, path, source):
         return None
 
+    def loss(self, path, source, window):
+        return None
+
     def is_erased(self, path, case_id):
+        return False
+
+    def is_held(self, path, target, decision_time):
         return False
 
 
