@@ -26,6 +26,7 @@ from sidecar.settings import Settings
 Name = tuple[str, str]
 """A path, and the id of a decision or a case."""
 _POLL_S = 0.25
+_START_S = 60
 
 
 class Deployment:
@@ -75,9 +76,18 @@ class Deployment:
     def require_these_settings(self) -> None:
         """Also refuse unless the sidecar runs these rules, since the command checks its records against them."""
         self.require_this_ledger()
-        running = {read_manifest(self.folder).rules} if self.folder else {report.rules for report in self.reports()}
+        running = {read_manifest(self.folder).rules} if self.folder else {one.rules for one in self._first_reports()}
         if running != {self.settings.rulebook().digest}:
             raise SidecarError("the sidecar is not running these settings: restart it with them, then try again")
+
+    def _first_reports(self) -> list[ClockReport]:
+        """The workers of a new ledger report only once they have been given their partitions."""
+        deadline = time.monotonic() + _START_S
+        while not (reports := self.reports()):
+            if time.monotonic() > deadline:
+                raise SidecarError("no worker has run on this ledger yet: start `sidecar run`, then try again")
+            time.sleep(_POLL_S)
+        return reports
 
     def resolve(self, entries: Iterable[QuarantineEntry], reason: str | None = None) -> None:
         """Ask the sidecar to resolve these entries. With a `reason`, the journal records that as a dismissal."""

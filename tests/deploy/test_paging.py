@@ -137,7 +137,7 @@ def test_a_dropped_policy_version_pages_and_lag_does_not(kafka, redis_server, pr
         lender.work_until(lambda: parts("linked"), "the first decisions to be scraped")
 
         # The worker is frozen for longer than link_wait, and wakes to a backlog.
-        os.kill(worker.pid, signal.SIGSTOP)
+        worker.freeze()
         thaw = time.monotonic() + 2 * LINK_WAIT_S
         lender.work_until(lambda: time.monotonic() > thaw, "the backlog to build")
         os.kill(worker.pid, signal.SIGCONT)

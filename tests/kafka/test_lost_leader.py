@@ -1,6 +1,3 @@
-import os
-import signal
-
 import pytest
 
 from sidecar.kafka import reading, topics
@@ -17,5 +14,5 @@ def test_a_leader_that_does_not_answer_gives_no_end_offset(tmp_path, monkeypatch
         place = (topic.name, 0)
         assert reading.fetch_end_offsets(admin, [place]) == {place: 0}
         monkeypatch.setattr(reading, "_TIMEOUT_S", 1)
-        os.kill(broker.pid, signal.SIGSTOP)  # The client still takes it for the leader.
+        broker.freeze()  # The client still takes it for the leader.
         assert reading.fetch_end_offsets(admin, [place]) == {place: None}

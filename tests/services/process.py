@@ -1,7 +1,9 @@
 """A server as a child process: started, awaited, and ended by its process id."""
 
+import os
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -120,6 +122,11 @@ class Server:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+
+    def freeze(self) -> None:
+        """Return once every thread has stopped, which is some time after the signal. SIGCONT makes it go on."""
+        os.kill(self.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOWAIT)
 
     def _up(self) -> object:
         if not self.running:

@@ -81,7 +81,7 @@ def test_a_broker_that_stops_answering_gets_no_request_acknowledged(prefix, tmp_
         capture(tmp_path, broker.bootstrap, prefix, SIDECAR_HTTP__TIMEOUT_S="2") as sidecar,
     ):
         wait_for(lambda: post("before") == 200, 120, "the first record")
-        os.kill(broker.pid, signal.SIGSTOP)
+        broker.freeze()
         assert post("during") == 503
         wait_for(lambda: call(sidecar.port, "/readyz").status == 503, 60, "readiness to be lost")
         os.kill(broker.pid, signal.SIGCONT)
