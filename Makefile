@@ -20,8 +20,8 @@ demo: .venv/installed-all ## Run a simulated support desk through the pipeline
 	@$(BIN)/sidecar demo
 
 # Three workers suit two cores, because the tests on real servers mostly wait.
-test: .venv/installed-dev ## Run the tests, with real Kafka, Redis, Valkey, PostgreSQL, Debezium, Prometheus and Alertmanager
-	@$(REQUIRE) $(SERVERS) valkey-server postgresql curl git openssl prometheus promtool alertmanager chromium
+test: .venv/installed-dev ## Run the tests, with real Kafka, Redis, Valkey, Kvrocks, PostgreSQL, Debezium, Prometheus and Alertmanager
+	@$(REQUIRE) $(SERVERS) valkey-server kvrocks postgresql curl git openssl prometheus promtool alertmanager chromium
 	$(PYTEST) -n 3 $(ARGS)
 
 test-fast: .venv/installed-dev ## Run the quick tests that need no server
@@ -42,16 +42,16 @@ services: .venv/installed-dev ## Start Kafka and Redis; use as: eval "$(make -s 
 services-stop: .venv/installed-dev ## End them, and delete their data
 	@$(BIN)/python -m tests.services stop build/services
 
-chaos: .venv/installed-dev ## Inject faults and account for every record
-	@$(REQUIRE) $(SERVERS)
+chaos: .venv/installed-dev ## Inject faults and account for every record; ARGS="--store kvrocks" for Kvrocks
+	@$(REQUIRE) $(SERVERS) $(findstring kvrocks,$(ARGS))
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: .venv/installed-dev ## Measure speed and state size
-	@$(REQUIRE) $(SERVERS)
+	@$(REQUIRE) $(SERVERS) kvrocks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 check-deploy: .venv/installed-dev ## Validate deploy/, docker-compose.yml, k8s/ and the workflow with the real tools
-	@$(REQUIRE) $(SERVERS) prometheus promtool alertmanager amtool prometheus-pushgateway wget
+	@$(REQUIRE) $(SERVERS) kvrocks prometheus promtool alertmanager amtool prometheus-pushgateway wget
 	$(PYTEST) -n 2 tests/deploy/check_*.py $(ARGS)
 
 rules: ## Copy deploy/prometheus/rules into the PrometheusRule in k8s/

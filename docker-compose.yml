@@ -39,26 +39,30 @@ services:
       <<: *check
       test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/19092"]
 
-  # No volume: the sidecar restores its state from Kafka.
-  redis:
-    image: redis:7.4.6-alpine
-    command: [redis-server, --bind, 0.0.0.0, --port, "6379", --save, "", --maxmemory, 1gb, --maxmemory-policy, noeviction]
+  # If its volume is lost, the sidecar restores the state from Kafka.
+  kvrocks:
+    image: apache/kvrocks:2.14.0
+    entrypoint: [kvrocks]
+    command: [--config, /etc/kvrocks/kvrocks.conf, --dir, /var/lib/kvrocks, --bind, 0.0.0.0, --port, "6666"]
+    volumes:
+      - ./deploy/kvrocks/kvrocks.conf:/etc/kvrocks/kvrocks.conf:ro
+      - kvrocks:/var/lib/kvrocks
     healthcheck:
       <<: *check
-      test: [CMD, redis-cli, -e, -u, "redis://127.0.0.1:6379", ping]
+      test: [CMD, redis-cli, -e, -u, "redis://127.0.0.1:6666", ping]
 
   sidecar:
     <<: *sidecar
     command: [run, --config, /etc/sidecar/sidecar.toml]
     environment:
       SIDECAR_KAFKA__BOOTSTRAP: kafka:19092
-      SIDECAR_REDIS__URL: redis://redis:6379/0
+      SIDECAR_REDIS__URL: redis://kvrocks:6666/0
       SIDECAR_HTTP__LISTEN: 0.0.0.0:9464
       SIDECAR_HTTP__ALLOW_ANONYMOUS: "true"
     ports: ["127.0.0.1:9464:9464"]
     depends_on:
       kafka: {condition: service_healthy}
-      redis: {condition: service_healthy}
+      kvrocks: {condition: service_healthy}
     healthcheck:
       <<: *check
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz', timeout=3)"]
@@ -145,5 +149,6 @@ services:
 
 volumes:
   kafka:
+  kvrocks:
   prometheus:
   alertmanager:

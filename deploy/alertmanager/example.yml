@@ -24,9 +24,9 @@ inhibit_rules:
   - source_matchers: ['alertname="ProvenanceSidecarAbsent"']
     target_matchers: ['alertname=~"ProvenanceDecisionsStopped|ProvenanceClockStalled"']
     equal: [namespace, job]
-  - source_matchers: ['alertname="ProvenanceRedisNearlyFull"', 'severity="page"']
-    target_matchers: ['alertname="ProvenanceRedisNearlyFull"', 'severity="ticket"']
-    equal: [namespace, job]
+  - source_matchers: ['alertname=~"ProvenanceRedisNearlyFull|ProvenanceKvrocksDiskNearlyFull"', 'severity="page"']
+    target_matchers: ['severity="ticket"']
+    equal: [alertname, namespace, job]
 
 receivers:
   - name: pager

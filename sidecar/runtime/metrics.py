@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 from sidecar.intake import left_out
 from sidecar.join.engine import Engine
 from sidecar.join.loads import Load
+from sidecar.join.stores.redis_info import Usage
 from sidecar.rules import feeds, ticks
 from sidecar.rules.codes import Holder
 from sidecar.rules.context import DELAY_BUCKETS_S, Counts
@@ -76,8 +77,7 @@ class Metrics(Collector):
         self.rules = rules
         self.counts: Counts = defaultdict(int)
         self.partitions: dict[int, PartitionView] = {}
-        self.redis_bytes: tuple[int, int] | None = None
-        """Used and allowed."""
+        self.redis_bytes = Usage()
         self.log_trim_failing = False
         self._live, self._min_groups = live, min_groups or {}
         self._seen: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
@@ -209,11 +209,15 @@ class Metrics(Collector):
         meaning = "1 if Kafka did not delete the applied part of the internal log when it was last asked to."
         yield _gauge("log_trim_failing", meaning, "", {(): self.log_trim_failing and bool(views)})
         yield _gauge("partitions_owned", "Partitions that this worker is running.", "", {(): len(views)})
-        if self.redis_bytes:
-            yield _gauge("redis_used_bytes", "Memory in use on the fullest Redis node.", "", {(): self.redis_bytes[0]})
-            yield _gauge(
-                "redis_max_bytes", "That node's maxmemory, or 0 if it has none.", "", {(): self.redis_bytes[1]}
-            )
+        memory, disk = self.redis_bytes
+        if memory:
+            yield _gauge("redis_used_bytes", "Memory in use on the store's fullest node.", "", {(): memory.used_bytes})
+            yield _gauge("redis_max_bytes", "That node's maxmemory, or 0 if it has none.", "", {(): memory.max_bytes})
+        if disk:
+            meaning = "Disk in use on the fullest Kvrocks node."
+            yield _gauge("kvrocks_disk_used_bytes", meaning, "", {(): disk.used_bytes})
+            meaning = "The size of that node's volume, or its max-db-size if it is nearer to that."
+            yield _gauge("kvrocks_disk_max_bytes", meaning, "", {(): disk.max_bytes})
 
 
 class InputMetrics(Collector):

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.chaos.run import Plan, run
+from tests.chaos.store_faults import FAULTS_OF_A_STORE
 
 # Three brokers leave little of a small machine for the workers, so their run is one round with less traffic.
 PLANS = [
@@ -19,6 +20,7 @@ PLANS = [
 parser = argparse.ArgumentParser(prog="make chaos", description="Inject faults, then account for every record.")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="chooses the traffic and the faults")
 parser.add_argument("--brokers", type=int, choices=[plan.brokers for plan in PLANS], help="make only this run")
+parser.add_argument("--store", choices=FAULTS_OF_A_STORE, help="redis by default")
 parser.add_argument("--faults", type=int, help="at least this many, in whole rounds of one of each kind")
 parser.add_argument("--records", type=int, help="at least this many")
 parser.add_argument("--cases-per-second", type=int, help="a case is about ten records")
@@ -28,7 +30,7 @@ seed, brokers = options.pop("seed"), options.pop("brokers", None)
 
 totals, failed = [], False
 for plan in [replace(plan, **options) for plan in PLANS if brokers in (None, plan.brokers)]:
-    title = f"{plan.brokers} broker{'s' if plan.brokers > 1 else ''}"
+    title = f"{plan.store}, {plan.brokers} broker{'s' if plan.brokers > 1 else ''}"
     folder, started = Path(tempfile.mkdtemp(prefix="sidecar-chaos-")), time.monotonic()
     print(f"{title}, seed {seed}; logs and data are in {folder}", flush=True)
     result = run(folder, seed, plan, partial(print, flush=True))

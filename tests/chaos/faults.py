@@ -8,7 +8,6 @@ from collections import Counter
 from datetime import UTC, datetime
 from functools import partial
 
-import redis
 from confluent_kafka.admin import NewPartitions
 
 from tests.services import Kafka, wait_for
@@ -91,56 +90,6 @@ def refuse_produces(rig):
     return f"{topic}: {evidence}"
 
 
-def restart_redis(rig):
-    seen = rig.log_marks()
-    rig.redis.stop()
-    evidence = rig.await_restart(seen)
-    wait_for(lambda: any(w.get("/readyz")[0] == 503 for w in rig.running), PATIENCE_S, "a worker to be unready")
-    rig.redis.start()
-    return evidence
-
-
-def roll_back_redis(rig):
-    redis.Redis.from_url(rig.redis.url, socket_timeout=PATIENCE_S).save()
-    clock = rig.clock()
-    wait_for(lambda: rig.clock() > clock + 1, PATIENCE_S, "the state to move on from the saved copy")
-    seen = rig.log_marks()
-    rig.redis.kill()
-    rig.redis.start()
-    return rig.await_restore(seen)
-
-
-def fail_over_redis(rig):
-    """The old primary lives on as a read-only replica, and keeps its connections open."""
-    old, new = rig.redis, rig.new_redis()
-    demoted, promoted = (redis.Redis.from_url(server.url, socket_timeout=PATIENCE_S) for server in (old, new))
-    promoted.replicaof("127.0.0.1", old.port)
-    wait_for(lambda: promoted.info("replication")["master_link_status"] == "up", PATIENCE_S, "the replica")
-    seen = rig.log_marks()
-    promoted.replicaof("NO", "ONE")
-    rig.direct_workers_to(new)
-    demoted.replicaof("127.0.0.1", new.port)
-    evidence = rig.await_restart(seen)
-    rig.await_progress("the workers to follow the new primary")
-    assert demoted.info("replication")["role"] == "slave"
-    old.kill()
-    return evidence
-
-
-def empty_redis(rig):
-    seen = rig.log_marks()
-    redis.Redis.from_url(rig.redis.url, socket_timeout=PATIENCE_S).flushall()
-    return rig.await_restore(seen)
-
-
-def fill_redis(rig):
-    client, seen = redis.Redis.from_url(rig.redis.url), rig.log_marks()
-    client.config_set("maxmemory", 1 << 19)
-    evidence = rig.await_restart(seen, saying="maxmemory")
-    client.config_set("maxmemory", 0)
-    return evidence
-
-
 def _decision(name):
     now = datetime.now(UTC).isoformat()
     return json.dumps({"type": "decision", "path": "ads", "decision_id": name, "selected": "x", "event_time": now})
@@ -200,11 +149,6 @@ FAULTS |= {
         sigterm,
         restart_kafka,
         refuse_produces,
-        restart_redis,
-        roll_back_redis,
-        fail_over_redis,
-        empty_redis,
-        fill_redis,
         abort_transaction,
         hold_transaction_open,
         add_partition,

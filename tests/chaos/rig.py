@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import redis
 from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
@@ -18,6 +19,7 @@ from tests.chaos.faults import PATIENCE_S
 from tests.live import Deployment
 from tests.services import Redis, wait_for
 from tests.services.kafka_cluster import KafkaCluster
+from tests.services.redis import Kvrocks
 
 _BROKER = {"log.cleaner.backoff.ms": 2000, "leader.imbalance.check.interval.seconds": 10}
 
@@ -25,10 +27,11 @@ _BROKER = {"log.cleaner.backoff.ms": 2000, "leader.imbalance.check.interval.seco
 class Rig(ExitStack):
     partitions = 4
 
-    def __init__(self, folder, settings_text, seed, unit, brokers):
+    def __init__(self, folder, settings_text, seed, unit, brokers, store):
         super().__init__()
         self.random, self.unit = random.Random(seed), unit
         self._folder, self._settings_text, self._brokers = folder, settings_text, brokers
+        self._store = store
         self.acknowledged = Acknowledgements()
 
     def start(self):
@@ -45,12 +48,21 @@ class Rig(ExitStack):
 
     def new_redis(self):
         folder = self._folder / f"redis-{uuid.uuid4().hex[:8]}"
-        return self.enter_context(Redis(folder, ["--unixsocket", "socket", "--repl-diskless-sync-delay", "0"]))
+        socket = ["--unixsocket", "socket"]
+        if self._store == "kvrocks":
+            return self.enter_context(Kvrocks(folder, socket))
+        return self.enter_context(Redis(folder, [*socket, "--repl-diskless-sync-delay", "0"]))
 
     def direct_workers_to(self, server):
         self.redis, moved = server, self._redis_link.with_name("moved")
         moved.symlink_to(server.folder / "socket")
         moved.replace(self._redis_link)
+
+    def state_keys(self):
+        """The key of each partition's hash."""
+        keys = list(redis.Redis.from_url(self.redis.url).scan_iter("chaos:*", count=1000))
+        assert len(keys) == self.partitions, keys
+        return keys
 
     def replicas(self):
         """The metadata of every partition, Kafka's own included, or nothing while the cluster does not answer."""

@@ -9,11 +9,13 @@ from datetime import UTC, datetime, timedelta
 
 import redis
 
+from sidecar.join.stores import paged_index
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.runtime.replay.run import replay
 from tests.chaos.faults import FAULTS, FAULTS_OF_A_CLUSTER, PATIENCE_S
 from tests.chaos.producer import Producer, key_of
 from tests.chaos.rig import Rig
+from tests.chaos.store_faults import FAULTS_OF_A_STORE
 from tests.ledgers import Ledger
 from tests.services import wait_for
 from tests.traffic import settings_text
@@ -30,6 +32,7 @@ class Plan:
     keep_s: int | None = None
     kinds: tuple[str, ...] = ()
     """The names of the faults in a round, if not all."""
+    store: str = "redis"
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Result:
 
 def run(folder, seed, plan, say=print):
     unit, keep_s = timedelta(milliseconds=250), plan.keep_s
-    faults = FAULTS | (FAULTS_OF_A_CLUSTER if plan.brokers > 1 else {})
+    faults = FAULTS | FAULTS_OF_A_STORE[plan.store] | (FAULTS_OF_A_CLUSTER if plan.brokers > 1 else {})
     kinds = sorted(plan.kinds or faults)
     text = settings_text(unit, f'"{keep_s}s"' if keep_s else '"forever"')
     result = Result()
@@ -52,7 +55,7 @@ def run(folder, seed, plan, say=print):
         result.faults[name] += 1
         say(f"{result.faults.total():>4} {name}: {evidence}")
 
-    with Rig(folder, text, seed, unit, plan.brokers) as rig:
+    with Rig(folder, text, seed, unit, plan.brokers, plan.store) as rig:
         rig.start()
         producer = Producer(rig.deployment, rig.acknowledged, seed, unit, plan.cases_per_second)
         note("input days behind", _start_with_outcomes_days_behind(rig, producer, cases=20 * plan.cases_per_second))
@@ -102,9 +105,8 @@ def _start_with_outcomes_days_behind(rig, producer, cases):
 
 def _left_in_state(rig):
     client = redis.Redis.from_url(rig.redis.url)
-    left = [f"{key} is left in Redis" for key in client.scan_iter("*:queues")]
-    for state in client.scan_iter("*:state"):
-        left += [f"{key} is left in Redis" for key in client.hkeys(state) if key[:1] in b"dc"]
+    fields = [field for state in rig.state_keys() for field in client.hkeys(state)]
+    left = [f"{field} is left in the store" for field in fields if field[:1] in b"dc" + paged_index.ROOT]
     live = {}
     for message in rig.deployment.messages("changelog"):
         live[message.key()] = message.value() is not None

@@ -16,6 +16,7 @@ from tests.deploy.containers import Container, Network
 from tests.deploy.files import DEPLOY, ROOT, dashboard_queries, entrypoint, load, run
 from tests.services import Kafka, wait_for
 from tests.services.process import program
+from tests.services.redis import KVROCKS_VERSION
 from tests.services.tools import tool
 from tests.services.web import get, query
 
@@ -52,7 +53,6 @@ def as_process(name, service, folder, network):
         broker.properties = properties
         return broker
     start = {
-        "redis": [],
         "prometheus": [program("prometheus")],
         "pushgateway": [program("pushgateway", "prometheus-pushgateway")],
         "alertmanager": [program("alertmanager", "prometheus-alertmanager")],
@@ -71,7 +71,7 @@ def stack(services, folder):
     """The services, and the broken second desk that docs/how-to/deployment.md suggests."""
     network = Network()
     with contextlib.ExitStack() as running:
-        for name in ("kafka", "redis", "sidecar", "desk", "pushgateway", "alertmanager", "prometheus"):
+        for name in ("kafka", "kvrocks", "sidecar", "desk", "pushgateway", "alertmanager", "prometheus"):
             running.enter_context(as_process(name, services[name], folder, network))
         drill = services["desk"] | {"command": [*services["desk"]["command"], "--drop-policy-version"]}
         running.enter_context(as_process("drill", drill, folder, network))
@@ -85,6 +85,10 @@ def test_images_are_pinned_and_ports_are_on_loopback(services):
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+", service["image"]), name
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", [])), name
         assert "healthcheck" in service or name in ("desk", "gate")
+
+
+def test_kvrocks_is_the_version_that_the_tests_run(services):
+    assert services["kvrocks"]["image"] == f"apache/kvrocks:{KVROCKS_VERSION}"
 
 
 def test_the_settings_are_the_demos():
@@ -107,10 +111,11 @@ def test_every_dashboard_query_draws_the_desks_traffic(stack):
     later = {"Change in a group's gap to the others", "AUC by model version", "Squared error by model version"}
     empty = list(dashboard_queries())
 
+    def may_be_empty(title, promql):
+        return title in later or "provenance_redis_max_bytes" in promql  # Kvrocks has no maxmemory.
+
     def all_drawn():
-        empty[:] = [
-            (title, promql) for title, promql in empty if not query(stack.url(9090), promql) and title not in later
-        ]
+        empty[:] = [one for one in empty if not query(stack.url(9090), one[1]) and not may_be_empty(*one)]
         return not empty
 
     with contextlib.suppress(TimeoutError):

@@ -9,6 +9,7 @@ import yaml
 
 from tests.deploy.cluster import api_server, build, objects
 from tests.deploy.files import ROOT, load
+from tests.services.redis import KVROCKS_VERSION
 
 FOLDERS = sorted(
     str(path.parent.relative_to(ROOT / "k8s"))
@@ -65,11 +66,30 @@ def test_the_gate_finds_the_generated_settings_when_an_overlay_lists_it(tmp_path
     )
 
 
+def named(name, kind):
+    return [item for item in objects("overlays/production", kind) if item["metadata"]["name"] == name]
+
+
+def test_the_workers_can_reach_kvrocks():
+    (server,), (service,), (network,) = (
+        named("provenance-kvrocks", kind) for kind in ("StatefulSet", "Service", "NetworkPolicy")
+    )
+    (workers,), (their_network,) = (named("provenance-sidecar", kind) for kind in ("Deployment", "NetworkPolicy"))
+    pod, egress = server["spec"]["template"], their_network["spec"]["egress"][-1]
+    labels, port = pod["metadata"]["labels"], service["spec"]["ports"][0]["port"]
+    assert service["spec"]["selector"] == network["spec"]["podSelector"]["matchLabels"] == labels
+    assert egress == {"ports": [{"port": port}], "to": [{"podSelector": {"matchLabels": labels}}]}
+    allowed = network["spec"]["ingress"][0]["from"][0]["podSelector"]["matchLabels"]
+    assert allowed.items() <= workers["spec"]["template"]["metadata"]["labels"].items()
+    assert f"redis://{service['metadata']['name']}:{port}/0" in build("overlays/production")
+    assert pod["spec"]["containers"][0]["image"] == f"apache/kvrocks:{KVROCKS_VERSION}"
+
+
 def test_selectors_and_names_find_their_objects():
     """An API server accepts a selector that matches nothing."""
     kinds = ["Deployment", "Service", "PodDisruptionBudget", "NetworkPolicy", "ServiceMonitor", "ScaledObject"]
     (workers,), (service,), (budget,), (network,), (monitor,), (scaler,) = (
-        objects("overlays/production", kind) for kind in kinds
+        named("provenance-sidecar", kind) for kind in kinds
     )
     pod_labels = workers["spec"]["template"]["metadata"]["labels"]
     assert service["spec"]["selector"] == pod_labels

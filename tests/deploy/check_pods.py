@@ -4,6 +4,7 @@ import urllib.error
 
 import psutil
 import pytest
+import redis
 import trustme
 from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from cryptography.hazmat.primitives import serialization
@@ -54,10 +55,10 @@ def broker(tmp_path_factory):
 
 
 class Pod:
-    """The first container of a kustomization's Deployment, as the kubelet would set it up."""
+    """The first container of a kustomization's Deployment or StatefulSet, as the kubelet would set it up."""
 
-    def __init__(self, kustomization, folder, network, secret):
-        pod = objects(kustomization, "Deployment")[0]["spec"]["template"]["spec"]
+    def __init__(self, kustomization, folder, network, secret, kind="Deployment"):
+        pod = objects(kustomization, kind)[0]["spec"]["template"]["spec"]
         maps = {item["metadata"]["name"]: item["data"] for item in objects(kustomization, "ConfigMap")}
         self.spec = [*pod.get("initContainers", []), *pod["containers"]][0]
 
@@ -72,12 +73,13 @@ class Pod:
 
         files = {}
         volumes = {volume["name"]: volume for volume in pod["volumes"]}
+        claimed = [mount["mountPath"] for mount in self.spec["volumeMounts"] if mount["name"] not in volumes]
         for mount in self.spec["volumeMounts"]:
-            volume = volumes[mount["name"]]
+            volume = volumes.get(mount["name"], {})
             content = maps[volume["configMap"]["name"]] if "configMap" in volume else {}
             content = content | {i["path"]: secret[i["key"]] for i in volume.get("secret", {}).get("items", [])}
             files |= {f"{mount['mountPath']}/{name}": text for name, text in content.items()}
-        self.container = Container(folder, network, files)
+        self.container = Container(folder, network, files, claimed)
 
     def passes(self, probe):
         if "exec" in probe:
@@ -87,13 +89,16 @@ class Pod:
 
     def server(self, **overrides):
         probes = [probe for name, probe in self.spec.items() if name.endswith("Probe")]
-        command = [*entrypoint(), *self.spec["args"]]
+        command = [*self.spec.get("command", entrypoint()), *self.spec["args"]]
         return self.container.server(command, self.environment | overrides, lambda: all(map(self.passes, probes)))
 
 
 def test_the_production_worker_logs_in_everywhere_and_wants_its_token(broker, prefix, tmp_path):
-    with Redis(tmp_path / "redis", ["--requirepass", SECRET["redis-password"]]) as redis:
-        network = Network({9093: broker.secure_port, 6379: redis.port})
+    network = Network({9093: broker.secure_port})
+    with Pod("overlays/production", tmp_path / "kvrocks", network, SECRET, "StatefulSet").server() as kvrocks:
+        with pytest.raises(redis.RedisError, match=r"(?i)auth"):
+            redis.Redis.from_url(f"redis://127.0.0.1:{network.ports[6666]}").ping()
+        assert SECRET["redis-password"] not in " ".join(psutil.Process(kvrocks.pid).cmdline())
         pod = Pod("overlays/production", tmp_path, network, SECRET)
         with pod.server(SIDECAR_KAFKA__PREFIX=prefix, SIDECAR_KAFKA__REPLICATION="1") as worker:
             with pytest.raises(urllib.error.HTTPError, match="401"):
@@ -101,7 +106,10 @@ def test_the_production_worker_logs_in_everywhere_and_wants_its_token(broker, pr
             post_decision(network.url(9464), SECRET["http-token"])
             assert decisions_counted(network.url(9464)) == 1
             assert worker.stop() == 0
-    assert not [name for name, value in SECRET.items() if value in worker.log.read_text()]
+        client = redis.Redis("127.0.0.1", network.ports[6666], password=SECRET["redis-password"])
+        assert client.config_get("compact-cron") == {"compact-cron": "0 3 * * *"}
+        assert kvrocks.stop() == 0
+    assert not [name for name, value in SECRET.items() if value in worker.log.read_text() + kvrocks.log.read_text()]
 
 
 def test_a_record_posted_in_the_serving_pod_reaches_the_dev_worker(broker, redis_server, prefix, tmp_path):
@@ -115,18 +123,18 @@ def test_a_record_posted_in_the_serving_pod_reaches_the_dev_worker(broker, redis
 
 
 def test_a_worker_that_cannot_join_stays_in_the_service_and_stores_posts(broker, prefix, tmp_path):
-    with Redis(tmp_path / "redis") as redis:
-        network = Network({9092: broker.port, 6379: redis.port})
+    with Redis(tmp_path / "redis") as store:
+        network = Network({9092: broker.port, 6379: store.port})
         pod, url = Pod("overlays/dev", tmp_path, network, {"http-token": SECRET["http-token"]}), network.url(9464)
         with pod.server(SIDECAR_KAFKA__PREFIX=prefix, SIDECAR_KAFKA__PARTITIONS="1"):
             wait_for(lambda: answers(f"{url}/readyz"), 60, "the worker to be ready")
-            redis.stop()
+            store.stop()
             post_decision(url, SECRET["http-token"])
             wait_for(lambda: not answers(f"{url}/readyz"), 60, "the worker to report the outage")
             assert pod.passes(pod.spec["readinessProbe"]) and pod.passes(pod.spec["livenessProbe"])
             assert answers(f"{url}/metrics")
             post_decision(url, SECRET["http-token"])
-            redis.start()
+            store.start()
             assert decisions_counted(url) == 1
 
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from tests.services import Server, free_port
+from tests.services.redis import kvrocks_program
 
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
@@ -58,9 +59,10 @@ class Container:
     def server(self, command, environment, ready):
         program, *arguments = command
         environment = {name: self.move(value) for name, value in environment.items()}
+        path = PATH + os.pathsep + str(Path(kvrocks_program()).parent) if "kvrocks " in " ".join(command) else PATH
         return Server(
             self.folder / "work",
-            [shutil.which(program, path=PATH) or program, *map(self.move, arguments)],
+            [shutil.which(program, path=path) or program, *map(self.move, arguments)],
             ready,
-            {"PATH": PATH, **environment},
+            {"PATH": path, **environment},
         )

@@ -1,11 +1,17 @@
-"""Redis, from the system's `redis-server`, and Valkey, from conda-forge."""
+"""Redis, from the system's `redis-server`, and Valkey and Kvrocks, from conda-forge."""
 
+import shutil
 import socket
 from collections.abc import Sequence
 from pathlib import Path
 
-from tests.services.process import Server, free_port, program
+import redis
+
+from tests.services.process import Server, free_port, program, wait_for
 from tests.services.tools import tool
+
+KVROCKS_CONFIG = Path(__file__).parents[2] / "deploy/kvrocks/kvrocks.conf"
+KVROCKS_VERSION = "2.14.0"
 
 
 class Redis(Server):
@@ -17,12 +23,15 @@ class Redis(Server):
     def __init__(self, folder: Path | str, args: Sequence[str] = ()) -> None:
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
-        # Redis saves at shutdown only if it has a save point; this one is too far off to fire by itself.
-        defaults = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "31536000 1"]
-        super().__init__(folder, [*self._program(), *defaults, *args], self._answers)
+        address = ["--bind", "127.0.0.1", "--port", str(self.port)]
+        super().__init__(folder, [*self._program(), *address, *self._storage(), *args], self._answers)
 
     def _program(self) -> list[str]:
         return [program("redis-server")]
+
+    def _storage(self) -> list[str]:
+        # Redis saves at shutdown only if it has a save point; this one is too far off to fire by itself.
+        return ["--save", "31536000 1"]
 
     def _answers(self) -> bool:
         """Any reply but LOADING will do: a server with a password or TLS refuses a bare PING, yet is up."""
@@ -39,6 +48,31 @@ class Redis(Server):
 class Valkey(Redis):
     def _program(self) -> list[str]:
         return [tool("valkey-server", ("valkey-server=9.1.0",))]
+
+
+def kvrocks_program() -> str:
+    return tool("kvrocks", (f"kvrocks={KVROCKS_VERSION}",))
+
+
+class Kvrocks(Redis):
+    """It runs the shipped configuration, and keeps its files in `data`. Even `kill` loses nothing."""
+
+    def __init__(self, folder: Path | str, args: Sequence[str] = ()) -> None:
+        super().__init__(folder, args)
+        self.data = self.folder / "db"
+        shutil.copy(KVROCKS_CONFIG, self.folder)  # The server may rewrite it.
+
+    def _program(self) -> list[str]:
+        return [kvrocks_program(), "--config", KVROCKS_CONFIG.name]
+
+    def _storage(self) -> list[str]:
+        return ["--dir", "."]
+
+    def compact(self) -> None:
+        """Do what its daily schedule does, and wait for the end."""
+        with redis.Redis.from_url(self.url) as client:
+            client.execute_command("COMPACT")
+            wait_for(lambda: client.info("rocksdb")["is_compacting"] == "no", 3600, "the compaction")
 
 
 class Sentinel(Redis):

@@ -11,6 +11,7 @@ present() {
         chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
         # Debian has it from release 13. With any of these installers, the tests fetch it from conda-forge.
         valkey-server) command -v valkey-server || command -v micromamba || command -v mamba || command -v conda ;;
+        kvrocks) command -v kvrocks || command -v micromamba || command -v mamba || command -v conda ;;
         postgresql) command -v initdb || ls /usr/lib/postgresql/*/bin/initdb 2>/dev/null ;;  # Debian keeps it off the PATH.
         *) command -v "$1" ;;
     esac >/dev/null
@@ -51,6 +52,11 @@ install_packages() {
         case $name in redis-server | valkey-server | postgresql | prometheus*) as_root systemctl disable "$name" 2>/dev/null || true ;; esac
     done
 }
+
+# Debian has no package of it, and asking apt for one would keep the others from being installed.
+case " $* " in *" kvrocks "*)
+    present kvrocks || { echo "Please install micromamba, which then fetches Kvrocks, or put kvrocks on the PATH." >&2; exit 1; }
+esac
 
 packages=$(missing "$@")
 if [ -n "$packages" ] && command -v apt-get >/dev/null && as_root true 2>/dev/null; then

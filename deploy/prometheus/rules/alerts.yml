@@ -178,6 +178,21 @@ groups:
         labels: {severity: page}
         annotations: *redis
 
+      # It pages earlier than Redis's, because a compaction needs room too.
+      - alert: ProvenanceKvrocksDiskNearlyFull
+        expr: job:provenance_kvrocks_disk_used:ratio > 0.8
+        for: 15m
+        labels: {severity: ticket}
+        annotations: &kvrocks
+          summary: "The disk of the sidecar's Kvrocks is nearly full"
+          description: "{{ $value | humanizePercentage }} of it is used. When it is full, no label is written."
+          runbook: deploy/runbooks/ProvenanceKvrocksDiskNearlyFull.md
+      - alert: ProvenanceKvrocksDiskNearlyFull
+        expr: job:provenance_kvrocks_disk_used:ratio > 0.9
+        for: 5m
+        labels: {severity: page}
+        annotations: *kvrocks
+
       # A worker that restarts reports 0 until Kafka has refused it again, so the last five minutes count.
       - alert: ProvenanceLogNotTrimmed
         expr: max by (namespace, job) (max_over_time(provenance_log_trim_failing[5m])) == 1

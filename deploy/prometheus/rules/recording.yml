@@ -50,6 +50,8 @@ groups:
           or sum by (namespace, job) (increase(provenance_load_derivations_total[10m])) > 0
       - record: job:provenance_redis_used:ratio
         expr: max by (namespace, job) (provenance_redis_used_bytes / (provenance_redis_max_bytes > 0))
+      - record: job:provenance_kvrocks_disk_used:ratio
+        expr: max by (namespace, job) (provenance_kvrocks_disk_used_bytes / (provenance_kvrocks_disk_max_bytes > 0))
 
   # Times are by the sidecar's clock rather than the wall's, so that lag does not make a source look quiet.
   - name: provenance-sources

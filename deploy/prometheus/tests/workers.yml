@@ -85,6 +85,28 @@ tests:
               runbook: deploy/runbooks/ProvenanceRedisNearlyFull.md
       - {alertname: ProvenanceRedisNearlyFull, eval_time: 40m}
 
+  - name: the disk of Kvrocks passes 80% at 10m and 90% at 30m, and is enlarged at 40m; one worker goes at 20m
+    interval: 1m
+    input_series:
+      - {series: 'provenance_kvrocks_disk_used_bytes{instance="a"}', values: 50x9 85x19 91x15}
+      - {series: 'provenance_kvrocks_disk_max_bytes{instance="a"}', values: 100x39 200x5}
+      - {series: 'provenance_kvrocks_disk_used_bytes{instance="b"}', values: 50x9 85x9 stale}
+      - {series: 'provenance_kvrocks_disk_max_bytes{instance="b"}', values: 100x19 stale}
+    promql_expr_test:
+      - {expr: &disk 'count(ALERTS{alertname="ProvenanceKvrocksDiskNearlyFull", alertstate="firing", severity="page"})', eval_time: 34m}
+      - {expr: *disk, eval_time: 35m, exp_samples: [{value: 1}]}
+    alert_rule_test:
+      - {alertname: ProvenanceKvrocksDiskNearlyFull, eval_time: 24m}
+      - alertname: ProvenanceKvrocksDiskNearlyFull
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations:
+              summary: The disk of the sidecar's Kvrocks is nearly full
+              description: 85% of it is used. When it is full, no label is written.
+              runbook: deploy/runbooks/ProvenanceKvrocksDiskNearlyFull.md
+      - {alertname: ProvenanceKvrocksDiskNearlyFull, eval_time: 40m}
+
   - name: from 10m one worker may not trim the log, it restarts at 25m, and its series vanishes at 50m
     interval: 1m
     input_series:

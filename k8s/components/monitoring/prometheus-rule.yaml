@@ -154,6 +154,19 @@ spec:
           for: 5m
           labels: {severity: page}
           annotations: *redis
+        - alert: ProvenanceKvrocksDiskNearlyFull
+          expr: job:provenance_kvrocks_disk_used:ratio > 0.8
+          for: 15m
+          labels: {severity: ticket}
+          annotations: &kvrocks
+            summary: "The disk of the sidecar's Kvrocks is nearly full"
+            description: "{{ $value | humanizePercentage }} of it is used. When it is full, no label is written."
+            runbook: deploy/runbooks/ProvenanceKvrocksDiskNearlyFull.md
+        - alert: ProvenanceKvrocksDiskNearlyFull
+          expr: job:provenance_kvrocks_disk_used:ratio > 0.9
+          for: 5m
+          labels: {severity: page}
+          annotations: *kvrocks
         - alert: ProvenanceLogNotTrimmed
           expr: max by (namespace, job) (max_over_time(provenance_log_trim_failing[5m])) == 1
           for: 30m
@@ -250,6 +263,8 @@ spec:
             or sum by (namespace, job) (increase(provenance_load_derivations_total[10m])) > 0
         - record: job:provenance_redis_used:ratio
           expr: max by (namespace, job) (provenance_redis_used_bytes / (provenance_redis_max_bytes > 0))
+        - record: job:provenance_kvrocks_disk_used:ratio
+          expr: max by (namespace, job) (provenance_kvrocks_disk_used_bytes / (provenance_kvrocks_disk_max_bytes > 0))
     - name: provenance-sources
       rules:
         - record: path_source:provenance_source_heard_timestamp_seconds:max

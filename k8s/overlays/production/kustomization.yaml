@@ -1,9 +1,9 @@
-# Kafka over TLS with SCRAM, three copies of every topic, the hourly gate, alerts, and scaling on lag.
+# Kafka over TLS with SCRAM, three copies of every topic, the state in Kvrocks, the hourly gate, alerts, and scaling on lag.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: provenance
 resources: [../../base, ../../gate]
-components: [../../components/monitoring, ../../components/autoscaling]
+components: [../../components/kvrocks, ../../components/monitoring, ../../components/autoscaling]
 images:
   - {name: provenance-sidecar, newName: registry.example.com/provenance-sidecar}
 configMapGenerator:
@@ -17,6 +17,5 @@ configMapGenerator:
       - SIDECAR_KAFKA__USERNAME=provenance-sidecar
       - SIDECAR_KAFKA__PASSWORD_FILE=/etc/kafka/password
       - SIDECAR_KAFKA__CA_FILE=/etc/kafka/ca.crt
-      - SIDECAR_REDIS__URL=redis://redis.example.com:6379/0
 patches:
   - path: kafka-credentials.yaml

@@ -1,1 +1,1 @@
-"""Where a partition's state is kept: Redis or SQLite."""
+"""Where a partition's state is kept: Redis, Valkey or Kvrocks, or else SQLite."""

@@ -58,13 +58,16 @@ def drop_connections(client: Client) -> None:
         client.connection_pool.disconnect(inuse_connections=False)
 
 
+def primaries(client: Client) -> list[redis.Redis]:
+    if isinstance(client, redis.Redis):
+        return [client]
+    return [client.get_redis_connection(node) for node in client.get_primaries()]  # type: ignore[no-untyped-call]
+
+
 def info(client: Client, section: str) -> list[dict[str, Any]]:
     """A section of INFO from each primary. A managed service may leave fields out, or forbid the command."""
-    nodes: list[Any] = [client]
-    if isinstance(client, redis.RedisCluster):
-        nodes = [client.get_redis_connection(node) for node in client.get_primaries()]  # type: ignore[no-untyped-call]
     try:
-        return [node.info(section) for node in nodes]
+        return [node.info(section) for node in primaries(client)]
     except ResponseError:
         return [{}]
 

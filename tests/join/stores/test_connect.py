@@ -5,7 +5,7 @@ import redis
 
 from sidecar.errors import SidecarError
 from sidecar.join.store import Changes
-from sidecar.join.stores.redis import Position, RedisStore, connect, memory
+from sidecar.join.stores.redis import Position, RedisStore, connect, usage
 from sidecar.settings.redis import RedisSettings
 from tests.manual import blocks
 from tests.services import Redis, free_port
@@ -28,11 +28,11 @@ def server(request, tmp_path):
         (["--replicaof", "127.0.0.1", str(free_port())], "read-only replica"),
         ([*ANYTHING, "-info", "--replicaof", "127.0.0.1", str(free_port())], "read-only replica"),
         ([*ANYTHING, "-@scripting"], "Lua scripts"),
-        ([*ANYTHING, "-zrem"], "refuses a command"),
+        ([*ANYTHING, "-hdel"], "refuses a command"),
         ([*ANYTHING, "resetkeys", "~other:*"], r"keys mine:\*"),
         (["--requirepass", "hunter2"], "cannot reach"),
     ],
-    ids=["evicts", "replica", "replica without INFO", "no scripts", "no ZREM", "other keys", "password"],
+    ids=["evicts", "replica", "replica without INFO", "no scripts", "no HDEL", "other keys", "password"],
 )
 def test_what_a_server_lacks_is_named(server, args, cause):
     with server(*args) as running, pytest.raises(SidecarError, match=cause):
@@ -45,29 +45,32 @@ def test_what_a_server_lacks_is_named(server, args, cause):
 def test_volatile_eviction_and_a_full_server_are_accepted_and_no_key_is_left(server, args):
     with server(*args) as running:
         client = connect(RedisSettings(url=running.url), "mine")
-        assert client.dbsize() == 0 and memory(client)[0] > 0
+        assert client.dbsize() == 0 and usage(client).memory.used_bytes > 0
 
 
 def test_the_manuals_acl_is_enough(server):
     with server() as running:
         redis.Redis.from_url(running.url).execute_command(*blocks("docs/how-to/redis.md", "text")[0].split())
         url = running.url.replace("//", "//sidecar:PASSWORD@")
-        assert memory(connect(RedisSettings(url=url), "provenance"))
+        assert usage(connect(RedisSettings(url=url), "provenance")).memory
 
 
 def test_memory_is_unknown_where_info_is_forbidden_or_leaves_it_out(server):
     with server("--rename-command", "INFO", "") as running:
-        assert memory(connect(RedisSettings(url=running.url), "mine")) is None
+        assert usage(connect(RedisSettings(url=running.url), "mine")) == (None, None)
     with server() as running:
         client = connect(RedisSettings(url=running.url))
         client.set_response_callback("INFO", lambda *_, **__: {"maxmemory": 0})  # No build at hand leaves it out.
-        assert memory(client) is None
+        assert usage(client) == (None, None)
 
 
 def test_an_error_does_not_quote_the_keys(server):
     with server("--rename-command", "HMGET", "") as running, pytest.raises(redis.ResponseError) as raised:
         RedisStore(redis.Redis.from_url(running.url), "p", "l", 0).get([b"alice"])
     assert "HMGET" in str(raised.value) and "alice" not in str(raised.value)
+    with server("--maxmemory", "1") as running, pytest.raises(redis.ResponseError) as raised:
+        RedisStore(redis.Redis.from_url(running.url), "p", "l", 0).save(Changes({b"alice": b"1"}))
+    assert "maxmemory" in str(raised.value) and "EVAL" not in str(raised.value)
 
 
 def test_sentinel_gives_the_user_and_database_of_the_url_and_its_faults_are_named(tmp_path):

@@ -3,13 +3,15 @@
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 import redis
 import trustme
 
+from sidecar.operate.lookup.finder import StateFinder
 from tests.live import Deployment
 from tests.services import Redis, free_port, wait_for
-from tests.services.redis import Sentinel, Valkey
+from tests.services.redis import Kvrocks, Sentinel, Valkey
 
 SETTINGS = """
 [paths.p]
@@ -25,7 +27,7 @@ QUICK_SYNC = ["--repl-diskless-sync-delay", "0"]
 def worker_on(tmp_path, kafka, prefix):
     @contextmanager
     def start(url, **environment):
-        """Yields a function that adds an outcome to each decision, and waits for the right sums."""
+        """Yields a function that adds an outcome to each decision, checks the sums, and returns the deployment."""
         with Deployment(tmp_path, SETTINGS, kafka.bootstrap, url, prefix, environment=environment) as live:
             live.start_worker()
             rounds = []
@@ -42,6 +44,7 @@ def worker_on(tmp_path, kafka, prefix):
                 live.catch_up(60)
                 sums = [[reading["value"] for reading in label["readings"]] for label in live.labels().values()]
                 assert sums == [[len(rounds)]] * 20
+                return live
 
             send(type="decision", selected="a")
             goes_on()
@@ -73,6 +76,21 @@ def test_an_address_that_moves_is_followed_on_valkey_with_no_info(worker_on, tmp
             (folder / "moved").replace(folder / "primary")
             goes_on()
             goes_on()
+
+
+def test_kvrocks_is_followed_through_a_failover_and_answers_lookups(worker_on, tmp_path_factory):
+    folder, args = tmp_path_factory.mktemp("k"), ["--unixsocket", "socket"]
+    with Kvrocks(folder / "a", args) as old, Kvrocks(folder / "b", args) as new:
+        admin(new).slaveof("127.0.0.1", old.port)
+        (folder / "primary").symlink_to(old.folder / "socket")
+        with worker_on(f"unix://{folder}/primary") as goes_on:
+            wait_for_sync(admin(new))
+            old.kill()
+            admin(new).slaveof()
+            (folder / "moved").symlink_to(new.folder / "socket")
+            (folder / "moved").replace(folder / "primary")
+            found = StateFinder(goes_on().settings).decision("p", "d7")
+            assert b'"value":2' in msgspec.json.encode(found)
 
 
 def test_sentinel_is_followed_with_tls_and_passwords_while_one_sentinel_is_down(worker_on, tmp_path):

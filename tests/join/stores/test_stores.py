@@ -9,15 +9,22 @@ from sidecar.errors import SidecarError
 from sidecar.join.store import Changes
 from sidecar.join.stores.redis import Position, RedisStore, StaleCopy
 from sidecar.join.stores.sqlite import SqliteStore, peek
+from sidecar.rules.limits import WRITTEN_BYTES
 from tests.join.cluster import MemoryStore
-from tests.services.redis import Valkey
+from tests.services.redis import Kvrocks, Valkey
 
-SERVERS = [pytest.param(name, marks=pytest.mark.server) for name in ("redis", "valkey")]
+SERVERS = [pytest.param(name, marks=pytest.mark.server) for name in ("redis", "valkey", "kvrocks")]
 
 
 @pytest.fixture(scope="module")
 def valkey_server(tmp_path_factory):
     with Valkey(tmp_path_factory.mktemp("valkey")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def kvrocks_server(tmp_path_factory):
+    with Kvrocks(tmp_path_factory.mktemp("kvrocks")) as server:
         yield server
 
 
@@ -39,7 +46,8 @@ def test_values_come_back_in_the_order_asked_for_and_can_be_deleted(store):
     store.save(Changes(values))
     store.save(Changes({b"d\0" + b"7": None, b"d\0" + b"8": b"new"}))
     wanted = [*reversed(values), b"absent"]
-    assert store.get(wanted) == [(values | {b"d\0" + b"7": None, b"d\0" + b"8": b"new"}).get(key) for key in wanted]
+    values |= {b"d\0" + b"7": None, b"d\0" + b"8": b"new"}
+    assert store.get(wanted) == [values.get(key) for key in wanted]
 
 
 def test_a_scan_is_in_byte_order_and_leaves_out_both_ends(store):
@@ -62,6 +70,12 @@ def test_a_save_of_any_size_keeps_every_byte_of_every_value_and_entry(store, cou
     assert store.scan(b"t", b"u", 10_000) == sorted(entries[count:])
 
 
+def test_a_save_larger_than_any_batch_is_taken(store):
+    values = {b"d%d" % n: random.Random(n).randbytes(WRITTEN_BYTES) for n in range(3)}
+    store.save(Changes(values))
+    assert store.get(list(values)) == list(values.values())
+
+
 def test_a_peek_sees_what_a_running_sqlite_store_has_saved(tmp_path):
     store = SqliteStore(file := tmp_path / "a b?.sqlite", durable=True)
     store.save(Changes({b"k": b"1"}))
@@ -79,7 +93,8 @@ def test_a_peek_at_a_missing_file_says_so_and_creates_nothing(tmp_path):
 @pytest.mark.parametrize("harm", ["emptied", "another writer"])
 def test_a_copy_that_changed_behind_its_owner_is_neither_read_nor_written(client, prefix, harm):
     mine, other = (RedisStore(client, prefix, "ledger", 0) for _ in range(2))
-    mine.save(Changes({b"k": b"1"}), Position(5, 0))
+    mine.save(Changes({b"k": b"1"}, index=[b"t1"]), Position(5, 0))
+    assert mine.scan(b"t", b"u", 1) == [b"t1"]
     assert other.open() == Position(5, 0)
     other.clear() if harm == "emptied" else other.save(Changes({b"k": b"2"}), Position(9, 0))
     for use in (
@@ -91,22 +106,32 @@ def test_a_copy_that_changed_behind_its_owner_is_neither_read_nor_written(client
             use()
 
 
+@pytest.mark.parametrize("client", SERVERS[:2], indirect=True)  # Kvrocks has no ACLs.
 def test_a_save_that_fails_half_way_leaves_no_position(client, prefix):
-    client.execute_command("ACL", "SETUSER", prefix, "on", "nopass", "~*", "+@all", "-zadd")
+    client.execute_command("ACL", "SETUSER", prefix, "on", "nopass", "~*", "+@all", "-hdel")
     port = client.get_connection_kwargs()["port"]
     store = RedisStore(redis.Redis("127.0.0.1", port, username=prefix, password="any"), prefix, "ledger", 0)
     store.save(Changes({b"k": b"1"}), Position(5, 0))
     with pytest.raises(redis.ResponseError):
-        store.save(Changes({b"k": b"2"}, index=[b"t1"]), Position(6, 0))
+        store.save(Changes({b"k": None}), Position(6, 0))
     assert store.open() is None
 
 
-def test_a_copy_whose_index_was_evicted_is_not_taken_for_one_with_nothing_due(client, prefix):
+def test_a_copy_that_is_opened_again_has_the_index_that_another_owner_left(client, prefix):
+    mine, other = (RedisStore(client, prefix, "ledger", 0) for _ in range(2))
+    mine.save(Changes(index=[b"t2"]), Position(5, 0))
+    assert mine.scan(b"t", b"u", 9) == [b"t2"]
+    other.open()
+    other.save(Changes(index=[b"t1"], unindex=[b"t2"]), Position(6, 0))
+    mine.open()
+    assert mine.scan(b"t", b"u", 9) == [b"t1"]
+
+
+def test_clearing_a_copy_of_format_1_leaves_none_of_its_keys(client, prefix):
+    state, queues = (f"{prefix}:{{ledger:0}}:{name}" for name in ("state", "queues"))
+    client.hset(state, b"\0position", b"1 5 0")
+    client.zadd(queues, {b"t1": 0})
     store = RedisStore(client, prefix, "ledger", 0)
-    store.save(Changes({b"k": b"1"}, index=[b"t1"]), Position(5, 0))
-    client.delete(f"{prefix}:{{ledger:0}}:queues")
-    with pytest.raises(StaleCopy):
-        store.scan(b"t", b"u", 1)
-    with pytest.raises(StaleCopy):
-        store.save(Changes(), Position(6, 0))
     assert store.open() is None
+    store.clear()
+    assert client.exists(state, queues) == 0
