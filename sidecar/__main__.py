@@ -5,7 +5,7 @@ import sys
 _EXTRAS = ("server", "analysis", "report")
 """Each extra includes those before it."""
 _EXTRA_OF_LIBRARY = {
-    **dict.fromkeys(("duckdb", "numpy", "pyarrow", "scipy", "tabulate"), "analysis"),
+    **dict.fromkeys(("deltalake", "duckdb", "numpy", "pyarrow", "scipy", "tabulate"), "analysis"),
     **dict.fromkeys(("jinja2", "markupsafe", "matplotlib", "networkx"), "report"),
 }
 _EXTRA_OF_COMMAND = {

@@ -55,7 +55,7 @@ def _within(path: Path) -> list[Path]:
 
 def _signs_of_a_ledger(path: Path) -> list[tuple[Path, str]]:
     """Other files may lie beside a ledger's, so a file is refused only if it has the name of a stream."""
-    signs = [(folder, ARCHIVE_MANIFEST) for folder in (path, *path.absolute().parents[:3])]
+    signs = [(folder, ARCHIVE_MANIFEST) for folder in (path, *path.absolute().parents[:5])]
     if path.name in [f"{stream}.jsonl" for stream in STREAMS]:
         signs.append((path.parent, MANIFEST))
     return [*signs, (path, MANIFEST)] if (path / f"{LABELS}.jsonl").exists() else signs

@@ -60,6 +60,10 @@ class Ledger(ExitStack, ABC):
         """Those of `lines` that come after the `archived` files."""
         return self.lines(stream)
 
+    def lacks_start(self, stream: str) -> bool:
+        """Whether the stream's oldest records are gone, as when its topic was given a retention."""
+        return False
+
     def as_of(self, wanted: datetime | None = None) -> datetime | None:
         """The time to read at. Past the clock the answer could still change, so that is refused."""
         if wanted and self.clock and wanted > self.clock:

@@ -42,7 +42,7 @@ _NUMBER_FIELDS = (
 """A number in these fields of a native record is not an id. Erasing the case `1` must not match `"value": 1`."""
 _NUMBER = re.compile(r"[0-9.]+")
 _QUOTED = re.compile(r"(?<!\w)'[^']*'|\"[^\"]*\"")
-_MAY_NAME_IDS = ("withdrawal", "dismissal", "hold", "release")
+MAY_NAME_IDS = ("withdrawal", "dismissal", "hold", "release")
 
 Entry = dict[str, Any]
 
@@ -73,7 +73,7 @@ class Erasures:
         if stream == QUARANTINE:
             return self._left_of_entry(head, line)
         if stream == JOURNAL:
-            return self._left_of_journal_entry(head, line) if head.type in _MAY_NAME_IDS else line
+            return self._left_of_journal_entry(head, line) if head.type in MAY_NAME_IDS else line
         if self.hide(head.path, head.decision_id, head.case_id):
             return None
         histories = self.shared.get((head.path, head.decision_id))

@@ -1,70 +1,77 @@
-"""The ledger on its Kafka topics, in JSON or Avro."""
+"""The ledger on Kafka: its archive, if it has one, and then what the topics have gained since."""
 
 import tempfile
-from collections.abc import Iterator
-
-from confluent_kafka import KafkaException, TopicCollection
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from sidecar.errors import SidecarError
-from sidecar.intake.reader import Unavailable
 from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topics import connect
-from sidecar.ledger.base import Ledger
+from sidecar.ledger.base import ArchivedFile, Ledger
 from sidecar.ledger.clock_reports import ledger_clock, read_reports
 from sidecar.ledger.codec import LedgerCodec
-from sidecar.ledger.lines import read_lines, retraction
+from sidecar.ledger.lines import read_lines
+from sidecar.ledger.topic import LedgerTopic
+from sidecar.rules.ledger import STREAMS
 from sidecar.settings import Settings
+
+if TYPE_CHECKING:
+    from sidecar.ledger.archive.reader import ArchiveLedger
 
 
 class TopicLedger(Ledger):
-    """Each topic is fetched once, into a temporary file, so that every reading of it gives the same."""
+    """Each topic's tail is fetched once, into a temporary file, so that every reading of it gives the same."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self, settings: Settings, archive: "ArchiveLedger | None" = None, unarchived: Collection[str] = ()
+    ) -> None:
+        """The `unarchived` streams are read from their topics alone."""
         super().__init__()
-        self._kafka = kafka = settings.kafka
-        self.name = f"topics {kafka.topic('*')}"
-        self._admin = connect(kafka)
-        self._codec = LedgerCodec(settings)
+        kafka, codec = settings.kafka, LedgerCodec(settings)
+        self.name, admin = f"topics {kafka.topic('*')}", connect(kafka)
+        self._topics = {stream: LedgerTopic(kafka, admin, codec, stream) for stream in STREAMS}
+        self._archives = {stream: archive for stream in STREAMS if archive and stream not in unarchived}
+        self._starts: dict[str, dict[int, int]] = {}
         self._copies: dict[str, tuple[int, int]] = {}
         # The clock comes first: whatever is read after it holds every record up to that time.
-        with TopicReader(kafka, self._admin) as reader:
+        with TopicReader(kafka, admin) as reader:
             reports = read_reports(reader, kafka)
         self.clock = ledger_clock(reports)
         self.unrevised_decisions = sum(report.unrevised_decisions for report in reports)
 
-    def lines(self, stream: str) -> Iterator[bytes]:
+    def topic(self, stream: str) -> LedgerTopic:
+        return self._topics[stream]
+
+    def _tail_starts(self, stream: str) -> dict[int, int]:
+        """Every reading of a stream asks here first, so none is given a ledger with a hole in it."""
+        if stream not in self._starts:
+            table = self._archives[stream].archive.table(stream) if stream in self._archives else None
+            self._starts[stream] = self._topics[stream].starts(table)
+        return self._starts[stream]
+
+    def archived(self, stream: str) -> Sequence[ArchivedFile]:
+        self._tail_starts(stream)
+        return self._archives[stream].archived(stream) if stream in self._archives else ()
+
+    def lacks_start(self, stream: str) -> bool:
+        self._tail_starts(stream)
+        archive = self._archives.get(stream)
+        return self._topics[stream].lacks_start or bool(archive and archive.lacks_start(stream))
+
+    def tail(self, stream: str) -> Iterator[bytes]:
+        topic = self._topics[stream]
         if stream not in self._copies:
+            starts = dict(self._tail_starts(stream))
             copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             try:
-                copy.writelines(line + b"\n" for line in self.messages(stream, {}))
+                copy.writelines(line + b"\n" for line in topic.messages(starts))
                 copy.flush()
             except OSError as error:
                 raise SidecarError(f"cannot copy {stream} to {tempfile.gettempdir()}: {error.strerror}") from None
             self._copies[stream] = copy.fileno(), copy.tell()
-        return read_lines(f"topic {self._kafka.topic(stream)}", *self._copies[stream])
+        return read_lines(f"topic {topic.name}", *self._copies[stream])
 
-    def topic_id(self, stream: str) -> str:
-        """The id that Kafka gave the stream's topic. A topic that is made again gets a new id, and new offsets."""
-        topic = self._kafka.topic(stream)
-        try:
-            return str(
-                self._admin.describe_topics(TopicCollection([topic]), request_timeout=10)[topic].result().topic_id
-            )
-        except KafkaException as error:
-            raise SidecarError(f"cannot read topic {topic}: {error.args[0].str()}") from None
-
-    def messages(self, stream: str, offsets: dict[int, int]) -> Iterator[bytes]:
-        """Yield each record's JSON, starting at `offsets`, which are advanced in place. A tombstone is a retraction."""
-        with TopicReader(self._kafka, self._admin) as reader:
-            for message in reader.read(self._kafka.topic(stream), offsets):
-                value = message.value()
-                line = retraction(message.key() or b"") if value is None else self._json(value)
-                offsets[message.partition() or 0] = (message.offset() or 0) + 1
-                yield line
-            offsets.update(reader.ends)
-
-    def _json(self, value: bytes) -> bytes:
-        try:
-            return self._codec.decode(value)
-        except Unavailable as error:
-            raise SidecarError(f"cannot read {self.name}: {error}") from None
+    def lines(self, stream: str) -> Iterator[bytes]:
+        tail = self.tail(stream)
+        return chain(self._archives[stream].lines(stream), tail) if stream in self._archives else tail

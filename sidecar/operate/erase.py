@@ -19,7 +19,7 @@ from sidecar.ledger.heads import Name
 from sidecar.ledger.histories import find_histories
 from sidecar.rules import limits
 from sidecar.rules.codes import Reason
-from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE
+from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, TRAINING
 from sidecar.settings import Settings
 
 
@@ -71,19 +71,22 @@ def plan(settings: Settings, ledger: Ledger, path: str, cases: Sequence[str], de
     stored = _as_stored(settings, cases)
     spellings = {*stored, *stored.values()}  # In the clear too, from before pseudonyms were switched on.
     claimed, entries, seen = _in_quarantine(ledger, path, stored, decisions)
+    already = {name for on, name in _erased(ledger) if on == path}
+    trained = _in_training(ledger, path, spellings & already)
+    claimed |= trained.keys()
     histories = find_histories(ledger, _names(path, [*decisions, *claimed]), _names(path, spellings))
     # A quarantined record that wrongly names this case must not erase another case's decision.
     members = {name for name in claimed if (path, name) not in histories}
     shared = set()
     for (_, decision_id), all_of_id in histories.items():
-        owners = {one.case_id for one in all_of_id}
+        owners = {one.case_id for one in all_of_id} | ({trained[decision_id]} if decision_id in trained else set())
         seen |= owners & spellings | {decision_id} & set(decisions)
         # The journal cannot name a case in the clear, so such a decision can only go by its id.
         if owners <= spellings or owners & (spellings - set(stored.values())):
             members.add(decision_id or "")
         elif owners & spellings:
             shared.add(decision_id or "")
-    seen |= {name for on, name in _erased(ledger) if on == path}
+    seen |= already
     unseen = [name for name in (*stored, *decisions) if not seen & {name, stored.get(name, name)}]
     erased = sorted({*decisions, *members})
     return Plan(path, sorted(set(stored.values())), erased, sorted(shared.difference(erased)), sorted(entries), unseen)
@@ -121,6 +124,20 @@ def _in_quarantine(ledger: Ledger, path: str, stored: dict[str, str], decisions:
     return _QuarantineMatches(claimed, entries, seen)
 
 
+def _in_training(ledger: Ledger, path: str, cases: set[str]) -> dict[str, str]:
+    """The case of each decision of these cases that still has a row in training.
+
+    After a case was erased, an archive no longer has its labels, and the training topic may still have their rows.
+    """
+    standing: dict[tuple[str, str | None], str] = {}
+    for _, head, _ in ledger.heads(TRAINING) if cases else ():
+        if head.path == path and head.decision_id is not None:
+            standing.pop((head.decision_id, head.target), None)
+            if head.case_id in cases:
+                standing[head.decision_id, head.target] = head.case_id
+    return {decision_id: case for (decision_id, _), case in standing.items()}
+
+
 def _erased(ledger: Ledger) -> set[Name]:
     found = Erasures().including(head for _, head, _ in ledger.heads(JOURNAL))
     return found.cases | found.decisions
@@ -138,6 +155,11 @@ def _as_stored(settings: Settings, cases: Sequence[str]) -> dict[str, str]:
         return {case: privacy.pseudonym("case_id", case) for case in cases}
     except ForeignPseudonym as error:
         raise SidecarError(f"the {error}: erase its decisions by --decision") from None
+
+
+def open_for_erasing(settings: Settings) -> Ledger:
+    """Training is read from its topic alone, since the archive drops erased rows that the topic may still hold."""
+    return open_ledger(settings, unarchived=[TRAINING])
 
 
 def wait_until_done(settings: Settings, erasing: Plan, seconds: float) -> bool:

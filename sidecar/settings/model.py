@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from sidecar.rules.rulebook import RELEASE, Rulebook
+from sidecar.settings.archive import ArchiveSettings
 from sidecar.settings.base import Name, Section, ZoneName
 from sidecar.settings.embedded import EmbeddedSettings
 from sidecar.settings.flows import FlowSettings
@@ -27,6 +28,7 @@ class Settings(Section):
     registry: RegistrySettings = RegistrySettings()
     kafka: KafkaSettings = KafkaSettings()
     redis: RedisSettings = RedisSettings()
+    archive: ArchiveSettings = ArchiveSettings()
     http: HttpSettings = HttpSettings()
     privacy: PrivacySettings = PrivacySettings()
     embedded: EmbeddedSettings = Field(default={}, validate_default=True)

@@ -18,7 +18,6 @@ def command(
     settings: Settings, path: str | None, cases: tuple[str, ...], decisions: tuple[str, ...], dry_run: bool, wait: int
 ) -> None:
     """Remove a case or a decision from the state, the training set and every later read. It cannot be undone."""
-    from sidecar.ledger import open_ledger
     from sidecar.operate import erase, submit
 
     if not cases and not decisions:
@@ -27,7 +26,7 @@ def command(
         raise click.UsageError(
             f"ids mean something only within a path: give --path, one of {', '.join(settings.paths)}"
         )
-    with open_ledger(settings) as ledger:
+    with erase.open_for_erasing(settings) as ledger:
         plan = erase.plan(settings, ledger, next(iter(settings.paths)) if path is None else path, cases, decisions)
     for name in plan.unseen:
         click.echo(f"The ledger has nothing under {name!r}: check the id and the path.", err=True)
@@ -47,7 +46,7 @@ def command(
             "with the same settings, then run this again to confirm"
         )
     if plan.shared:
-        with open_ledger(settings) as ledger:
+        with erase.open_for_erasing(settings) as ledger:
             if left := plan.left_in_training(ledger):
                 raise SidecarError(
                     f"the case is erased, but for its label under {', '.join(map(repr, left))} in the training topic: "

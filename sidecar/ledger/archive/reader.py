@@ -1,83 +1,48 @@
-"""A ledger archived as Parquet: `STREAM/recorded_date=DAY/part-N.parquet`, and a manifest of the committed parts."""
+"""An archive read by itself, as of its own clock. `ledger.topics` adds the topics' tail to one."""
 
-from collections.abc import Iterator
-from datetime import date, datetime
-from itertools import groupby
-from pathlib import Path
+import heapq
+import resource
+from collections.abc import Iterator, Sequence
 
-import msgspec
 import pyarrow as pa
-import pyarrow.parquet as pq
-from msgspec import Struct
 
-from sidecar.errors import SidecarError, require_format
-from sidecar.ledger.base import ARCHIVE_MANIFEST, Ledger
+from sidecar.ledger.archive.table import DataFile, read_groups
+from sidecar.ledger.archive.tables import LACKS_START, Archive
+from sidecar.ledger.base import Ledger
 
-FORMAT = 1
-
-
-class Part(Struct, array_like=True, frozen=True):
-    """The records of one day in one batch. `sequence` orders a batch's records across its parts."""
-
-    batch: int
-    day: date
-
-    def file(self, folder: Path, stream: str) -> Path:
-        return folder / stream / f"recorded_date={self.day}" / f"part-{self.batch:08}.parquet"
-
-
-class Copied(Struct):
-    """How much of one topic the archive holds."""
-
-    topic_id: str
-    offsets: dict[int, int] = {}
-    parts: list[Part] = []
-    purged: int = 0
-    """This many parts, counted from the first, are known to hold no erased record."""
-
-
-class ArchiveManifest(Struct):
-    format: int = FORMAT
-    clock: datetime | None = None
-    streams: dict[str, Copied] = {}
-    erasures: int = 0
-    """How many erasures the journal held when parts were last purged."""
-    purge_version: int = 0
-    unrevised_decisions: int = 0
-
-
-def read_manifest(folder: Path) -> ArchiveManifest:
-    file = folder / ARCHIVE_MANIFEST
-    try:
-        text = file.read_bytes()
-        require_format(f"the archive in {folder}", msgspec.json.decode(text, type=dict).get("format"), FORMAT)
-        return msgspec.json.decode(text, type=ArchiveManifest)
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise SidecarError(f"cannot read {file}: {error}") from None
-
-
-def read_part(file: Path, columns: list[str] | None = None) -> pa.Table:
-    try:
-        with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
-            return parquet.read(columns)
-    except (OSError, pa.ArrowException) as error:
-        raise SidecarError(f"cannot read {file}, which is part of the archive: {error}") from None
+_OPEN_FILES = 10_240
 
 
 class ArchiveLedger(Ledger):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, archive: Archive) -> None:
         super().__init__()
-        self.name, self._folder = str(folder), folder
-        self._manifest = read_manifest(folder)
-        self.clock = self._manifest.clock
-        self.unrevised_decisions = self._manifest.unrevised_decisions
-        self._sizes: dict[tuple[str, int], int] = {}
+        self.name, self.archive = archive.location.name, archive
+        # The clock comes first: a table that is opened after it holds every record up to that time.
+        self.clock, self.unrevised_decisions = archive.clock()
+        self._files: dict[str, list[DataFile]] = {}
+
+    def archived(self, stream: str) -> Sequence[DataFile]:
+        return self._files.setdefault(stream, self.archive.table(stream).files)
+
+    def tail(self, stream: str) -> Iterator[bytes]:
+        return iter(())
+
+    def lacks_start(self, stream: str) -> bool:
+        return bool(self.archive.table(stream).counter(LACKS_START))
 
     def lines(self, stream: str) -> Iterator[bytes]:
-        copied = self._manifest.streams.get(stream)
-        for batch, parts in groupby(copied.parts if copied else [], key=lambda part: part.batch):
-            table = pa.concat_tables(read_part(part.file(self._folder, stream), ["sequence", "json"]) for part in parts)
-            # Readers choose rows by position. A purge between two readings would shift them, and shrinks the batch.
-            if self._sizes.setdefault((stream, batch), len(table)) != len(table):
-                raise SidecarError(f"erased records were purged from {self.name} while it was read: try again")
-            yield from table.sort_by("sequence")["json"].cast(pa.binary()).to_pylist()
+        """A path's records come in the order of the topic, since a label's revisions can lie under several dates."""
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:  # A file is open for each date that was being revised at one time.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES if hard < 0 else min(hard, _OPEN_FILES), hard))
+        by_path: dict[str | None, list[DataFile]] = {}
+        for file in self.archived(stream):
+            by_path.setdefault(file.partition.get("path"), []).append(file)
+        for files in by_path.values():
+            yield from (line for _, line in heapq.merge(*map(_numbered, files)) if line)
+
+
+def _numbered(file: DataFile) -> Iterator[tuple[int, bytes]]:
+    yield file.first, b""  # The merge thus opens the file only when its turn has come.
+    for rows in read_groups(file, ["sequence", "json"], rows=256):
+        yield from zip(rows["sequence"].to_pylist(), rows["json"].cast(pa.binary()).to_pylist(), strict=True)

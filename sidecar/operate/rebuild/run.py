@@ -21,7 +21,7 @@ from sidecar.operate.rebuild.rejoin import Rejoin
 from sidecar.operate.rebuild.remapping import Remapping
 from sidecar.operate.rebuild.source import Cut, Source
 from sidecar.rules import ticks
-from sidecar.rules.ledger import QUARANTINE
+from sidecar.rules.ledger import LABELS, QUARANTINE
 from sidecar.runtime.replay.destination import check_destination, publish, scratch_in
 from sidecar.runtime.replay.summary import Summary
 from sidecar.settings import Settings
@@ -67,11 +67,12 @@ def build(request: Request, cut: Cut, scratch: Path, out: Path | str) -> Rebuilt
             take_state(inventory, request.source.state(scratch), cut, request.source.settings.kafka.prefix)
             with request.source.ledger() as ledger:
                 survey = _take_ledger(inventory, ledger, cut, request.remapping)
+                expired = [stream for stream in (LABELS, QUARANTINE) if ledger.lacks_start(stream)]
             request.source.require_no_load_after(cut.clock)
-            if QUARANTINE in (expired := request.source.expired()) and survey.changed:
+            if QUARANTINE in expired and survey.changed:
                 raise SidecarError(
                     "Kafka has deleted the start of the quarantine topic, and under new rules its outcomes may belong "
-                    "to labels: rebuild from an archive with --ledger, or keep the rules as they are"
+                    "to labels: rebuild from an archive that has it, or keep the rules as they are"
                 )
             if not request.trust_silence:
                 _refuse_untold_silence(inventory, survey)

@@ -16,14 +16,13 @@ from typing import Any
 from sidecar.errors import SidecarError
 from sidecar.join.stores import sqlite
 from sidecar.join.values.reader import ValueReader
-from sidecar.kafka.reading import TopicAndPartition, TopicReader, fetch_offsets
+from sidecar.kafka.reading import TopicAndPartition, TopicReader
 from sidecar.kafka.topics import connect
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.clock_reports import ClockReport, InputReport, ledger_clock, read_reports
 from sidecar.ledger.heads import Head
 from sidecar.operate.rebuild.inventory import scratch_database
 from sidecar.rules.entities import KINDS, CaseState, DecisionState, FeedState
-from sidecar.rules.ledger import LABELS, QUARANTINE
 from sidecar.rules.records import Origin
 from sidecar.runtime.embedded.storage import STATE, peek_checkpoint
 from sidecar.runtime.live.meta import Meta, Version
@@ -95,15 +94,6 @@ class Source:
             raise SidecarError(
                 "the old ledger has taken a load meanwhile, or is still applying one: run this again after it"
             )
-
-    def expired(self) -> list[str]:
-        """The streams whose topics no longer start at their first record."""
-        if self.folder:
-            return []
-        kafka = self.settings.kafka
-        admin, partitions = connect(kafka), range(self.version().partitions)
-        tps = {stream: [(kafka.topic(stream), number) for number in partitions] for stream in (LABELS, QUARANTINE)}
-        return [stream for stream in tps if any(fetch_offsets(admin, tps[stream], high=False).values())]
 
     def version(self) -> Version:
         kafka = self.settings.kafka

@@ -1,150 +1,204 @@
 import fcntl
-import json
 import shutil
-from pathlib import Path
 
-import duckdb
-import polars as pl
 import pytest
-from click.testing import CliRunner
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from sidecar.cli import cli
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import open_cohort
+from sidecar.kafka.reading import fetch_offsets
 from sidecar.ledger import open_ledger
-from sidecar.ledger.archive import writer
+from sidecar.ledger.archive import tables, writer
+from sidecar.ledger.archive.location import Location
+from sidecar.ledger.archive.table import Table
+from sidecar.ledger.archive.tables import CURRENT
+from sidecar.ledger.topics import TopicLedger
+from sidecar.operate import erase
+from sidecar.operate.rebuild.diff import diff
+from sidecar.operate.rebuild.remapping import Remapping
+from sidecar.operate.rebuild.run import Request
+from sidecar.operate.rebuild.source import Source
 from sidecar.rules.ledger import STREAMS
-from tests.evidence.desk import day
+from tests.ledger.archive.archives import KEPT, TRIMMED, archive, held, rows, set_archive, stored_text
 from tests.ledger.published import Published, busy
-
-SAMPLE = Path(__file__).parent / "archive-1"
-
-
-def archive(desk):
-    options = ["archive", "--config", str(desk.config), "--out", str(desk.folder / "archive"), "--json"]
-    return json.loads(CliRunner().invoke(cli, options, catch_exceptions=False).output)
+from tests.services import wait_for
+from tests.services.s3 import S3
 
 
-def held(desk, folder):
-    """Each decision's records in order, which is all the order that a ledger promises."""
-    with open_ledger(desk.settings, folder) as ledger:
-        streams = {name: [record | {"format": 1} for record in ledger.records(name)] for name in STREAMS}
-        for records in streams.values():
-            records.sort(key=lambda record: record.get("decision_id") or record.get("quarantine_id") or "")
-        return ledger.clock, streams
+def on_topic(topics, stream):
+    tps = [(topics.kafka.topic(stream), partition) for partition in range(1 if stream == "journal" else 2)]
+    return sum(fetch_offsets(topics.admin, tps).values()) - sum(fetch_offsets(topics.admin, tps, high=False).values())
 
 
-def in_files(desk, stream):
-    files = str(desk.folder / "archive" / stream / "*/*.parquet")
-    return duckdb.execute("SELECT decision_id FROM read_parquet(?, hive_partitioning = true)", [files]).fetchall()
-
-
-def test_an_archive_grows_outlives_the_topics_and_loses_only_what_is_erased(desk, kafka, prefix):
-    topics = Published(busy(desk), kafka, prefix).advance(12)
-    first = archive(desk)
-    assert first["added"] == topics.sent
+def delete_labels(topics):
     everything = [TopicPartition(topics.kafka.topic("labels"), partition, -1) for partition in range(2)]
     for deleted in topics.admin.delete_records(everything).values():
         deleted.result()
 
-    topics.advance(30)
-    assert archive(desk)["added"] == {name: topics.sent[name] - first["added"][name] for name in STREAMS}
-    assert held(desk, desk.folder / "archive") == held(desk, desk.ledger)
-    frame = pl.read_parquet(desk.folder / "archive/labels", hive_partitioning=True)
-    assert frame.height == topics.sent["labels"]
-    assert (frame["recorded_date"] == frame["recorded_time"].dt.date()).all()
 
-    topics.advance(40)
-    with open_ledger(desk.settings, desk.folder / "archive") as reader:
-        list(reader.lines("labels"))
-        assert archive(desk)["purged"] > 0
-        with pytest.raises(SidecarError, match="while it was read"):
-            list(reader.lines("labels"))
-    assert held(desk, desk.folder / "archive") == held(desk, desk.ledger)
-    assert {name for stream in STREAMS[:3] for (name,) in in_files(desk, stream)} == set(
-        map(str, {*range(12)} - {2, 3})
-    )
+@pytest.fixture(params=["folder", "s3"])
+def place(request, tmp_path, monkeypatch):
+    """The section `[archive]`."""
+    if request.param == "folder":
+        yield '[archive]\nlocation = "a %20 é#/{prefix}"\n'
+        return
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    with S3(tmp_path / "s3") as server:
+        yield "[archive]\n" + server.settings("{prefix}")
 
 
-def test_the_purge_takes_originals_that_hold_an_erased_id_and_keeps_their_entries(desk, kafka, prefix):
-    def originals():
-        files = str(desk.folder / "archive/quarantine/*/*.parquet")
-        rows = duckdb.execute("SELECT json ->> 'record' FROM read_parquet(?) WHERE path IS NULL", [files]).fetchall()
-        return {record for (record,) in rows}
-
+def test_the_archive_and_the_tail_read_as_one_until_an_erasure_is_gone_from_both(
+    desk, kafka, prefix, place, monkeypatch
+):
     desk.records += ["about case-1", "about case-10"]
-    topics = Published(busy(desk), kafka, prefix).advance(30)
-    archive(desk)
-    assert originals() == {'"about case-1"', '"about case-10"'}
+    topics = Published(busy(desk), kafka, prefix, place + 'trim_after = "1h"').advance(12)
+    first = archive(desk)
+    assert (first["added"], first["trimmed"]) == (topics.sent, {"labels": 0, "quarantine": 0})
+
+    set_archive(desk, place + 'trim_after = "0s"')
+    assert archive(desk)["trimmed"] == {name: topics.sent[name] for name in ("labels", "quarantine")}
+    assert [on_topic(topics, stream) for stream in STREAMS] == [0, topics.sent["training"], 0, topics.sent["journal"]]
     topics.advance(40)
+    whole, location = held(desk, desk.ledger), Location.of(desk.settings)
+    assert held(desk) == whole
+
+    with open_ledger(desk.settings) as reader:
+        before = list(reader.lines("labels"))
+        rival = Table(location, "labels")
+        assert archive(desk)["purged"] > 0
+        assert list(reader.lines("labels")) == before
+        with pytest.raises(SidecarError, match="another `sidecar archive`"), location.failures("write"):
+            rival.commit([], [], {"offset.0": 0})
+        assert "'case-1'" in stored_text(location, "labels")
+
+        monkeypatch.setattr(writer, "_REPLACED_HOURS", 0)
+        assert archive(desk)["added"] == dict.fromkeys(STREAMS, 0)
+        with pytest.raises(SidecarError, match="try again"):
+            list(reader.lines("labels"))
+    assert held(desk) == whole
+    assert on_topic(topics, "labels") == on_topic(topics, "quarantine") == 0
+    for table in ("labels", "training", "quarantine", CURRENT):
+        text = stored_text(location, table)
+        assert not [word for word in ("case-1'", 'case-1"', "case-1\\", "'late'") if word in text]
+        assert ("about case-10" if table == "quarantine" else "case-2") in text
+    assert sorted(int(row["decision_id"]) for row in rows(desk, CURRENT)) == [0, 1, *range(4, 12)]
+
+
+def test_a_reader_without_the_whole_archive_refuses_trimmed_topics(desk, kafka, prefix):
+    topics = Published(busy(desk), kafka, prefix, TRIMMED).advance(2)
     archive(desk)
-    assert originals() == {None, '"about case-10"'}
-    assert held(desk, desk.folder / "archive") == held(desk, desk.ledger)
+    shutil.copytree(desk.folder / "archive", desk.folder / "older")
+    topics.advance(30)
+    with open_ledger(desk.settings) as overtaken:
+        overtaken.archived("labels")
+        archive(desk)
+        with pytest.raises(SidecarError, match="no longer has the offset"):
+            list(overtaken.lines("labels"))
+    (target,) = diff(Request(desk.settings, Source(desk.settings, None), Remapping([], [], None), False)).targets
+    assert (target.unchanged, target.changed) == (13, 0)
+
+    set_archive(desk, "")
+    with pytest.raises(SidecarError, match="has been trimmed"):
+        held(desk)
+    for name, complaint in (("older", "an older copy"), ("misspelt", "has been trimmed")):
+        set_archive(desk, TRIMMED.replace('"archive"', f'"{name}"'))
+        for attempt in (held, archive):
+            with pytest.raises(SidecarError, match=complaint):
+                attempt(desk)
+    assert not (desk.folder / "misspelt").exists()
+
+    archive(desk, "--accept-loss")
+    with open_ledger(desk.settings) as ledger:
+        assert ledger.lacks_start("labels") and not ledger.lacks_start("journal")
+    Published(desk, kafka, prefix + "-other", KEPT).advance(2)
+    for attempt in (held, archive):
+        with pytest.raises(SidecarError, match="an archive of other topics"):
+            attempt(desk)
 
 
-def test_an_archive_that_is_interrupted_again_and_again_holds_each_record_once(desk, kafka, prefix, monkeypatch):
-    topics = Published(busy(desk), kafka, prefix).advance(30)
-    commit, calls, crashes = writer._commit, 0, 0
+def test_nothing_is_trimmed_for_a_copy_or_for_an_archive_that_has_lost_a_file(desk, kafka, prefix):
+    topics = Published(busy(desk), kafka, prefix, KEPT).advance(30)
+    assert archive(desk)["trimmed"] == {}
+    set_archive(desk, TRIMMED)
+    archive(desk, "--out", copy := desk.folder / "copy")
+    next((desk.folder / "archive/delta/labels").glob("path-*/*/*.parquet")).unlink()
+    with pytest.raises(SidecarError, match="which is part of the archive"):
+        archive(desk)
+    assert on_topic(topics, "labels") == topics.sent["labels"]
 
-    def crashing(*arguments):
-        nonlocal calls
-        if (calls := calls + 1) % 5 == 0:
-            raise InterruptedError(4, "the plug was pulled")
-        commit(*arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(writer, "_commit", crashing)
-        for crashes in range(1, 4):
-            patch.setattr(writer, "_BATCH_BYTES", 2000 * crashes)
-            with pytest.raises(SidecarError, match="the plug was pulled"):
-                archive(desk)
-            assert held(desk, desk.folder / "archive")[0] is None
-    archive(desk)
-    assert held(desk, desk.folder / "archive") == held(desk, desk.ledger)
-    assert {stream: len(in_files(desk, stream)) for stream in STREAMS} == topics.sent
-
-
-def test_it_refuses_a_gap_a_second_writer_and_other_topics(desk, kafka, prefix):
-    topics = Published(busy(desk), kafka, prefix).advance(2)
-    archive(desk)
-    with (desk.folder / "archive/_lock").open() as lock:
+    topics.advance(40)
+    archive(desk, "--out", copy)
+    assert held(desk, copy) == held(desk, desk.ledger)
+    assert "'case-1'" not in stored_text(Location.folder(copy), "labels")
+    with (copy / "_lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with pytest.raises(SidecarError, match="another `sidecar archive`"):
-            archive(desk)
+            archive(desk, "--out", copy)
+    with pytest.raises(SidecarError, match="is not an archive"):
+        archive(desk, "--out", desk.ledger)
 
+
+def test_a_topic_with_a_retention_is_read_as_it_is_and_never_trimmed(desk, kafka, prefix, caplog):
+    topics = Published(busy(desk), kafka, prefix).advance(2)
+    month = ConfigEntry("retention.ms", "2592000000", incremental_operation=AlterConfigOpType.SET)
+    topics.admin.incremental_alter_configs(
+        [ConfigResource("topic", topics.kafka.topic("labels"), incremental_configs=[month])]
+    )
+    wait_for(TopicLedger(desk.settings).topic("labels").has_retention, 30, "the retention")
+    delete_labels(topics)
+    expired = topics.sent["labels"]
     topics.advance(30)
-    for deleted in topics.admin.delete_records([TopicPartition(topics.kafka.topic("labels"), 0, -1)]).values():
-        deleted.result()
-    with pytest.raises(SidecarError, match="no longer has the offset"):
+    assert len(held(desk)[1]["labels"]) == topics.sent["labels"] - expired
+    assert "oldest records" in caplog.text
+    set_archive(desk, TRIMMED)
+    with pytest.raises(SidecarError, match="not trimmed while it has a retention"):
         archive(desk)
+    assert on_topic(topics, "labels") == len(rows(desk, "labels"))
 
-    Published(desk, kafka, prefix + "-other")
-    with pytest.raises(SidecarError, match="an archive of other topics"):
-        archive(desk)
+
+def test_a_crash_at_any_commit_loses_and_repeats_nothing(desk, kafka, prefix, monkeypatch):
+    topics = Published(busy(desk), kafka, prefix, TRIMMED).advance(40)
+    whole, commit, allowed, crashes = held(desk, desk.ledger), Table.commit, 0, 0
+
+    def crashing(table, added, removed, counters):
+        nonlocal allowed
+        if "clock" not in counters and (allowed := allowed - 1) < 0:
+            raise InterruptedError(4, "the plug was pulled")
+        commit(table, added, removed, counters)
+
+    monkeypatch.setattr(Table, "commit", crashing)
+    monkeypatch.setattr(tables, "_PARSE_BYTES", 20_000)
+    monkeypatch.setattr(tables, "_COMMIT_BYTES", 20_000)
+    while True:
+        allowed = 1
+        try:
+            archive(desk)
+            break
+        except SidecarError as error:
+            assert "the plug was pulled" in str(error)
+        crashes += 1
+        assert (alone := held(desk, desk.folder / "archive"))[0] is None or alone == whole
+        assert crashes % 4 or held(desk) == whole
+    assert crashes > 8 and held(desk) == whole and on_topic(topics, "labels") == 0
+
+
+def test_erasing_a_purged_case_again_finds_its_rows_in_the_training_topic(desk, kafka, prefix):
+    desk.configure(desk.config.read_text().replace('"forever"', '"1d"'))
+    desk.decide("forgotten", 1, case_id="c")
+    desk.send("erasure", 35, case_id="c")
+    Published(desk, kafka, prefix, TRIMMED).advance(40)
+    archive(desk)
+    assert rows(desk, "labels") == []
+    with erase.open_for_erasing(desk.settings) as ledger:
+        assert erase.plan(desk.settings, ledger, "support", ["c"], []).decisions == ["forgotten"]
 
 
 def test_topics_and_their_archive_say_how_many_decisions_await_new_rules(desk, kafka, prefix):
-    topics = Published(busy(desk), kafka, prefix)
+    topics = Published(busy(desk), kafka, prefix, KEPT)
     for each in (3, 0):
         topics.advance(30, unrevised=each)
         archive(desk)
         for folder in (None, desk.folder / "archive"):
             with open_cohort(desk.settings, folder) as cohort:
                 assert cohort.unrevised == 2 * each
-
-
-def test_an_archive_of_format_1_is_still_read(desk):
-    with open_cohort(desk.settings, SAMPLE) as cohort:
-        assert cohort.scope.as_of == day(30)
-        assert cohort.rows("SELECT decision_id, value FROM cohort") == [{"decision_id": "a", "value": 1}]
-
-
-def test_a_missing_part_or_a_newer_format_is_refused(desk):
-    copy = shutil.copytree(SAMPLE, desk.folder / "copy")
-    next(copy.glob("labels/*/*.parquet")).unlink()
-    with pytest.raises(SidecarError, match="which is part of the archive"):
-        held(desk, copy)
-    (copy / "_archive.json").write_text('{"format": 2, "streams": []}')
-    with pytest.raises(SidecarError, match="format version 2"):
-        held(desk, copy)
