@@ -2,10 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Self
 
-from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
+from sidecar.errors import SidecarError
 from sidecar.settings.base import Duration, File, Section, secret
 
 S3 = "s3://"
@@ -32,13 +32,9 @@ class ArchiveSettings(Section):
             raise ValueError("give a folder, or s3://BUCKET/FOLDER with only letters, digits and . _ - = in the names")
         return location.rstrip("/")
 
-    @model_validator(mode="after")
-    def _keys_are_whole(self) -> Self:
-        if bool(self.access_key_id) != bool(self.secret_access_key or self.secret_access_key_file):
-            raise ValueError("give both access_key_id and secret_access_key, or neither")
-        if self.endpoint and not self.access_key_id:
-            raise ValueError("an endpoint needs access_key_id and secret_access_key")
-        return self
-
-    def read_secret_access_key(self) -> str | None:
-        return secret("archive.secret_access_key", self.secret_access_key, self.secret_access_key_file)
+    def read_keys(self) -> tuple[str | None, str | None]:
+        """They are checked only here, so that a worker, which never opens the archive, needs none."""
+        key = secret("archive.secret_access_key", self.secret_access_key, self.secret_access_key_file)
+        if (self.access_key_id or key or self.endpoint) and not (self.access_key_id and key):
+            raise SidecarError("archive: give both access_key_id and secret_access_key. Only AWS itself needs neither")
+        return self.access_key_id, key

@@ -43,7 +43,7 @@ class Location:
         name = (archive.location or "").replace("{prefix}", settings.kafka.prefix)
         if not name.startswith(S3):
             return cls.folder(Path(name))
-        key, secret = archive.access_key_id, archive.read_secret_access_key()
+        key, secret = archive.read_keys()
         endpoint = archive.endpoint and archive.endpoint.rstrip("/")
         options = {
             "aws_region": archive.region,

@@ -9,7 +9,7 @@ from sidecar.ledger.archive.reader import ArchiveLedger
 from sidecar.ledger.archive.table import DataFile, read_groups
 from sidecar.ledger.archive.tables import Archive
 from sidecar.ledger.columns import typed
-from sidecar.ledger.erasures import MAY_NAME_IDS, Erasures
+from sidecar.ledger.erasures import MAY_NAME_IDS
 from sidecar.ledger.heads import Head
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, TRAINING
 

@@ -118,9 +118,9 @@ def test_a_table_that_another_program_has_rewritten_is_refused(desk):
         ('location = "gs://bucket"', "give a folder, or s3://"),
         ('location = "s3://bucket/../other"', "give a folder, or s3://"),
         ('access_key_id = "a"', "give both"),
-        ('endpoint = "http://127.0.0.1:1"', "an endpoint needs"),
+        ('endpoint = "http://127.0.0.1:1"', "give both"),
     ],
 )
 def test_unclear_settings_are_refused(keys, complaint):
     with pytest.raises(SidecarError, match=complaint):
-        parse_settings(f"{SETTINGS}[archive]\n{keys}")
+        parse_settings(f"{SETTINGS}[archive]\n{keys}").archive.read_keys()
