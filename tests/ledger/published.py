@@ -23,7 +23,8 @@ class Published:
         )
         self.kafka = desk.settings.kafka
         self.admin = topics.connect(self.kafka)
-        wanted = [t for t in topics.own_topics(self.kafka) if t.name.rpartition(".")[2] in (*STREAMS, "clock")]
+        names = (*STREAMS, "clock", "changelog")
+        wanted = [t for t in topics.own_topics(self.kafka) if t.name.rpartition(".")[2] in names]
         topics.ensure_topics(self.admin, self.kafka, wanted)
         self.producer = Producer(client_config(self.kafka) | {"logger": LIBRDKAFKA, "enable.idempotence": True})
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -58,6 +59,12 @@ class Location:
     @property
     def is_local(self) -> bool:
         return not self.name.startswith(S3)
+
+    def url(self, name: str) -> str:
+        """For `deltalake`, which would take some characters of a folder's name for escapes."""
+        if re.search(r"%[0-9A-Fa-f]{2}|\\", self.name):
+            raise SidecarError(f"Delta tables cannot be in {self.name}: move it to a folder with no % or backslash")
+        return f"{self.name}/{name}"
 
     def _path(self, name: str) -> str:
         return f"{self.name.removeprefix(S3)}/{name}".rstrip("/")

@@ -58,7 +58,7 @@ class Table:
     def __init__(self, location: Location, name: str) -> None:
         self.location, self._folder = location, f"{FOLDER}/{name}"
         with location.failures("read"):
-            self._delta = DeltaTable(f"{location.name}/{self._folder}", storage_options=location.options)
+            self._delta = DeltaTable(location.url(self._folder), storage_options=location.options)
         metadata = self._delta.metadata()
         self._partition_by: list[str] = metadata.partition_columns
         self.topic_id: str = metadata.configuration.get(_TOPIC_ID, "")
@@ -67,7 +67,7 @@ class Table:
     def create(location: Location, name: str, schema: pa.Schema, partition_by: list[str], topic_id: str) -> None:
         """Do nothing if it exists."""
         DeltaTable.create(
-            f"{location.name}/{FOLDER}/{name}",
+            location.url(f"{FOLDER}/{name}"),
             schema.append(pa.field(DAY, pa.date32())) if DAY in partition_by else schema,
             mode="ignore",
             partition_by=partition_by,
@@ -137,7 +137,7 @@ class Table:
         # The log has each partition's exact values. Its folder only hints at them, so any name of a path is safe.
         folders = [f"{name}-{re.sub(r'[^A-Za-z0-9-]', '_', value or '')[:40]}" for name, value in partition.items()]
         key = "/".join([*folders, f"{mark}-{uuid.uuid4().hex}.zstd.sidecar.parquet"])
-        rows, sequences, times, repeated = 0, [], [], _repeated_columns(first.schema)
+        rows, sequences, times, repeated = 0, list[int](), list[datetime](), _repeated_columns(first.schema)
         with self.location.create(f"{self._folder}/{key}") as stream:
             with pq.ParquetWriter(
                 stream,

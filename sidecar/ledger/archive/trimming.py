@@ -29,7 +29,7 @@ def trim(topic: LedgerTopic, archive: Archive, after: timedelta) -> int:
     cutoff_ms = max(0, int((datetime.now(UTC) - after).timestamp() * 1000))
     held = table.offsets(firsts)
     try:
-        request = {TopicPartition(topic.name, one): OffsetSpec.for_timestamp(cutoff_ms) for one in held}  # type: ignore[no-untyped-call]
+        request = {TopicPartition(topic.name, one): OffsetSpec.for_timestamp(cutoff_ms) for one in held}
         cuts = []
         for place, answer in topic.admin.list_offsets(request, request_timeout=_TIMEOUT_S).items():
             # A leader that does not answer gives another negative offset, and its partition waits for the next run.

@@ -41,7 +41,7 @@ def delete_labels(topics):
 def place(request, tmp_path, monkeypatch):
     """The section `[archive]`."""
     if request.param == "folder":
-        yield '[archive]\nlocation = "a %20 é#/{prefix}"\n'
+        yield '[archive]\nlocation = "a % é#/{prefix}"\n'
         return
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     with S3(tmp_path / "s3") as server:
@@ -157,30 +157,28 @@ def test_a_topic_with_a_retention_is_read_as_it_is_and_never_trimmed(desk, kafka
     assert on_topic(topics, "labels") == len(rows(desk, "labels"))
 
 
-def test_a_crash_at_any_commit_loses_and_repeats_nothing(desk, kafka, prefix, monkeypatch):
+def test_a_run_that_crashes_again_and_again_loses_and_repeats_nothing(desk, kafka, prefix, monkeypatch):
     topics = Published(busy(desk), kafka, prefix, TRIMMED).advance(40)
-    whole, commit, allowed, crashes = held(desk, desk.ledger), Table.commit, 0, 0
+    whole, commit, allowed = held(desk, desk.ledger), Table.commit, 0
 
-    def crashing(table, added, removed, counters):
+    def crashing(table, *changes):
         nonlocal allowed
-        if "clock" not in counters and (allowed := allowed - 1) < 0:
+        alone = held(desk, desk.folder / "archive")
+        assert alone[0] is None or alone == whole
+        if (allowed := allowed - 1) < 0:
             raise InterruptedError(4, "the plug was pulled")
-        commit(table, added, removed, counters)
+        commit(table, *changes)
 
     monkeypatch.setattr(Table, "commit", crashing)
     monkeypatch.setattr(tables, "_PARSE_BYTES", 20_000)
     monkeypatch.setattr(tables, "_COMMIT_BYTES", 20_000)
-    while True:
-        allowed = 1
-        try:
+    for allowed in (2, 5, 3):  # noqa: B007
+        with pytest.raises(SidecarError, match="the plug was pulled"):
             archive(desk)
-            break
-        except SidecarError as error:
-            assert "the plug was pulled" in str(error)
-        crashes += 1
-        assert (alone := held(desk, desk.folder / "archive"))[0] is None or alone == whole
-        assert crashes % 4 or held(desk) == whole
-    assert crashes > 8 and held(desk) == whole and on_topic(topics, "labels") == 0
+        assert held(desk) == whole and on_topic(topics, "labels") == topics.sent["labels"]
+    allowed = 100
+    archive(desk)
+    assert held(desk) == whole and on_topic(topics, "labels") == 0
 
 
 def test_erasing_a_purged_case_again_finds_its_rows_in_the_training_topic(desk, kafka, prefix):
