@@ -5,9 +5,10 @@ from pathlib import Path
 
 from sidecar.cli.targets import Chosen
 from sidecar.errors import SidecarError
-from sidecar.evidence.cohort import Cohort, naive
+from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.gate.verdict import Verdict
 from sidecar.ledger.holds import read_holds
+from sidecar.ledger.only import Only
 from sidecar.operate.deployment import Deployment
 from sidecar.operate.holds import orders
 from sidecar.rules import ticks
@@ -55,12 +56,13 @@ def _start(cohort: Cohort) -> datetime | None:
     scope = cohort.scope
     if scope.start is None:
         return None
-    before = cohort.one("SELECT max(decision_time) AS time FROM labels WHERE decision_time < ?", [naive(scope.start)])
+    periods = read_holds(cohort.ledger)[scope.path, scope.target].periods
+    if not (earlier := [one for one in periods if one.by == Holder.GATE and one.start < ticks.micros(scope.start)]):
+        return scope.start
+    table = cohort.anywhere(["decision_time"], Only(start=earlier[0].since, end=scope.start))
+    before = cohort.one(f"SELECT max(decision_time) AS time FROM {table}")
     last = ticks.micros(before["time"].replace(tzinfo=UTC)) if before["time"] else -ticks.NEVER - 1
-    for one in read_holds(cohort.ledger)[scope.path, scope.target].periods:
-        if one.by == Holder.GATE and last < one.start < ticks.micros(scope.start):
-            return one.since
-    return scope.start
+    return next((one.since for one in earlier if last < one.start), scope.start)
 
 
 def holds_first(given: dict[Chosen, orders.Order | str]) -> list[tuple[Chosen, orders.Order | str]]:

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from duckdb import DuckDBPyConnection as Database
 
-from sidecar.evidence import loading
-from sidecar.ledger import Ledger
+from sidecar.evidence.loading import Loader
+from sidecar.ledger.only import Only
 from sidecar.rules import mature_gaps, ticks
 from sidecar.rules.codes import ObservationState, Reason
 from sidecar.rules.coverage import Coverage, Run, Span, contains
@@ -22,6 +22,7 @@ from sidecar.rules.rulebook import PathRules
 from sidecar.rules.values import read_value
 from sidecar.rules.view import View, in_force, view_of
 
+JOURNAL_TYPES = ("heartbeat", "outage", "load")
 _WORKED_OUT_AGAIN = (Reason.FEED_OUTAGE, Reason.UNKNOWN_ACTION, Reason.DISPUTED, Reason.AMBIGUOUS)
 _REFUSALS = (
     *(Reason.INVALID, Reason.TOO_LARGE, Reason.FUTURE_TIME),
@@ -30,13 +31,13 @@ _REFUSALS = (
 _decode = msgspec.json.Decoder(Label).decode
 
 
-def rejudge(database: Database, ledger: Ledger, path: PathRules, name: str, as_of: datetime, age: timedelta) -> None:
-    """Replace the table `labels`. It needs `journal` and `quarantine`. No label of the new table is eligible."""
+def rejudge(database: Database, loader: Loader, path: PathRules, name: str, as_of: datetime, age: timedelta) -> None:
+    """Have the loader judge each label again. It needs `journal` and `quarantine`. No such label is eligible."""
+    # An outcome of any decision shows that its source was reporting.
+    loader.load("heard", ["outcomes.source", "outcomes.event_time", "outcomes.recorded_time"], Only())
     judge = _Judge(database, path, name, as_of, age)
-    lines = loading.lines_at(ledger, database.execute("SELECT line FROM labels").fetchnumpy()["line"])
-    database.execute("DROP TABLE labels")
-    labels = ((number, to_json(judge.label(_decode(line)))) for number, line in lines)
-    loading.load_lines(database, "labels", loading.AS_ROWS, labels)
+    database.execute("DROP TABLE heard")
+    loader.rejudge = lambda line: to_json(judge.label(_decode(line)))
 
 
 class _Feed:
@@ -48,7 +49,7 @@ class _Feed:
         parameters = {"path": path.name, "names": names}
         times: Any = database.execute(
             f"""SELECT epoch_us(least(event_time, recorded_time)) AS time {ours} AND type = 'heartbeat'
-                UNION SELECT epoch_us(least(o.event_time, o.recorded_time)) FROM (SELECT unnest(outcomes) o FROM labels)
+                UNION SELECT epoch_us(least(o.event_time, o.recorded_time)) FROM (SELECT unnest(outcomes) o FROM heard)
                 WHERE list_contains($names::VARCHAR[], o.source)
                 AND NOT EXISTS (SELECT 1 {ours} AND type = 'load' AND o.recorded_time BETWEEN since AND event_time)
                 ORDER BY time""",

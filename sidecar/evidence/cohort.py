@@ -1,9 +1,9 @@
 """The cohort: the labels of one path and target, as they stood at a time, for decisions made in a period."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,17 +13,22 @@ import pyarrow as pa
 from msgspec import DecodeError, Struct
 
 from sidecar.errors import SidecarError
-from sidecar.evidence import at_age, draws, loading, statistics
+from sidecar.evidence import at_age, columns, draws, entries, loading, scratch, statistics
+from sidecar.evidence.current import naive as naive
 from sidecar.evidence.errors import NotApplicable
 from sidecar.evidence.statistics import Sums
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.base import rfc3339
+from sidecar.ledger.only import Only
+from sidecar.ledger.row_groups import Condition
 from sidecar.settings import Settings
 from sidecar.settings.paths import PathSettings
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 Term = str | tuple[str, str]
 """SQL for a row's value, or for its value and its weight."""
+CASES = "count(*) - count(shared_case) + count(DISTINCT shared_case)"
+"""The number of cases among rows that are each a different label. It is much quicker than counting their ids."""
 
 
 class Within(NamedTuple):
@@ -50,7 +55,9 @@ class Scope(Struct, frozen=True, rename={"start": "from", "end": "to"}):
 
 
 class Cohort:
-    """A DuckDB database with the view `cohort` (see `columns`), and `labels`, `quarantine` and `journal`.
+    """A DuckDB database with the view `cohort` (see `columns`), and the tables `quarantine` and `journal`.
+
+    It holds only the period's labels. `anywhere` fetches what a question needs to know of the others.
 
     The view has three weights. `independent_weight` goes with the `independent` reading. `weight` goes with `value`
     among labels that were all drawn. `stands_for` goes with `value` where drawn labels are mixed with routine ones.
@@ -64,11 +71,13 @@ class Cohort:
         ledger: Ledger,
         settings: Settings,
         scope: Scope,
+        loader: loading.Loader,
         age: timedelta | None = None,
     ) -> None:
         self.age = age
         """If set, each label has been judged on only this much of its window."""
         self.database, self.ledger, self.settings, self.scope = database, ledger, settings, scope
+        self.loader = loader
         self.path = settings.paths[scope.path]
         self.target = self.path.targets[scope.target]
         self.rules = self.path.rules(scope.path)
@@ -77,16 +86,13 @@ class Cohort:
         self.bands = [f"under {edges[0]:g}", *inner, f"{edges[-1]:g} and over"] if edges else ["any"]
         """The names of the score bands, by the column `band`. A score on an edge is in the band above it."""
         band = " + ".join(["score::BOOLEAN::INT * 0", *(f"(score >= '{edge!r}'::DOUBLE)::INT" for edge in edges)])
-        limits = ((">=", scope.start), ("<", scope.end))
-        period = " AND ".join(f"decision_time {sign} '{naive(time)}'::TIMESTAMP" for sign, time in limits if time)
         database.execute(
-            f"""CREATE VIEW cohort AS SELECT *, {band} AS band, if(by_draw, weight, 1) AS stands_for FROM labels
-                WHERE {period or "true"}"""
+            f"CREATE VIEW cohort AS SELECT *, {band} AS band, if(by_draw, weight, 1) AS stands_for FROM labels"
         )
-        self.sampling = draws.weigh_reviews(database, scope.path, scope.target)
+        self.sampling = draws.weigh_reviews(database, scope.path, scope.target, self.anywhere)
         """The draws of `sidecar sample` that cover the cohort. The weights allow for reviews that never came back."""
         found = self.one(
-            """SELECT count(*) AS size, count(DISTINCT case_id) AS cases, count(value_text) AS texts,
+            f"""SELECT count(*) AS size, {CASES} AS cases, count(value_text) AS texts,
                count(*) FILTER (value NOT IN (0, 1)) AS amounts, count(*) FILTER (list_contains(ineligible, ?)) AS wrong
                FROM cohort""",
             [loading.WRONG_TYPE],
@@ -105,6 +111,27 @@ class Cohort:
         """A source's present name, then its former ones, which forgotten labels and the journal still use."""
         name = self.rules.source_name(source)
         return [name, *(earlier for earlier, now in self.rules.renamed.items() if now == name)]
+
+    def anywhere(self, names: Collection[str], only: Only, *conditions: Condition) -> str:
+        """The name of a table that has at least the labels that fit, whenever they were decided, with these columns.
+
+        The next call may replace it.
+        """
+        if self.scope.start is None and self.scope.end is None:
+            return "labels"
+        self.loader.load("anywhere", names, only, *conditions)
+        return "anywhere"
+
+    @contextmanager
+    def of_all_time(self) -> Iterator["Cohort"]:
+        """The same cohort with no period."""
+        scope = self.scope
+        if scope.start is None and scope.end is None:
+            yield self
+        else:
+            chosen: dict[str, Any] = {"path": scope.path, "target": scope.target, "as_of": scope.as_of, "age": self.age}
+            with open_cohort(self.settings, self.ledger, **chosen) as whole:
+                yield whole
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
         result = self.database.execute(sql, parameters)
@@ -196,11 +223,6 @@ class Cohort:
         return groups
 
 
-def naive(time: datetime) -> datetime:
-    """A time as the database holds it: in UTC, with no time zone."""
-    return time.astimezone(UTC).replace(tzinfo=None)
-
-
 @contextmanager
 def open_cohort(
     settings: Settings,
@@ -213,11 +235,12 @@ def open_cohort(
     end: datetime | None = None,
     latest: timedelta | None = None,
     age: timedelta | None = None,
+    names: Collection[str] = columns.ALL,
 ) -> Iterator[Cohort]:
     """Read a cohort from a folder, an open ledger, or else the configured topics.
 
     `latest` is the length of a period that ends at `end`, or else where labels should have had time to mature.
-    With `age`, each label is judged on only that much of its window.
+    With `age`, each label is judged on only that much of its window. `names` are the columns to read.
     """
     path = _choose("path", path, list(settings.paths))
     target = _choose("target", target, list(settings.paths[path].targets))
@@ -236,22 +259,26 @@ def open_cohort(
             end = end or as_of - (age or window) - _time_to_settle(settings.paths[path], target)
             start = end - latest
         scope = Scope(path, target, as_of, start, end)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-")))
-        database = stack.enter_context(closing(loading.connect(scratch)))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-")))
+        database = stack.enter_context(closing(scratch.connect(folder)))
         try:
             try:
                 rules = settings.paths[path].rules(path)
-                loading.load_labels(database, ledger, rules, target, scope.as_of)
-                loading.load_others(database, ledger, scope.as_of)
+                loader = loading.Loader(database, ledger, rules, target, as_of)
+                entries.load_journal(
+                    database, ledger, as_of, ["policy", "draw", *(at_age.JOURNAL_TYPES if age else ())]
+                )
+                entries.load_quarantine(database, ledger, as_of)
                 if age and as_of:
-                    at_age.rejudge(database, ledger, rules, target, as_of, age)
-                loading.mark_wrong_types(database, rules.targets[target])
+                    at_age.rejudge(database, loader, rules, target, as_of, age)
+                loader.load_cohort(names, Only(start=start, end=end))
+                cohort = Cohort(database, ledger, settings, scope, loader, age)
             except (duckdb.InvalidInputException, duckdb.ConversionException, pa.ArrowInvalid, DecodeError) as error:
                 raise SidecarError(f"{ledger.name} holds a damaged record: {str(error)[:200]}") from None
-            yield Cohort(database, ledger, settings, scope, age)
+            yield cohort
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
             cause = str(error).partition("\n")[0]
-            raise SidecarError(f"the analysis ran out of room in {scratch.parent} (set TMPDIR): {cause}") from None
+            raise SidecarError(f"the analysis ran out of room in {folder.parent} (set TMPDIR): {cause}") from None
 
 
 def _time_to_settle(path: PathSettings, target: str) -> timedelta:

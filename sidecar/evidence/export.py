@@ -3,7 +3,8 @@
 import hashlib
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sidecar.errors import SidecarError, require_format
-from sidecar.evidence import loading
+from sidecar.evidence import scratch
 from sidecar.evidence.cohort import Cohort
-from sidecar.evidence.columns import COLUMNS
+from sidecar.evidence.columns import named
 from sidecar.evidence.gate.run import CHECKS, judge_set
 from sidecar.evidence.gate.training_set import TrainingSet
 from sidecar.evidence.gate.verdict import Evidence, Verdict
+from sidecar.evidence.regrouping import regrouped
+from sidecar.ledger.columns import TIME
+from sidecar.ledger.only import Only
+from sidecar.ledger.row_groups import Numbers
+from sidecar.rules.ledger import LABELS
 from sidecar.terminal import as_json
 
 FORMAT = 1
@@ -31,15 +37,25 @@ _WHOLE_RECORDS = {
     "decision": {"candidates": "JSON", "intensity": "JSON"},
     **dict.fromkeys(["other_recommendations", "actions", "outcomes", "readings"], "JSON"),
 }
+_TYPED = named(
+    """sequence json decision_id case_id revision decision_time window_end recorded_time model model_version score
+    recommended features policy_id policy_version policy_digest selected position propensity assignment threshold
+    action actor action_reason overridden disagrees rules attributes"""
+)
 _COLUMNS = """
-    line, decision_id, case_id, revision, decision_time, window_end, recorded_time,
-    model, model_version, score, recommended, features::VARCHAR AS features,
+    decision_id, case_id, revision, decision_time, window_end, recorded_time,
+    model, model_version, score, recommended, features,
     whole.recommendation.features_ref, whole.recommendation.reasons::VARCHAR AS reasons,
     policy_id, policy_version, policy_digest, selected, position, propensity, assignment, threshold,
     whole.decision.candidates::VARCHAR AS candidates, whole.decision.intensity ->> '$' AS intensity,
-    action, last_action.actor, last_action.reason AS action_reason, overridden, disagrees,
+    action, actor, action_reason, overridden, disagrees,
     whole.other_recommendations::VARCHAR AS other_recommendations, whole.actions::VARCHAR AS actions,
     whole.outcomes::VARCHAR AS outcomes, whole.readings::VARCHAR AS readings, rules"""
+_PLACE = """
+    CREATE OR REPLACE TABLE kept AS
+    SELECT line, training.value, training.value_text, training.weight, reading,
+        row_number() OVER (ORDER BY decision_time, decision_id) - 1 AS place
+    FROM training JOIN cohort USING (line) WHERE kept"""
 _OF_THE_READING = """kept.value_text, kept.weight, kept.reading.kind AS observation_state, kept.reading.source,
     kept.reading.basis, kept.reading.sample_probability"""
 
@@ -113,33 +129,42 @@ def _check_destination(out: Path) -> None:
 
 def _write_rows(cohort: Cohort, file: Path) -> None:
     database, scope = cohort.database, cohort.scope
-    lines = database.execute("SELECT line FROM training WHERE kept").fetchnumpy()["line"]
     found = cohort.rows("SELECT DISTINCT unnest(map_keys(attributes)) AS name FROM training WHERE kept")
     attributes = sorted({*cohort.path.attributes, *(row["name"] for row in found)})
-    # The labels are read again from the ledger, since rows this wide are cheaper to sort than to join.
-    whole = f"json_transform(text, '{json.dumps(_WHOLE_RECORDS)}') AS whole"
-    select = f"SELECT {_COLUMNS}, attributes FROM (SELECT {COLUMNS}, {whole} FROM {loading.PARSED})"
-    database.execute("DROP TABLE IF EXISTS exported")
-    loading.load_lines(database, "exported", select, loading.lines_at(cohort.ledger, lines))
     parameters = {"path": scope.path, "target": scope.target} | {f"a{i}": name for i, name in enumerate(attributes)}
-    value = _VALUE_OF_TYPE[cohort.target.type]
-    columns = ["$path AS path, $target AS target, exported.* EXCLUDE (line, attributes)", f"{value} AS value"]
-    columns += [_OF_THE_READING, *(f"exported.attributes[$a{i}] AS a{i}" for i in range(len(attributes)))]
-    query = f"""SELECT {", ".join(columns)} FROM exported JOIN training kept USING (line)
-        ORDER BY decision_time, decision_id"""
-    reader = database.sql(query, params=parameters).to_arrow_reader(_GROUP_ROWS)
+    columns = ["$path AS path, $target AS target", _COLUMNS, f"{_VALUE_OF_TYPE[cohort.target.type]} AS value"]
+    columns += [_OF_THE_READING, *(f"attributes[$a{i}] AS a{i}" for i in range(len(attributes)))]
+    query = f"""SELECT {", ".join(columns)}
+        FROM (SELECT *, json_transform(json, '{json.dumps(_WHOLE_RECORDS)}') AS whole FROM batch)
+        JOIN (FROM kept WHERE place >= $first AND place < $first + {_GROUP_ROWS}) kept ON line = sequence
+        ORDER BY place"""
     names = {f"a{i}": f"attribute_{name}" for i, name in enumerate(attributes)}
-    schema = pa.schema(
-        [
-            (names.get(f.name, f.name), pa.timestamp("us", "UTC") if pa.types.is_timestamp(f.type) else f.type)
-            for f in reader.schema
-        ],
-        metadata={"provenance_format": str(FORMAT)},
+    with ExitStack() as stack:
+        writer = None
+        for group, labels in _kept_labels(cohort, file.with_name("labels.arrow")):
+            database.register("batch", labels)
+            rows = database.sql(query, params=parameters | {"first": group * _GROUP_ROWS}).to_arrow_table()
+            schema = pa.schema(
+                [(names.get(f.name, f.name), TIME if pa.types.is_timestamp(f.type) else f.type) for f in rows.schema],
+                metadata={"provenance_format": str(FORMAT)},
+            )
+            writer = writer or stack.enter_context(pq.ParquetWriter(file, schema, compression="zstd"))
+            writer.write_table(rows.rename_columns(schema.names).cast(schema))
+    database.unregister("batch")
+
+
+def _kept_labels(cohort: Cohort, spool: Path) -> Iterator[tuple[int, pa.Table]]:
+    """Make the table `kept`, and read its labels again, whole, for one row group of the export after another."""
+    cohort.database.execute(_PLACE)
+    kept: Any = cohort.database.execute(
+        f"SELECT line, place // {_GROUP_ROWS} AS part FROM kept ORDER BY line"
+    ).fetchnumpy()
+    schema, period = scratch.schema_of(LABELS, _TYPED), Only(start=cohort.scope.start, end=cohort.scope.end)
+    parts = (
+        (scratch.conformed(table, schema), kept["part"][kept["line"].searchsorted(table["sequence"].to_numpy())])
+        for table in cohort.loader.current.read(Numbers(kept["line"]), _TYPED, period)
     )
-    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
-        for batch in reader:
-            writer.write_batch(batch.rename_columns(schema.names).cast(schema))
-    database.execute("DROP TABLE exported")
+    return regrouped(parts, schema, spool)
 
 
 def _manifest(training: TrainingSet, verdict: Verdict, reason: str | None, data: Path) -> dict[str, Any]:

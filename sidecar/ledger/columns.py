@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from sidecar.errors import SidecarError, require_format
 from sidecar.ledger.heads import Head, LabelHead
+from sidecar.ledger.only import TAIL_START
 from sidecar.rules.ledger import FORMAT, JOURNAL, LABELS, QUARANTINE, TRAINING
 
 TEXT, INTEGER, NUMBER, FLAG, TIME = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us", "UTC")
@@ -74,7 +75,7 @@ _LABEL_PARTS = {
 }
 _ENTRY = _all(TEXT, "target source policy_id policy_version reason") | _all(TIME, "since until")
 _JOURNAL = _ENTRY | _all(TEXT, "type event_id topic digest") | {"event_time": TIME, "definition": _JSON}
-_QUARANTINE = _ENTRY | _all(TEXT, "quarantine_id status subject record_type detail")
+_QUARANTINE = _ENTRY | _all(TEXT, "quarantine_id status subject record_type detail record")
 
 
 def _first_reading(conditions: Iterable[str]) -> str:
@@ -100,7 +101,7 @@ _LAST_ACTION = "coalesce([a FOR a IN l.actions IF a.event_time <= l.window_end][
 _OF_ALL = {
     "sequence": (INTEGER, "sequence"),
     **_copied(_HEAD),
-    # A search reads these far more quickly than the ids. `finding.hash_of` gives the same numbers.
+    # A search reads these far more quickly than the ids. `only.hash_of` gives the same numbers.
     **{f"{of}_hash": (INTEGER, f"(md5_number_lower(l.{of}_id) >> 1)::BIGINT") for of in ("decision", "case")},
 }
 _OF_LABEL: dict[str, Column] = {
@@ -124,11 +125,15 @@ _OF_LABEL: dict[str, Column] = {
 _FOR_QUESTIONS: dict[str, Column] = {
     "has_decision_record": (FLAG, "l.decision IS NOT NULL"),
     "no_consent": (FLAG, "list_contains(l.ineligible, 'no_consent') IS TRUE"),
-    # Whether it may hold the review of a draw.
-    "sampled": (
-        FLAG,
-        """(list_count([o.sample_probability FOR o IN l.outcomes]) > 0
-            OR list_count([r.sample_probability FOR r IN l.readings]) > 0) IS TRUE""",
+    "model_versions": (
+        _TEXTS,
+        "list_prepend(l.recommendation.model_version, [o.model_version FOR o IN l.other_recommendations])",
+    ),
+    # The ids by which the reviews of a draw are found.
+    "review_ids": (
+        _TEXTS,
+        """CASE WHEN list_count([o.sample_probability FOR o IN l.outcomes]) > 0
+            THEN [o.event_id FOR o IN l.outcomes IF o.counted AND o.event_id IS NOT NULL] END""",
     ),
     # What was selected, and then each action that can hide or reveal the outcome.
     "steps": (
@@ -146,12 +151,12 @@ _FOR_QUESTIONS: dict[str, Column] = {
 _FIELDS = {
     **dict.fromkeys((LABELS, TRAINING), _HEAD | _LABEL | _LABEL_PARTS),
     JOURNAL: _HEAD | _JOURNAL,
-    QUARANTINE: _HEAD | _QUARANTINE,
+    QUARANTINE: _HEAD | _QUARANTINE | {"origin": pa.struct({"topic": TEXT})},
 }
 _COLUMNS = {
     **dict.fromkeys((LABELS, TRAINING), _OF_LABEL | _FOR_QUESTIONS),
     JOURNAL: _copied(_JOURNAL),
-    QUARANTINE: _copied(_QUARANTINE),
+    QUARANTINE: _copied(_QUARANTINE) | {"topic": (TEXT, "l.origin.topic")},
 }
 _COLUMNS = {stream: _OF_ALL | own | {"json": (TEXT, "text")} for stream, own in _COLUMNS.items()}
 
@@ -195,9 +200,9 @@ def typed(
                 f"SELECT {select} FROM (SELECT *, json_transform(text, '{json.dumps(shape)}') AS l FROM batch)"
             ).to_arrow_table()
     except (duckdb.InvalidInputException, duckdb.ConversionException, pa.ArrowInvalid) as error:
-        raise _damaged(stream, lines, where, str(error)[:200]) from None
+        raise _damaged(stream, lines, sequences, where, str(error)[:200]) from None
     if table["is_sound"].combine_chunks().true_count < len(table):
-        raise _damaged(stream, lines, where, "a field is missing or unreadable")
+        raise _damaged(stream, lines, sequences, where, "a field is missing or unreadable")
     return table.select(schema.names).cast(schema)
 
 
@@ -218,12 +223,13 @@ def _shape(kind: Any) -> Any:
     return [_shape(kind.value_type)] if pa.types.is_list(kind) else _SQL_TYPES[kind]
 
 
-def _damaged(stream: str, lines: Sequence[bytes], where: str, cause: str) -> SidecarError:
+def _damaged(stream: str, lines: Sequence[bytes], sequences: Any, where: str, cause: str) -> SidecarError:
     """Go through the records one by one, to say what is wrong with the first that cannot be read."""
-    for line in lines:
+    for line, number in zip(lines, pa.array(sequences, INTEGER).to_pylist(), strict=True):
+        record = f"{where}: record {number % TAIL_START + 1} of {stream}"
         try:
             head = msgspec.json.decode(line, type=LabelHead if stream == LABELS else Head)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            return SidecarError(f"{where}: a record of {stream} is damaged: {error}")
-        require_format(f"{where}: a record of {stream}", head.format, FORMAT)
+            return SidecarError(f"{record} is damaged: {error}")
+        require_format(record, head.format, FORMAT)
     return SidecarError(f"{where} holds a damaged record in {stream}: {cause}")

@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from sidecar.ledger.finding import find_all
 from sidecar.ledger.heads import Head, Name
 from sidecar.ledger.histories import Histories, find_histories
 from sidecar.ledger.mentions import Mentions
+from sidecar.ledger.only import Only
 from sidecar.rules.codes import EntrySubject, Reason
 from sidecar.rules.ledger import JOURNAL, QUARANTINE, to_json
 from sidecar.rules.records import TYPE_NAMES
@@ -182,7 +184,7 @@ def read_erasures(ledger: "Ledger") -> Erasures:
 
     Erasing a decision id covers every decision that has had that id. Erasing a case covers only its own decisions.
     """
-    heads = [head for _, head, _ in ledger.heads(JOURNAL) if head.type == "erasure"]
+    heads = [head for _, head, _ in sorted(find_all(ledger, JOURNAL, Only(types=["erasure"])), key=lambda one: one[0])]
     case_times: dict[Name, datetime | None] = {}
     for head in heads:
         if head.decision_id is None and head.case_id is not None:

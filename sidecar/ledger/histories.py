@@ -10,25 +10,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
-from sidecar.ledger.heads import Head, Name, Time
-from sidecar.rules.ledger import LABELS
+from sidecar.ledger.finding import Revision, find_revisions
+from sidecar.ledger.heads import Head, Name
+from sidecar.ledger.only import Only, ids_in
 
 if TYPE_CHECKING:
     from sidecar.ledger.base import Ledger
-
-
-class _Present(Struct): ...
-
-
-class _Revision(Struct, gc=False):
-    target: str
-    revision: int
-    recorded_time: Time
-    case_id: str
-    decision_time: Time
-    decision: _Present | None = None
 
 
 @dataclass
@@ -63,20 +50,20 @@ Histories = dict[Name, list[History]]
 def find_histories(ledger: "Ledger", decisions: Collection[Name], cases: Collection[Name]) -> Histories:
     """Every history, erased or not, under these decision ids and under any id that has been in these cases."""
     wanted = set(decisions)
-    for _, head, _ in ledger.heads(LABELS) if cases else ():
-        if (head.path, head.case_id) in cases:
-            wanted.add((head.path, head.decision_id))
-    revisions: defaultdict[Name, list[_Revision]] = defaultdict(list)
-    for _, head, line in ledger.heads(LABELS) if wanted else ():
-        if (name := (head.path, head.decision_id)) in wanted:
-            revisions[name].append(ledger.decode(LABELS, line, _Revision))
+    for one in find_revisions(ledger, Only(cases=ids_in(cases))):
+        if (one.path, one.case_id) in cases:
+            wanted.add((one.path, one.decision_id))
+    revisions: defaultdict[Name, list[Revision]] = defaultdict(list)
+    for one in find_revisions(ledger, Only(decisions=ids_in(wanted))):
+        if (name := (one.path, one.decision_id)) in wanted:
+            revisions[name].append(one)
     return {name: _split(name, found) for name, found in revisions.items()}
 
 
-def _split(name: Name, revisions: list[_Revision]) -> list[History]:
+def _split(name: Name, revisions: list[Revision]) -> list[History]:
     path, decision_id = name
-    runs: list[list[_Revision]] = []
-    for one in sorted(revisions, key=lambda one: (one.target, one.recorded_time, one.revision)):
+    runs: list[list[Revision]] = []
+    for one in sorted(revisions, key=lambda one: (one.target, one.recorded_time, one.revision, one.sequence)):
         if not runs or one.target != runs[-1][-1].target or one.revision <= runs[-1][-1].revision:
             runs.append([])
         runs[-1].append(one)
@@ -86,7 +73,7 @@ def _split(name: Name, revisions: list[_Revision]) -> list[History]:
         previous = histories[-1] if histories and histories[-1].target == last.target else None
         if previous:
             previous.next_start = start
-        facts = (last.target, last.case_id, last.decision_time, last.decision is not None)
+        facts = (last.target, last.case_id, last.decision_time, last.has_decision_record)
         previous_end = previous.last_recorded if previous else None
         histories.append(History(path, decision_id, *facts, start, last.recorded_time, previous_end))
     return histories

@@ -1,19 +1,21 @@
 """Which labels the journal's withdrawals of consent reach, whenever they were recorded."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
 from msgspec import Struct
 
 from sidecar.ledger.base import Ledger
+from sidecar.ledger.finding import find_all
 from sidecar.ledger.heads import Name, Time
 from sidecar.ledger.histories import Histories, History, find_histories
+from sidecar.ledger.only import Only
 from sidecar.rules.ledger import JOURNAL
 from sidecar.rules.rulebook import PathRules
 
 
-class _Withdrawal(Struct):
+class Withdrawal(Struct):
     path: str
     event_time: Time
     recorded_time: Time
@@ -24,11 +26,15 @@ class _Withdrawal(Struct):
 
 def read_withdrawn(ledger: Ledger, paths: Mapping[str, PathRules]) -> Histories:
     """The withdrawn labels of these paths, by decision id."""
-    withdrawals = [
-        ledger.decode(JOURNAL, line, _Withdrawal)
-        for _, head, line in ledger.heads(JOURNAL)
-        if head.type == "withdrawal" and head.path in paths
-    ]
+    return reached_by(read_withdrawals(ledger, paths), ledger, paths)
+
+
+def read_withdrawals(ledger: Ledger, paths: Collection[str]) -> list[Withdrawal]:
+    found = find_all(ledger, JOURNAL, Only(types=["withdrawal"]))
+    return [ledger.decode(JOURNAL, line, Withdrawal) for _, head, line in found if head.path in paths]
+
+
+def reached_by(withdrawals: list[Withdrawal], ledger: Ledger, paths: Mapping[str, PathRules]) -> Histories:
     by_id = find_histories(
         ledger,
         {(one.path, one.decision_id) for one in withdrawals if one.decision_id is not None},
@@ -52,7 +58,7 @@ def read_withdrawn(ledger: Ledger, paths: Mapping[str, PathRules]) -> Histories:
     return withdrawn
 
 
-def _by_decision(withdrawal: _Withdrawal, histories: list[History], skew: timedelta) -> list[History]:
+def _by_decision(withdrawal: Withdrawal, histories: list[History], skew: timedelta) -> list[History]:
     if earlier := [one for one in histories if one.decision_time <= withdrawal.event_time + skew]:
         return earlier
     # The withdrawal may be on a recommendation, which is dated before its own decision.
@@ -61,7 +67,7 @@ def _by_decision(withdrawal: _Withdrawal, histories: list[History], skew: timede
     ]
 
 
-def _by_case(withdrawal: _Withdrawal, histories: list[History], path: PathRules) -> list[History]:
+def _by_case(withdrawal: Withdrawal, histories: list[History], path: PathRules) -> list[History]:
     earlier = [one for one in histories if one.decision_time <= withdrawal.event_time + path.clock_skew]
     if path.attribution == "all" or not earlier:
         return earlier

@@ -9,6 +9,8 @@ from sidecar.errors import SidecarError
 from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topics import connect
 from sidecar.ledger.clock_reports import InputReport
+from sidecar.ledger.finding import find_in_order
+from sidecar.ledger.only import Only
 from sidecar.operate import outages, text
 from sidecar.operate.deployment import Deployment
 from sidecar.rules.advice import vouch_command
@@ -93,7 +95,7 @@ def _await_journal(deployment: Deployment, deadline: float) -> None:
 
 def _declared(deployment: Deployment, topic: str) -> list[JournalEntry]:
     with deployment.ledger() as ledger:
-        lines = (line for _, head, line in ledger.scan(JOURNAL) if head.type == "outage")
+        lines = (line for _, _, line in find_in_order(ledger, JOURNAL, Only(types=["outage"])))
         return [entry for line in lines if (entry := ledger.decode(JOURNAL, line, JournalEntry)).topic == topic]
 
 

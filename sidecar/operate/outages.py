@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from sidecar.ledger import Ledger
+from sidecar.ledger.finding import find
+from sidecar.ledger.only import Only
 from sidecar.rules.codes import EntrySubject, Reason
 from sidecar.rules.ledger import JOURNAL, JournalEntry, QuarantineEntry
 from sidecar.rules.quarantine import UNUSABLE
@@ -14,12 +16,11 @@ from sidecar.rules.rulebook import PathRules, Rulebook
 def declarations(ledger: Ledger, path: PathRules, source: str) -> list[JournalEntry]:
     """The source's outages and vouching heartbeats, under its present or former names, in the order they apply."""
     entries = (
-        ledger.decode(JOURNAL, line, JournalEntry)
-        for _, head, line in ledger.scan(JOURNAL)
-        if head.path == path.name and head.type in ("heartbeat", "outage")
+        (number, ledger.decode(JOURNAL, line, JournalEntry))
+        for number, _, line in find(ledger, JOURNAL, Only(path=path.name, types=("heartbeat", "outage")))
     )
-    found = [entry for entry in entries if entry.since and path.source_name(entry.source or "") == source]
-    return sorted(found, key=lambda entry: (entry.recorded_time, entry.type == "outage"))
+    found = {n: entry for n, entry in entries if entry.since and path.source_name(entry.source or "") == source}
+    return [found[n] for n in sorted(found, key=lambda n: (found[n].recorded_time, found[n].type == "outage", n))]
 
 
 def standing(declared: Iterable[JournalEntry]) -> list[JournalEntry]:

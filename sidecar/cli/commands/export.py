@@ -32,6 +32,7 @@ def command(
     from sidecar.cli.cohorts import Contenders, chosen_by, for_each
     from sidecar.cli.targets import Chosen, Results, name_one
     from sidecar.evidence.cohort import Cohort
+    from sidecar.evidence.columns import OF_THE_GATE
     from sidecar.evidence.export import DATA, Blocked, export, exported_in
     from sidecar.evidence.text import paragraph
 
@@ -66,6 +67,7 @@ def command(
         shown = manifest | {"out": str(folder)} if results.several else manifest
         return shown, "\n".join([*map(terminal.escaped, lines), *claim])
 
+    selection["names"] = OF_THE_GATE
     for_each(results, selection, work).show(as_json, text=lambda one: one[1], json=lambda one: one[0])
     for refusal in refusals:
         click.echo(refusal, err=True)

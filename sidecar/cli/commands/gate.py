@@ -39,6 +39,7 @@ def command(
     from sidecar.cli.cohorts import Contenders, chosen_by, for_each
     from sidecar.cli.targets import Chosen, Results
     from sidecar.evidence.cohort import Cohort
+    from sidecar.evidence.columns import OF_THE_GATE
     from sidecar.evidence.gate import metrics as gauges
     from sidecar.evidence.gate.run import judge
     from sidecar.evidence.gate.verdict import Verdict, overall
@@ -58,7 +59,7 @@ def command(
         return verdict
 
     try:
-        verdicts = for_each(results, selection, work).done
+        verdicts = for_each(results, selection | {"names": OF_THE_GATE}, work).done
         summary = overall([verdicts.get(one) for one in results.chosen])
         results.show(as_json, Verdict.text, **summary)
         if results.several and not as_json:

@@ -31,6 +31,7 @@ def command(
     from sidecar.cli.targets import Results
     from sidecar.errors import SidecarError
     from sidecar.evidence.cohort import Cohort
+    from sidecar.evidence.columns import OF_MEASURES
     from sidecar.evidence.measures.other_policy import Threshold
     from sidecar.evidence.measures.run import measure
     from sidecar.evidence.measures.tables import describe
@@ -48,6 +49,6 @@ def command(
         measures = measure(cohort, policy)
         return measures, "" if as_json else describe(cohort, measures)
 
-    results = for_each(Results(chosen), selection, work)
+    results = for_each(Results(chosen), selection | {"names": OF_MEASURES}, work)
     results.show(as_json, text=lambda one: one[1], json=lambda one: one[0])
     results.raise_if_failed()

@@ -57,8 +57,8 @@ def check_judgeable(cohort: Cohort) -> None:
         raise NotApplicable(f"set paths.{cohort.scope.path}.audit.positive_actions to the actions that predict value 1")
 
 
-def check_binary(cohort: Cohort, table: str = "cohort") -> None:
-    odd = f"SELECT coalesce(value_text, value::VARCHAR) AS v FROM {table} WHERE has_value AND value IS NULL"
+def check_binary(cohort: Cohort) -> None:
+    odd = "SELECT coalesce(value_text, value::VARCHAR) AS v FROM cohort WHERE has_value AND value IS NULL"
     for row in cohort.rows(f"{odd} OR value NOT IN (0, 1) ORDER BY v LIMIT 1"):
         found = f"{cohort.scope.target} has the value {row['v'][:80]!r}"
         raise NotApplicable(f"an audit needs a target whose values are the numbers 0 and 1, and {found}")

@@ -2,12 +2,16 @@
 
 from datetime import UTC, timedelta
 
+from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.gate.chance import FEW_CASES
 from sidecar.evidence.gate.training_set import TrainingSet
 from sidecar.evidence.gate.verdict import MOST_FIGURES, Finding, out_of, some
 from sidecar.evidence.loading import WRONG_TYPE
 from sidecar.ledger.base import rfc3339
+from sidecar.ledger.only import Only
 from sidecar.terminal import counted
+
+_LATELY = timedelta(weeks=2)
 
 
 def label_window_open(training: TrainingSet) -> Finding:
@@ -101,24 +105,38 @@ def settings_mismatch(training: TrainingSet) -> Finding:
             f"The labels have different windows, so their values mean different things: {some(spans)}. "
             "Choose a period on one side of the change."
         )
-    if censoring and not training.alone:
-        actions = cohort.rows(
-            """SELECT action FROM (
-                   SELECT unnest(list_append([a.action FOR a IN actions], selected)) AS action FROM labels)
-               WHERE action IS NOT NULL GROUP BY action
-               ORDER BY list_contains(?::VARCHAR[], action) DESC, count(*) DESC, action LIMIT 5""",
-            [censoring],
+    commonest = _commonest_actions(cohort, censoring) if censoring and not training.alone else []
+    if commonest and commonest[0] not in censoring:
+        faults.append(
+            f"No action of censored_by ({some(censoring)}) occurs anywhere in the ledger, whose commonest are "
+            f"{some(commonest)}. If it is misspelt, outcomes that could not show are being read as values: "
+            "correct censored_by, or remove it."
         )
-        if (commonest := [row["action"] for row in actions]) and commonest[0] not in censoring:
-            faults.append(
-                f"No action of censored_by ({some(censoring)}) occurs anywhere in the ledger, whose commonest are "
-                f"{some(commonest)}. If it is misspelt, outcomes that could not show are being read as values: "
-                "correct censored_by, or remove it."
-            )
     if faults:
         return Finding("block", " ".join(faults), {"windows": windows[:MOST_FIGURES]})
     occurs = ", and an action of censored_by occurs in the ledger" if censoring and not training.alone else ""
     return Finding("pass", f"Every label has the same window{occurs}.")
+
+
+def _commonest_actions(cohort: Cohort, censoring: list[str]) -> list[str]:
+    """Those of `censoring` come first. All the ledger is read only if the period and the weeks before it have none."""
+
+    def found_in(table: str) -> list[str]:
+        rows = cohort.rows(
+            f"""SELECT action FROM (
+                    SELECT unnest(list_append([a.action FOR a IN actions], selected)) AS action FROM {table})
+                WHERE action IS NOT NULL GROUP BY action
+                ORDER BY list_contains(?::VARCHAR[], action) DESC, count(*) DESC, action LIMIT 5""",
+            [censoring],
+        )
+        return [row["action"] for row in rows]
+
+    actions, start = found_in("cohort"), cohort.scope.start
+    lately = [Only(start=start - _LATELY, end=start)] if start and start.year > 1 else []
+    for only in (*lately, Only()):
+        if not actions or actions[0] not in censoring:
+            actions = found_in(cohort.anywhere(["actions.action", "selected"], only))
+    return actions
 
 
 def revision_pending(training: TrainingSet) -> Finding:

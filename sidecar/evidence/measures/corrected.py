@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sidecar.evidence.cohort import Cohort
+from sidecar.evidence.draws import WITH_SPANS
 from sidecar.evidence.measures import intervals
 from sidecar.evidence.measures.representation import unrepresented
 from sidecar.evidence.statistics import NOTHING, Ratio, Sums
@@ -29,11 +30,10 @@ _MATURE = """(
     FROM cohort WHERE mature AND ({}))"""
 # The share of labels that the draws of `sidecar sample` leave out. Other reviews may cover those, and then the weights
 # have to show it.
-_UNDRAWN = """
+_UNDRAWN = f"""
     SELECT coalesce(if(bool_or(has_value AND independent IS NOT NULL AND line NOT IN (SELECT line FROM reviews)), 0,
-        avg(coalesce((SELECT min(unreviewed_population / population) FROM draws
-                      WHERE decision_time BETWEEN first_decision AND last_decision), 1))), 0) AS share
-    FROM cohort WHERE mature AND ({})"""
+        avg(unreviewed)), 0) AS share
+    FROM {WITH_SPANS} WHERE mature AND ({{}})"""
 _PREDICTORS = ("coalesce(said, 0)", "(said IS NULL)::INT", "coalesce(score, 0)", "(score IS NULL)::INT")
 _DIVISIONS = ("action", "band", "has_routine")
 

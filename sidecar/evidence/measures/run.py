@@ -86,7 +86,7 @@ def _text_values(cohort: Cohort) -> list[dict[str, Any]]:
 def _overrides(cohort: Cohort) -> list[dict[str, Any]]:
     source = f"""(
         WITH overrides AS (
-            SELECT case_id, value, stands_for, last_action.reason AS reason FROM cohort WHERE overridden),
+            SELECT case_id, value, stands_for, action_reason AS reason FROM cohort WHERE overridden),
         common AS (SELECT reason FROM overrides WHERE reason IS NOT NULL
                    GROUP BY reason ORDER BY count(*) DESC, reason LIMIT {_MOST_LISTED})
         SELECT * REPLACE (if(reason NOT IN (FROM common), '(other reasons)', reason) AS reason) FROM overrides)"""

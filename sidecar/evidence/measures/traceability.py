@@ -1,13 +1,16 @@
 """Policy traceability: of all the outcomes that came in, the share that reached a traceable label."""
 
+from typing import Any
+
 from sidecar.evidence.cohort import Cohort, naive
 from sidecar.evidence.statistics import Ratio
+from sidecar.ledger.only import Only
 
 # What is open in quarantine and is, or may be, an outcome, with whatever its original says plainly.
 QUARANTINED_OUTCOMES = """(
     SELECT * REPLACE (coalesce(target, fields ->> 'target') AS target, coalesce(source, fields ->> 'source') AS source,
         TRY_CAST(regexp_extract(fields ->> 'event_time', '^(.+)(Z|[+]00:00)$', 1) AS TIMESTAMP) AS event_time),
-        coalesce(record_type = 'outcome', (fields ->> 'type') = 'outcome', ends_with(origin.topic, '.outcomes'), false)
+        coalesce(record_type = 'outcome', (fields ->> 'type') = 'outcome', ends_with(topic, '.outcomes'), false)
             AS is_outcome
     FROM (SELECT *, TRY_CAST(record AS JSON) AS fields FROM quarantine)
     WHERE is_outcome OR record_type IS NULL AND reason IN ('undecodable', 'invalid', 'too_large')
@@ -22,24 +25,28 @@ _ON_LABELS = f"""
     GROUP BY o.decision_id, o.case_id, {_PRESENT_NAME.format("o.source")},
         o.event_id, o.event_time, o.value, o.corrects"""
 
-_WITHDRAWN = "labels WHERE list_contains(ineligible, 'no_consent')"
+_WITHDRAWN = "{named} WHERE list_contains(ineligible, 'no_consent')"
+
+_WITHDRAWS = "reason = 'no_decision' AND (fields ->> 'consent') = 'false'"
+# A time that was refused says nothing of the period, and nor does the time that a file's line borrows from another.
+_OF_ANOTHER_COHORT = """
+    list_contains($other_paths::VARCHAR[], path) OR list_contains($other_targets::VARCHAR[], target)
+    OR reason NOT IN ('future_time', 'outcome_before_decision') AND (
+        coalesce(event_time, if(topic IS NULL, NULL, recorded_time)) < $earliest::TIMESTAMP
+        OR event_time >= $latest::TIMESTAMP AND list_contains($windowed::VARCHAR[], source))"""
 
 # A quarantined outcome counts against every cohort that it could belong to: with a misspelt path, against all.
 # It does not count if it only withdraws consent for a forgotten label, since that has taken effect.
-# A time that was refused says nothing of the period, and nor does the time that a file's line borrows from another.
 _IN_QUARANTINE = f"""
     SELECT min(coalesce(case_id, decision_id, quarantine_id)), false, min({_PRESENT_NAME.format("source")}),
-        any_value(if((fields ->> 'type') = 'outcome', fields -> 'value', NULL)), bool_or(is_outcome),
-        min(if((fields ->> 'type') = 'message', fields ->> 'input', NULL)), min(origin.topic)
+        any_value(if((fields ->> 'type') = 'outcome', (fields -> 'value')::VARCHAR, NULL)), bool_or(is_outcome),
+        min(if((fields ->> 'type') = 'message', fields ->> 'input', NULL)), min(topic)
     FROM {QUARANTINED_OUTCOMES}
-    WHERE NOT coalesce(
-        list_contains($other_paths::VARCHAR[], path) OR list_contains($other_targets::VARCHAR[], target)
-        OR decision_id IN (SELECT decision_id FROM labels EXCEPT SELECT decision_id FROM cohort)
-        OR reason = 'no_decision' AND (fields ->> 'consent') = 'false' AND if(decision_id IS NULL,
-            case_id IN (SELECT case_id FROM {_WITHDRAWN}), decision_id IN (SELECT decision_id FROM {_WITHDRAWN}))
-        OR reason NOT IN ('future_time', 'outcome_before_decision') AND (
-            coalesce(event_time, if(origin.topic IS NULL, NULL, recorded_time)) < $earliest::TIMESTAMP
-            OR event_time >= $latest::TIMESTAMP AND list_contains($windowed::VARCHAR[], source)), false)
+    WHERE NOT coalesce({_OF_ANOTHER_COHORT}
+        OR decision_id IN (SELECT decision_id FROM {{named}}) AND decision_id NOT IN (SELECT decision_id FROM cohort)
+        OR {_WITHDRAWS} AND if(decision_id IS NULL,
+            case_id IN (SELECT case_id FROM {_WITHDRAWN}), decision_id IN (SELECT decision_id FROM {_WITHDRAWN})),
+        false)
     GROUP BY coalesce(record, quarantine_id)"""
 
 
@@ -59,8 +66,19 @@ def list_outcomes(cohort: Cohort) -> None:
         "latest": scope.end and naive(scope.end + cohort.target.window),
         "windowed": [one for name, source in sources.items() if source.windowed for one in cohort.names_of(name)],
     }
-    outcomes = f"{_ON_LABELS} UNION ALL {_IN_QUARANTINE}"
+    outcomes = f"{_ON_LABELS} UNION ALL {_IN_QUARANTINE.format(named=_named_labels(cohort, parameters))}"
     cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE all_outcomes AS {outcomes}", parameters)
+
+
+def _named_labels(cohort: Cohort, parameters: dict[str, Any]) -> str:
+    """A table with the labels, of any period, that the quarantined outcomes name."""
+    found = cohort.rows(
+        f"""SELECT DISTINCT decision_id, if(decision_id IS NULL AND {_WITHDRAWS}, case_id, NULL) AS case_id
+            FROM {QUARANTINED_OUTCOMES} WHERE NOT coalesce({_OF_ANOTHER_COHORT}, false)""",
+        {name: value for name, value in parameters.items() if name not in ("earlier", "now")},
+    )
+    decisions, cases = ({row[name] for row in found} - {None} for name in ("decision_id", "case_id"))
+    return cohort.anywhere(["decision_id", "case_id", "eligible", "ineligible"], Only(decisions=decisions, cases=cases))
 
 
 def policy_traceability(cohort: Cohort) -> Ratio:

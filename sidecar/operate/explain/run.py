@@ -1,13 +1,15 @@
 """Gathers what happened to one decision, why its labels say what they do, and what it still waits for."""
 
-from collections import defaultdict
 from datetime import datetime
 
 from msgspec import Struct
 
 from sidecar.errors import SidecarError
 from sidecar.ledger import Ledger
+from sidecar.ledger.finding import find_in_order
+from sidecar.ledger.heartbeats import last_heartbeats
 from sidecar.ledger.holds import read_holds
+from sidecar.ledger.only import Only
 from sidecar.operate import text
 from sidecar.operate.decision_records import Fields, first_seen, records_in, records_on
 from sidecar.operate.deployment import Deployment
@@ -16,7 +18,7 @@ from sidecar.operate.explain.timeline import Event, shown, timeline
 from sidecar.operate.holds.listing import Held
 from sidecar.rules.codes import EntryStatus, EntrySubject, ObservationState
 from sidecar.rules.entities import DecisionState
-from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, Label, QuarantineEntry
+from sidecar.rules.ledger import LABELS, QUARANTINE, Label, QuarantineEntry
 from sidecar.rules.rulebook import PathRules
 
 
@@ -45,11 +47,8 @@ def explain(
 ) -> list[Explanation]:
     """One for each path that has a decision with this id. There is at least one."""
     with deployment.ledger() as ledger:
-        revisions = [
-            ledger.decode(LABELS, line, Label)
-            for _, head, line in ledger.scan(LABELS, as_of)
-            if head.decision_id == decision_id and path in (None, head.path)
-        ]
+        found = find_in_order(ledger, LABELS, Only(path=path, decisions=[decision_id]), as_of)
+        revisions = [ledger.decode(LABELS, line, Label) for _, _, line in found]
         states = _states(deployment, ledger, decision_id, path, revisions) if as_of is None else {}
         entries = _entries(ledger, as_of, decision_id, path)
         paths = {label.path for label in revisions} | {name for name, state in states.items() if state.membership}
@@ -123,19 +122,13 @@ def _states(
 
 def _entries(ledger: Ledger, as_of: datetime | None, decision_id: str, path: str | None) -> list[QuarantineEntry]:
     """The decision's entries, including those under an undeclared path, since the path may be misspelt."""
-    return [
-        ledger.decode(QUARANTINE, line, QuarantineEntry)
-        for _, head, line in ledger.scan(QUARANTINE, as_of)
-        if head.decision_id == decision_id and path in (None, head.path)
-    ]
+    found = find_in_order(ledger, QUARANTINE, Only(path=path, decisions=[decision_id]), as_of)
+    return [ledger.decode(QUARANTINE, line, QuarantineEntry) for _, _, line in found]
 
 
 def _entries_of_case(ledger: Ledger, as_of: datetime | None, label: Label) -> list[QuarantineEntry]:
-    return [
-        ledger.decode(QUARANTINE, line, QuarantineEntry)
-        for _, head, line in ledger.scan(QUARANTINE, as_of)
-        if (head.path, head.decision_id, head.case_id) == (label.path, None, label.case_id)
-    ]
+    found = find_in_order(ledger, QUARANTINE, Only(path=label.path, cases=[label.case_id]), as_of)
+    return [ledger.decode(QUARANTINE, line, QuarantineEntry) for _, head, line in found if head.decision_id is None]
 
 
 def _of_target(labels: list[Label], target: str | None) -> list[Label]:
@@ -169,12 +162,8 @@ def _from_labels(
         explanation.labels.append(Explained(why, label, holds))
     immature = [label for label in labels if label.observation_state == ObservationState.IMMATURE]
     if rules and immature and explanation.as_of and (seen := first_seen(records)):
-        heartbeats: dict[str, datetime] = {}
-        for beat in ledger.records(JOURNAL, explanation.as_of, type="heartbeat", path=explanation.path):
-            time = min(datetime.fromisoformat(beat[field]) for field in ("event_time", "recorded_time"))
-            source = rules.source_name(beat["source"])
-            heartbeats[source] = max(time, heartbeats.get(source, time))
-        clock = explanation.as_of
+        clock, silent = explanation.as_of, {name for target in rules.targets.values() for name in target.silent}
+        heartbeats = last_heartbeats(ledger, rules, silent, clock)
         explanation.waits_for = sentences.waits_to_mature(rules, immature, seen, clock, heartbeats, "heartbeat")
     return records
 
@@ -184,13 +173,9 @@ def _not_found(
 ) -> SidecarError:
     if any(erased == name and path in (None, on) for on, erased in ledger.erasures.decisions):
         return SidecarError(f"the decision {name!r} was erased")
-    cases: defaultdict[str | None, set[str]] = defaultdict(set)
-    for _, head, _ in ledger.scan(LABELS, as_of):
-        if head.case_id == name and head.decision_id:
-            cases[head.path].add(head.decision_id)
-    for on, members in cases.items():
-        if path in (None, on):
-            return SidecarError(f"{name!r} is a case: explain one of its decisions, {', '.join(sorted(members)[:10])}")
+    if heads := [head for _, head, _ in find_in_order(ledger, LABELS, Only(path=path, cases=[name]), as_of)]:
+        members = sorted({head.decision_id or "" for head in heads if head.path == heads[0].path})
+        return SidecarError(f"{name!r} is a case: explain one of its decisions, {', '.join(members[:10])}")
     where = f" on path {path!r}" * (path is not None) + (f" as of {text.moment(as_of)}" if as_of else "")
     caveat = "" if deployment.has_state and not as_of else ": one whose parts are still awaited has no revision yet"
     return SidecarError(f"{ledger.name} has no decision {name!r}{where}{caveat}")

@@ -17,7 +17,9 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from sidecar.ledger import Ledger
+from sidecar.ledger.finding import find_all
 from sidecar.ledger.heads import Time
+from sidecar.ledger.only import Only
 from sidecar.rules.codes import Repeat
 from sidecar.rules.ledger import LABELS
 from sidecar.rules.messages import Arrival, Item
@@ -48,7 +50,6 @@ class _Record(Struct, gc=False):
 class _Label(Struct, gc=False):
     path: str
     decision_id: str
-    decision_time: Time
     decision: _Record | None = None
     recommendation: _Record | None = None
     other_recommendations: list[_Record] = []
@@ -99,10 +100,9 @@ class Repeats:
 
     def _digests(self, ledger: Ledger) -> Iterator[int]:
         """A label from well before the load's decisions is of an earlier use of its id, which may be replaced."""
-        since = {path: oldest - _MARGIN for path, oldest in self._oldest.items()}
-        for line in filter(bytes.strip, ledger.lines(LABELS)):
-            label = ledger.decode(LABELS, line, _Label)
-            if label.path in since and label.decision_time >= since[label.path]:
+        for path, oldest in self._oldest.items():
+            for _, _, line in find_all(ledger, LABELS, Only(path=path, start=oldest - _MARGIN)):
+                label = ledger.decode(LABELS, line, _Label)
                 yield _digest(label.path, label.decision_id)
                 parts = (label.decision, label.recommendation, *label.other_recommendations, *label.actions)
                 for record in filter(None, (*parts, *label.outcomes)):

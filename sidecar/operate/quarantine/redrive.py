@@ -10,6 +10,8 @@ from msgspec.structs import asdict
 from sidecar.errors import SidecarError
 from sidecar.intake.forwarded import native_json
 from sidecar.ledger import Ledger
+from sidecar.ledger.finding import find_in_order
+from sidecar.ledger.only import Only, ids_in
 from sidecar.operate import text
 from sidecar.operate.decision_records import records_on
 from sidecar.operate.deployment import Deployment
@@ -130,7 +132,7 @@ def _labelled(ledger: Ledger, orphans: list[RedriveCandidate]) -> set[RedriveCan
     found: defaultdict[tuple[str, str | None, datetime], list[dict[str, Any]]] = defaultdict(list)
     labels = {
         (head.path, head.decision_id, head.target): line
-        for _, head, line in (ledger.scan(LABELS) if names else ())
+        for _, head, line in find_in_order(ledger, LABELS, Only(decisions=ids_in(names), cases=ids_in(names)))
         if (head.path, head.decision_id) in names or (head.path, head.case_id) in names
     }
     for line in labels.values():

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from sidecar.intake.reader import Reader
 from sidecar.ledger import Ledger
+from sidecar.ledger.finding import find_in_order
+from sidecar.ledger.only import Only, ids_in
 from sidecar.operate import outages
 from sidecar.operate.deployment import Deployment, Name
 from sidecar.operate.quarantine.entries import add_originals
@@ -177,7 +179,7 @@ class _KnownDecisions:
     def __init__(self, deployment: Deployment, ledger: Ledger, names: set[Name]) -> None:
         self.targets: defaultdict[Name, set[str | None]] = defaultdict(set)
         cases: dict[Name, Name] = {}
-        for _, head, _ in ledger.scan(LABELS) if names else ():
+        for _, head, _ in find_in_order(ledger, LABELS, Only(decisions=ids_in(names), cases=ids_in(names))):
             path = head.path or ""
             decision, case = (path, head.decision_id or ""), (path, head.case_id or "")
             if decision in names or case in names:

@@ -68,16 +68,16 @@ class Steps:
         )
 
     def add(self, cohort: Cohort, channel: ChannelSettings, has_truth: bool) -> None:
-        """Add the next stage. All its labels are taken, since a case's later steps may fall outside the period."""
+        """Add the next stage. Give it all its labels, since a case's later steps may fall outside the period."""
         check_judgeable(cohort)
         if has_truth:
-            check_binary(cohort, "labels")
+            check_binary(cohort)
         columns = [*(sql for truth in _TRUTHS.values() for sql in truth), "observation_state"]
         truth = ", ".join(sql if has_truth else "NULL" for sql in columns)
         rows = cohort.database.sql(
             f"""SELECT case_id, decision_id, decision_time, [attributes[name] FOR name IN $by::VARCHAR[]],
                 list_contains($positive::VARCHAR[], {CHOICE[channel.stage or self._question.stage]}), {truth}
-                FROM labels""",
+                FROM cohort""",
             params={"by": list(self._question.by), "positive": list(cohort.path.audit.positive_actions)},
         ).to_arrow_table()
         self._database.from_arrow(rows).project(f"{self._stages}, *").insert_into("steps")

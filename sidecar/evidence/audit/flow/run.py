@@ -139,7 +139,8 @@ def _read(host: Cohort, flow: FlowSettings, question: Question) -> tuple[Steps, 
         with _cohort_of_stage(
             host, str(channel.path), flow.target if has_truth else next(iter(path.targets))
         ) as cohort:
-            steps.add(cohort, channel, has_truth)
+            with cohort.of_all_time() as whole:
+                steps.add(whole, channel, has_truth)
             for attribute in question.by:
                 if channel.kind == "model" and attribute in path.attributes:
                     population = Population(cohort, Question((attribute,)))
@@ -175,8 +176,8 @@ def _training_sets(
             yield TrainingSet(name, reader, [f"Add {', '.join(absent)} to paths.{site.path}.attributes."], [])
         else:
             live = [one for one in journeys if reader is None or one.choices[stages.index(reader)] is not None]
-            with _cohort_of_stage(host, site.path, site.target or flow.target) as cohort:
-                yield TrainingSet(name, reader, [], make_up(cohort, question.by, keys, live))
+            with _cohort_of_stage(host, site.path, site.target or flow.target) as cohort, cohort.of_all_time() as whole:
+                yield TrainingSet(name, reader, [], make_up(whole, question.by, keys, live))
 
 
 def _cautions(overall: FlowGroup, compared: bool) -> Iterator[str]:

@@ -30,13 +30,13 @@ class TrainingSet(Struct):
 
 
 def make_up(cohort: Cohort, by: Sequence[str], keys: list[Key], live: Sequence[Journey]) -> list[MakeUp]:
-    """The eligible labels of `cohort`, whenever they were decided, against the `live` cases."""
+    """The eligible labels of `cohort`, which has no period, against the `live` cases."""
     found = []
     for attributes in dict.fromkeys(tuple(key) for key in keys):
         rows = cohort.ratios(
             means={"label": "value"},
             by={"key": "[attributes[name] FOR name IN $by::VARCHAR[]]"},
-            source="(SELECT * FROM labels WHERE eligible)",
+            source="(SELECT * FROM cohort WHERE eligible)",
             parameters={"by": list(attributes)},
         )
         trained, met = {tuple(row["key"]): row for row in rows}, Counter[tuple[str | None, ...]]()

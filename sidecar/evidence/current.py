@@ -1,0 +1,162 @@
+"""Finds the last revision of each label as of a time, among those that a question is about.
+
+A label can leave a period: its decision time is the recommendation's until the decision record comes. So the search
+has three steps, each of which reads only a few columns.
+
+1. Note the ids of the revisions that fit the question.
+2. Read the keys of every revision of those ids that was recorded as late as the first of them, in whatever period.
+   Whether a revision is the last depends only on those that follow it.
+3. Read the wanted columns of the last revisions that still fit.
+"""
+
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from duckdb import DuckDBPyConnection as Database
+from msgspec.structs import replace
+
+from sidecar.evidence import scratch
+from sidecar.ledger import Ledger
+from sidecar.ledger.histories import Histories
+from sidecar.ledger.only import Only
+from sidecar.ledger.row_groups import Condition, Numbers
+from sidecar.ledger.typed_reading import read_typed
+from sidecar.ledger.withdrawals import Withdrawal, reached_by, read_withdrawals
+from sidecar.rules.ledger import LABELS
+from sidecar.rules.rulebook import PathRules
+
+_KEYS = ("sequence", "decision_id", "revision", "recorded_time", "decision_time", "no_consent")
+_NAMES = pa.schema({"decision_id": pa.string(), "case_id": pa.string()})
+_HISTORIES = pa.schema({"decision_id": pa.string(), "first": pa.timestamp("us"), "last": pa.timestamp("us")})
+_IN_ORDER = "PARTITION BY decision_id ORDER BY recorded_time, revision, sequence"
+_IN_HISTORIES = """EXISTS (FROM histories WHERE histories.decision_id = revisions.decision_id
+    AND recorded_time BETWEEN first AND last)"""
+# Histories are told apart as in `ledger.histories`. Of each, this takes the last revision that was recorded in time.
+_CHOOSE = f"""
+    CREATE OR REPLACE TABLE chosen AS
+    SELECT sequence, lead(revision) OVER ({_IN_ORDER}) AS next FROM revisions WHERE recorded_time <= $as_of
+    QUALIFY next IS NULL OR next <= revision"""
+# One decision that was taken in twice, as after `keep` was raised, must not count twice.
+_SUPERSEDE = """
+    DELETE FROM chosen WHERE sequence IN (
+        SELECT sequence FROM revisions SEMI JOIN chosen USING (sequence)
+        WHERE decision_id IN (
+            SELECT decision_id FROM revisions SEMI JOIN (FROM chosen WHERE next IS NOT NULL) USING (sequence))
+        QUALIFY row_number() OVER
+        (PARTITION BY decision_id, decision_time ORDER BY recorded_time DESC, revision DESC, sequence DESC) > 1)"""
+# Consent is withdrawn by any later revision of the same history, even after the as-of.
+_WITHDRAWN = f"""
+    CREATE OR REPLACE TABLE withdrawn AS
+    WITH starts AS (
+        SELECT *, revision <= lag(revision, 1, -1) OVER in_order AS starts, row_number() OVER in_order AS place
+        FROM revisions WHERE decision_id IN (SELECT decision_id FROM revisions WHERE no_consent)
+        WINDOW in_order AS ({_IN_ORDER})
+    ), numbered AS (
+        SELECT *, sum(starts::INT) OVER (PARTITION BY decision_id ORDER BY place) AS history FROM starts
+    )
+    SELECT sequence AS line FROM numbered
+    QUALIFY max(place) FILTER (no_consent) OVER (PARTITION BY decision_id, history) >= place"""
+
+
+def naive(time: datetime) -> datetime:
+    """A time as the database holds it: in UTC, with no time zone."""
+    return time.astimezone(UTC).replace(tzinfo=None)
+
+
+class CurrentLabels:
+    """The labels of one path and target as they stood at a time, less the erased ones.
+
+    A reused id has a label for each of its decisions, which differ in `decision_time`.
+    """
+
+    def __init__(
+        self, database: Database, ledger: Ledger, path: PathRules, target: str, as_of: datetime | None
+    ) -> None:
+        self._database, self._ledger, self._path, self._target, self._as_of = database, ledger, path, target, as_of
+
+    def choose(self, only: Only, *conditions: Condition) -> Numbers:
+        """The numbers of the last revisions that fit, and of some that no longer do: `read` leaves those out.
+
+        It makes the table `withdrawn`, with the `line` of each one whose consent has been withdrawn.
+        """
+        database, erasures = self._database, self._ledger.erasures
+        by_case = erasures.cases or any(one.decision_id is None for one in self._withdrawals)
+        names = (*_KEYS, "case_id") if by_case else _KEYS
+        select = "FROM batch" if by_case else "SELECT *, NULL::VARCHAR AS case_id FROM batch"
+        revisions = self._revisions(names, only, conditions) if self._as_of else ()
+        scratch.fill(database, "revisions", select, scratch.schema_of(LABELS, names), revisions)
+        self._mark_withdrawals()
+        self._leave_out_erased()
+        database.execute(_CHOOSE, {"as_of": self._as_of and naive(self._as_of)})
+        if database.execute("FROM chosen WHERE next IS NOT NULL LIMIT 1").fetchall():
+            database.execute(_SUPERSEDE)
+        database.execute(_WITHDRAWN)
+        chosen = Numbers(database.execute("SELECT sequence FROM chosen").fetchnumpy()["sequence"])
+        database.execute("DROP TABLE revisions; DROP TABLE chosen")
+        return chosen
+
+    def read(self, chosen: Numbers, names: Collection[str], only: Only, *conditions: Condition) -> Iterator[pa.Table]:
+        """These typed columns of those of the `chosen` revisions that fit."""
+        only = replace(only, path=self._path.name)
+        return read_typed(self._ledger, LABELS, names, only, chosen.in_column("sequence"), *conditions)
+
+    def _revisions(self, names: Collection[str], only: Only, conditions: Collection[Condition]) -> Iterator[pa.Table]:
+        ours = Only(path=self._path.name, target=self._target)
+        if only == Only() and not conditions:
+            return read_typed(self._ledger, LABELS, names, ours)
+        hashes, times = list[Any](), list[datetime]()
+        fitting = replace(only, path=ours.path, target=ours.target)
+        for table in read_typed(self._ledger, LABELS, ["decision_hash", "recorded_time"], fitting, *conditions):
+            hashes.append(pc.unique(table["decision_hash"]).to_numpy())
+            times.append(pc.min(table["recorded_time"]).as_py())
+        if not hashes:
+            return iter(())
+        of_those = Numbers(np.concatenate(hashes)).in_column("decision_hash")
+        return read_typed(self._ledger, LABELS, names, replace(ours, recorded_since=min(times)), of_those)
+
+    @cached_property
+    def _withdrawals(self) -> list[Withdrawal]:
+        return read_withdrawals(self._ledger, [self._path.name]) if self._as_of else []
+
+    def _mark_withdrawals(self) -> None:
+        """The journal's withdrawals reach forgotten labels too. Only those that name one of these are followed up."""
+        if not self._withdrawals:
+            return
+        names = [(one.decision_id, one.case_id if one.decision_id is None else None) for one in self._withdrawals]
+        scratch.fill_with_rows(self._database, "names", _NAMES, names)
+        named = self._database.execute(
+            """FROM names WHERE decision_id IN (SELECT decision_id FROM revisions)
+               OR case_id IN (SELECT case_id FROM revisions)"""
+        ).fetchall()
+        wanted = set(named)
+        withdrawals = [one for one, name in zip(self._withdrawals, names, strict=True) if name in wanted]
+        self._list(reached_by(withdrawals, self._ledger, {self._path.name: self._path}))
+        self._database.execute(f"UPDATE revisions SET no_consent = true WHERE {_IN_HISTORIES}")
+
+    def _leave_out_erased(self) -> None:
+        """As `Erasures.left_of` does for one record."""
+        if not (erasures := self._ledger.erasures):
+            return
+        names: list[tuple[str | None, str | None]]
+        names = [(name, None) for path, name in erasures.decisions if path == self._path.name]
+        names += [(None, name) for path, name in erasures.cases if path == self._path.name]
+        scratch.fill_with_rows(self._database, "names", _NAMES, names)
+        self._list(erasures.shared)
+        self._database.execute(
+            f"""DELETE FROM revisions WHERE decision_id IN (SELECT decision_id FROM names)
+                OR case_id IN (SELECT case_id FROM names) OR {_IN_HISTORIES}"""
+        )
+
+    def _list(self, histories: Histories) -> None:
+        rows = [
+            (one.decision_id, naive(one.first_recorded), naive(one.last_recorded))
+            for of_id in histories.values()
+            for one in of_id
+            if (one.path, one.target) == (self._path.name, self._target)
+        ]
+        scratch.fill_with_rows(self._database, "histories", _HISTORIES, rows)

@@ -1,0 +1,74 @@
+"""The scratch database of a question. Its memory is bounded: what does not fit goes to disk."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from duckdb import DuckDBPyConnection as Database
+
+from sidecar.ledger.columns import MACROS, SCHEMAS, TIME, retyped
+
+_MEMORY = "800MB"
+_THREADS = 2
+"""Each thread needs memory of its own, so the number is fixed here and does not grow with the machine."""
+_BATCH_BYTES = 32 << 20
+
+
+def connect(scratch: Path) -> Database:
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "memory_limit": _MEMORY,
+        "threads": _THREADS,
+        "preserve_insertion_order": False,
+        "temp_directory": str(scratch / "spill"),
+    }
+    database = duckdb.connect(":memory:", config=config)
+    database.execute("SET enable_progress_bar = false")
+    database.execute(MACROS)
+    return database
+
+
+def schema_of(stream: str, names: Collection[str]) -> pa.Schema:
+    """These typed columns, or parts of them, as the database holds them: in UTC with no time zone."""
+    fields = {}
+    for column in dict.fromkeys(name.partition(".")[0] for name in names):
+        kind = SCHEMAS[stream].field(column).type
+        if column not in names:
+            whole = kind.value_type if pa.types.is_list(kind) else kind
+            parts = pa.struct([part for part in whole if f"{column}.{part.name}" in names])
+            kind = pa.list_(parts) if pa.types.is_list(kind) else parts
+        fields[column] = retyped(kind, TIME, pa.timestamp("us"))
+    return pa.schema(fields)
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    return table.select(schema.names).cast(schema)
+
+
+def fill(database: Database, name: str, select: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    """Make a table, or replace it, from a query on `batch`, which stands for each part of `tables` in turn."""
+    statement = f"CREATE OR REPLACE TABLE {name} AS {select}"
+    for batch in _joined((conformed(table, schema) for table in tables), schema):
+        database.register("batch", batch)
+        database.execute(statement)
+        statement = f"INSERT INTO {name} {select}"
+    database.unregister("batch")
+
+
+def fill_with_rows(database: Database, name: str, schema: pa.Schema, rows: Sequence[Sequence[Any]]) -> None:
+    fill(database, name, "FROM batch", schema, [pa.table(list(zip(*rows, strict=True)), schema=schema)] if rows else [])
+
+
+def _joined(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Each statement takes milliseconds to plan, so small tables go in together. There is always at least one."""
+    waiting, size = list[pa.Table](), 0
+    for table in tables:
+        if size > _BATCH_BYTES:
+            yield pa.concat_tables(waiting)
+            waiting, size = [], 0
+        waiting.append(table)
+        size += table.get_total_buffer_size()
+    yield pa.concat_tables(waiting) if waiting else schema.empty_table()

@@ -1,0 +1,192 @@
+"""Reads some columns of some rows of Parquet files, one row group at a time.
+
+A file is passed over by its partition or its last recorded time. In each row group, the columns that decide are read
+first, and the wanted ones only if a row is left.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sidecar.errors import SidecarError
+from sidecar.ledger.base import ArchivedFile
+from sidecar.ledger.only import Only, hash_of
+from sidecar.rules import ticks
+
+_LIST_LEVELS = re.compile(r"\.list\.\w+")
+_MAP_LEVELS = re.compile(r"\.(key_value|entries)\.\w+$")
+_SIEVE_SIZE = 1 << 22
+
+
+class Condition(NamedTuple):
+    columns: list[str]
+    holds: Callable[[pa.Table], Any]
+    """For a table with those columns: a NumPy array that is true for each row that is wanted."""
+
+
+class Numbers:
+    """A set of whole numbers from 0 up, in which millions can be looked up at once."""
+
+    def __init__(self, numbers: Any) -> None:
+        self.sorted = np.sort(np.asarray(numbers, dtype=np.int64))
+        self._sieve = np.zeros(_SIEVE_SIZE, dtype=bool)  # By the lowest bits. It saves most binary searches.
+        self._sieve[self.sorted & (_SIEVE_SIZE - 1)] = True
+
+    def has(self, numbers: Any) -> Any:
+        found = self._sieve[numbers & (_SIEVE_SIZE - 1)]
+        maybe = numbers[found]
+        found[found] = self.sorted.take(self.sorted.searchsorted(maybe), mode="clip") == maybe
+        return found
+
+    def in_column(self, name: str) -> Condition:
+        return Condition([name], lambda table: self.has(_integers(table[name])))
+
+
+def read(files: Iterable[ArchivedFile], names: Collection[str], only: Only, *first: Condition) -> Iterator[pa.Table]:
+    """The rows that `only` and the conditions admit. A name like `outcomes.source` is a part of a column."""
+    conditions = [*first, *_conditions(only)]
+    for file in files:
+        if _may_have(file, only):
+            try:
+                with file.open() as source:
+                    yield from _read_file(_File(file, source), names, conditions)
+            except (OSError, pa.ArrowException) as error:
+                raise SidecarError(f"cannot read {file.name}, which is part of the ledger: {error}") from None
+
+
+class _File:
+    def __init__(self, file: ArchivedFile, source: Any) -> None:
+        self.partition = file.partition
+        self.parquet = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
+        self._leaves: dict[str, str] | None = None
+
+    def read(self, group: int, names: Collection[str]) -> pa.Table:
+        """Without the partition's columns, which a file does not hold."""
+        leaves = [self._leaf(name) for name in names if name not in self.partition]
+        return self.parquet.read_row_group(group, leaves, use_threads=False)
+
+    def _leaf(self, name: str) -> str:
+        if "." not in name:
+            return name
+        if self._leaves is None:
+            paths = (_MAP_LEVELS.sub("", ".".join(parts)) for parts in self.parquet.reader.column_paths)
+            self._leaves = {_LIST_LEVELS.sub("", path): path for path in paths}
+        return self._leaves[name]
+
+
+def _read_file(file: _File, names: Collection[str], conditions: Sequence[Condition]) -> Iterator[pa.Table]:
+    conditions = [one for one in conditions if one.columns[0] not in file.partition]
+    for group in range(file.parquet.num_row_groups):
+        wanted = None
+        for condition in conditions:
+            found = condition.holds(file.read(group, condition.columns))
+            if not (wanted := found if wanted is None else wanted & found).any():
+                break
+        else:
+            table = file.read(group, names)
+            if wanted is not None and not wanted.all():
+                table = table.filter(_flags(wanted))
+            for name in file.partition.keys() & set(names):
+                table = table.append_column(name, _repeated(file.partition[name], len(table)))
+            yield table
+
+
+def _may_have(file: ArchivedFile, only: Only) -> bool:
+    for name, wanted in _texts(only).items():
+        if name in file.partition and file.partition[name] not in wanted:
+            return False
+    if day := file.partition.get("decision_date"):
+        first = datetime.fromisoformat(day).replace(tzinfo=UTC)
+        if (only.end and only.end <= first) or (only.start and (only.start - first).days > 0):
+            return False
+    return not (only.recorded_since and file.last_recorded and file.last_recorded < only.recorded_since)
+
+
+def _texts(only: Only) -> dict[str, Collection[str]]:
+    given = {"path": only.path, "target": only.target}
+    texts: dict[str, Collection[str]] = {name: [text] for name, text in given.items() if text is not None}
+    return texts if only.types is None else texts | {"type": only.types}
+
+
+def _conditions(only: Only) -> Iterator[Condition]:
+    """The one that is likely to leave the fewest rows comes first."""
+    if only.names_ids:
+        ids = {of: names for of, names in (("decision", only.decisions), ("case", only.cases)) if names}
+        hashes = [Numbers(list(map(hash_of, names))).in_column(f"{of}_hash") for of, names in ids.items()]
+        yield _either(hashes)
+        yield _either([_among(f"{of}_id", names) for of, names in ids.items()])
+    if only.start or only.end:
+        yield _between("decision_time", only.start, only.end)
+    if only.recorded_since:
+        yield _between("recorded_time", only.recorded_since, None)
+    yield from (_among(name, wanted) for name, wanted in _texts(only).items())
+
+
+def _either(conditions: Sequence[Condition]) -> Condition:
+    def holds(table: pa.Table) -> Any:
+        return np.any([np.zeros(len(table), dtype=bool), *(one.holds(table) for one in conditions)], axis=0)
+
+    return Condition([name for one in conditions for name in one.columns] or ["sequence"], holds)
+
+
+def _between(name: str, start: datetime | None, end: datetime | None) -> Condition:
+    """A row with no time is wanted, so that a damaged label is noticed."""
+    low, high = ticks.micros(start) if start else -ticks.NEVER, ticks.micros(end) if end else ticks.NEVER
+
+    def holds(table: pa.Table) -> Any:
+        times = _integers(table[name])
+        return (low <= times) & (times < high) | _booleans(table[name].is_null())
+
+    return Condition([name], holds)
+
+
+def _among(name: str, texts: Collection[str]) -> Condition:
+    wanted = _strings(texts)
+    return Condition([name], lambda table: _booleans(pc.is_in(table[name], wanted)))
+
+
+def any_among(name: str, texts: Collection[str]) -> Condition:
+    """For a column of lists."""
+    wanted = _strings(texts)
+
+    def holds(table: pa.Table) -> Any:
+        lists, found = table[name].combine_chunks(), np.zeros(len(table), dtype=bool)
+        found[_integers(pc.list_parent_indices(lists).filter(pc.is_in(pc.list_flatten(lists), wanted)))] = True
+        return found
+
+    return Condition([name], holds)
+
+
+# Arrays are made from buffers here, because `pa.array` and `to_numpy` import pandas if it is installed. That alone
+# would cost more than a search of ten million rows.
+
+
+def _integers(column: Any) -> Any:
+    """A column of 64-bit numbers or times. A null is any number."""
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return np.frombuffer(array.buffers()[1] or b"", np.int64, len(array), 8 * array.offset)
+
+
+def _booleans(column: pa.ChunkedArray) -> Any:
+    array = column.cast(pa.uint8()).combine_chunks()
+    return np.frombuffer(array.buffers()[1] or b"", bool, len(array), array.offset)
+
+
+def _flags(flags: Any) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, pa.py_buffer(np.packbits(flags, bitorder="little"))])
+
+
+def _strings(texts: Collection[str]) -> pa.Array:
+    encoded = [text.encode(errors="surrogatepass") for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded)))
+
+
+def _repeated(text: str | None, times: int) -> pa.Array:
+    return pa.nulls(times, pa.string()) if text is None else pa.repeat(_strings([text])[0], times)
