@@ -1,78 +1,91 @@
-"""Time and memory of `measure` and `export` on a large ledger: python -m benchmarks.analysis [REVISIONS ...]
+"""What a question costs on a large archive: python -m benchmarks.analysis [REVISIONS] [--export]
 
-The ledger is the demo desk's, repeated under fresh ids, so its labels are real ones of about 2.4 kB each.
-Ten million revisions need about 35 GB in the temporary folder. The export includes every check of the gate.
+Each figure is the CPU time of the whole command, imports included. `large_archive` says how the archive is built.
 """
 
 import argparse
 import json
-import os
-import re
 import subprocess
 import sys
 import tempfile
-import time
+from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks import large_archive
 from sidecar.evidence.gate.run import CHECKS
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
-_DRAWN = re.compile(rb'("(?:draw_)?(?:population|size)":)(\d+)')
+REVISIONS = 10_000_000
+# A process inherits its parent's peak of memory, so the command is started by a small one.
+_TIMED = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
+print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)
+"""
 
 
-def enlarge(demo: Path, out: Path, revisions: int) -> int:
-    """Write whole copies of the demo's ledger until it has this many revisions, and return how many copies."""
-    out.mkdir()
-    copies = -(-revisions // (demo / "labels.jsonl").read_bytes().count(b"\n"))
-    sizes = {}
-    for stream, times in (("labels", copies), ("quarantine", copies), ("journal", 1)):
-        text = (demo / f"{stream}.jsonl").read_bytes()
-        if stream == "journal":  # Each draw now covers every copy.
-            text = _DRAWN.sub(lambda found: b"%b%d" % (found[1], int(found[2]) * copies), text)
-        with (out / f"{stream}.jsonl").open("wb") as file:
-            for copy in range(times):
-                fresh = text.replace(b'_id":"T-', b'_id":"T%d-' % copy)
-                file.write(fresh.replace(b'"quarantine_id":"', b'"quarantine_id":"%d-' % copy))
-            sizes[stream] = file.tell()
-    manifest = json.loads((demo / "ledger.json").read_text()) | {"sizes": sizes}
-    (out / "ledger.json").write_text(json.dumps(manifest))
-    return copies
+class Ran(NamedTuple):
+    output: dict
+    cpu_s: float
+    peak_mb: float
 
 
-def run(*arguments: object) -> tuple[dict, str]:
-    """Return what the command printed, and what it cost."""
-    started = time.monotonic()
-    with subprocess.Popen([*SIDECAR, *map(str, arguments), "--json"], stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"sidecar {arguments[0]} failed: {output[-2000:].decode()}")
-    peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    cost = f"{usage.ru_utime + usage.ru_stime:7.1f} s CPU {time.monotonic() - started:7.1f} s elapsed {peak_mb:6.0f} MB"
-    return json.loads(output), cost
+def run(*arguments: object) -> Ran:
+    command = [sys.executable, "-c", _TIMED, *SIDECAR, *map(str, arguments), "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    status, cpu_s, peak = done.stderr.split()[-3:]
+    if int(status) not in ((0, 1) if arguments[0] == "gate" else (0,)) or not done.stdout:
+        raise RuntimeError(f"sidecar {arguments[0]} failed: {done.stderr[-2000:]}")
+    return Ran(json.loads(done.stdout), float(cpu_s), int(peak) / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+
+
+def figures(revisions: int = REVISIONS, export: bool = False) -> dict[str, float]:
+    """The cost of `gate` on one day, `measure` on everything, and `explain`. Each answer is checked."""
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as name:
+        demo = Path(name)
+        subprocess.run([*SIDECAR, "demo", "--out", demo], check=True, stdout=subprocess.DEVNULL)
+        built = large_archive.build(demo / "ledger", demo / "archive", revisions)
+        return ask(demo, built, export)
+
+
+def ask(demo: Path, built: large_archive.Built, export: bool) -> dict[str, float]:
+    """`demo` is the demo's folder, with the archive in `archive`."""
+    config = ["--config", demo / "sidecar.toml"]
+    where, contest = [*config, "--ledger", demo / "archive"], ["--candidate", "v2-blind", "--baseline", "v1"]
+
+    def day(earlier: timedelta = timedelta(0)) -> list[str]:
+        return [f"--{end}={built.day - earlier + timedelta(at)}T00:00:00Z" for at, end in enumerate(("from", "to"))]
+
+    ran = {
+        "gate": run("gate", *where, *day(), *contest),
+        "measure": run("measure", *where),
+        "explain": run("explain", built.decision_id, *where),
+    }
+    if export:
+        waivers = [*(f"--waive={name}" for name in CHECKS), "--reason=benchmark"]
+        ran["export"] = run("export", *where, *waivers, *contest, "--out", demo / "export")
+    small = [*config, "--ledger", demo / "ledger"]
+    states = run("measure", *small).output["states"]
+    of_a_day = run("gate", *small, *day(large_archive.SEASON * (large_archive.SEASONS // 2))).output["decisions"]
+    assert ran["measure"].output["states"] == {state: count * built.copies for state, count in states.items()}
+    assert ran["gate"].output["decisions"] == of_a_day * built.copies // large_archive.SEASONS > 0
+    assert ran["explain"].output["decision_id"] == built.decision_id and ran["explain"].output["labels"]
+    return {
+        "ledger_revisions": built.revisions,
+        "ledger_labels": ran["measure"].output["decisions"],
+        "gate_labels": ran["gate"].output["decisions"],
+        **{f"{name}_cpu_s": round(one.cpu_s, 2) for name, one in ran.items()},
+        **{f"{name}_peak_mb": round(one.peak_mb) for name, one in ran.items()},
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("revisions", type=int, nargs="*", default=[1_000_000, 10_000_000])
-    sizes = parser.parse_args().revisions
-    with tempfile.TemporaryDirectory(prefix="benchmark-") as name:
-        demo = Path(name)
-        subprocess.run([*SIDECAR, "demo", "--out", demo], check=True, stdout=subprocess.DEVNULL)
-        config = ["--config", demo / "sidecar.toml"]
-        one, _ = run("measure", *config, "--ledger", demo / "ledger")
-        lines = (demo / "ledger/labels.jsonl").read_bytes().count(b"\n")
-        for size in sizes:
-            with tempfile.TemporaryDirectory(dir=demo) as work:
-                copies = enlarge(demo / "ledger", Path(work, "ledger"), size)
-                where = [*config, "--ledger", Path(work, "ledger")]
-                measures, cost = run("measure", *where)
-                assert measures["states"] == {state: count * copies for state, count in one["states"].items()}
-                print(f"measure {lines * copies:>11,} revisions {measures['decisions']:>10,} labels {cost}", flush=True)
-                waivers = [*(f"--waive={name}" for name in CHECKS), "--reason=benchmark"]
-                contest = ["--candidate", "v2-blind", "--baseline", "v1"]
-                manifest, cost = run("export", *where, *waivers, *contest, "--out", Path(work, "export"))
-                print(f"export  {lines * copies:>11,} revisions {manifest['rows']:>10,} rows   {cost}", flush=True)
+    parser.add_argument("revisions", type=int, nargs="?", default=REVISIONS)
+    parser.add_argument("--export", action="store_true", help="also export all of it, with every check of the gate")
+    arguments = parser.parse_args()
+    print(json.dumps(figures(arguments.revisions, arguments.export), indent=2))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -17,6 +17,7 @@ from sidecar.evidence import at_age, columns, draws, entries, loading, scratch, 
 from sidecar.evidence.current import naive as naive
 from sidecar.evidence.errors import NotApplicable
 from sidecar.evidence.statistics import Sums
+from sidecar.evidence.summing import Cases, sums_query
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.base import rfc3339
 from sidecar.ledger.only import Only
@@ -27,6 +28,12 @@ from sidecar.settings.paths import PathSettings
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 Term = str | tuple[str, str]
 """SQL for a row's value, or for its value and its weight."""
+Once = bool | Literal["marked"]
+"""A promise about a source, which saves grouping it by `case_id`.
+
+True: each label has at most one row in a group, with its `shared_case`. "marked": a label may have more, and then they
+have a `shared_case` too.
+"""
 CASES = "count(*) - count(shared_case) + count(DISTINCT shared_case)"
 """The number of cases among rows that are each a different label. It is much quicker than counting their ids."""
 
@@ -165,6 +172,7 @@ class Cohort:
         by: Mapping[str, str] | None = None,
         source: str = "cohort",
         parameters: Mapping[str, Any] | None = None,
+        once: Once = False,
     ) -> list[dict[str, Any]]:
         """For each group of `by`, in order: its keys, `rows`, `cases`, and a `Ratio` under each name.
 
@@ -172,7 +180,7 @@ class Cohort:
         Rows on which it is null are not in its denominator. Without `by` there is exactly one group.
         """
         shares, means = shares or {}, means or {}
-        groups = self.sums({**shares, **means}, by=by, source=source, parameters=parameters)
+        groups = self.sums({**shares, **means}, by=by, source=source, parameters=parameters, once=once)
         for group in groups:
             for name in shares:
                 group[name] = statistics.share(group[name])
@@ -190,29 +198,15 @@ class Cohort:
         by: Mapping[str, str] | None = None,
         source: str = "cohort",
         parameters: Mapping[str, Any] | None = None,
+        once: Once = False,
     ) -> list[dict[str, Any]]:
         """As `ratios`, but with the `Sums` of each term."""
         by = by or {}
-        keys = [f"k{i}" for i in range(len(by))]
-        per_row = [f"{sql} AS {key}" for key, sql in zip(keys, by.values(), strict=True)]
-        per_case, totals = [], []
-        for i, term in enumerate(terms.values()):
-            value, weight = (term, "1") if isinstance(term, str) else term[:2]
-            v, w, y, m = f"v{i}", f"w{i}", f"y{i}", f"m{i}"
-            per_row += [f"({value})::DOUBLE AS {v}", f"CASE WHEN {v} IS NOT NULL THEN ({weight})::DOUBLE END AS {w}"]
-            per_case += [f"sum({v} * {w}) AS {y}", f"sum({w}) AS {m}", f"sum({w} * {w}) AS ww{i}"]
-            per_case += [f"sum({v} * {v} * {w}) AS vv{i}", f"min({v}) AS least{i}", f"max({v}) AS most{i}"]
-            sums = (y, m, f"{y} * {y}", f"{y} * {m}", f"{m} * {m}", f"ww{i}", f"vv{i}")
-            totals += [f"count({m})", *(f"coalesce(fsum({one}), 0)" for one in sums)]
-            totals += [f"coalesce(min(least{i}), 0)", f"coalesce(max(most{i}), 0)"]
-        found = self.database.execute(
-            f"""SELECT {", ".join([*keys, "coalesce(sum(n), 0)", "count(*)", *totals])} FROM (
-                    SELECT {", ".join([*keys, "count(*) AS n", *per_case])}
-                    FROM (SELECT {", ".join([*per_row, "case_id"])} FROM {source})
-                    GROUP BY {", ".join([*keys, "case_id"])}
-                ) {f"GROUP BY {', '.join(keys)} ORDER BY {', '.join(keys)}" if keys else ""}""",
-            parameters,
-        ).fetchall()
+        cases = Cases.BY_ID
+        if once or source == "cohort":
+            cases = Cases.ALL_ALONE if self.cases == self.size and once != "marked" else Cases.BY_SHARED_CASE
+        pairs = [(term, "1") if isinstance(term, str) else (term[0], term[1]) for term in terms.values()]
+        found = self.database.execute(sums_query(source, by.values(), pairs, cases), parameters).fetchall()
         groups, width = [], len(Sums._fields)
         for row in found:
             group = dict(zip([*by, "rows", "cases"], row, strict=False))

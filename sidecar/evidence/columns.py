@@ -50,6 +50,6 @@ AS_COHORT = f"""* EXCLUDE (sequence, model_derived, sample_probability, steps, c
         has_value AND NOT model_derived AS has_value),
     sequence AS line, observation_state <> 'immature' AS mature, 1 / coalesce(sample_probability, 1) AS weight,
     CASE WHEN independent IS NOT NULL THEN 1 / coalesce(independent.sample_probability, 1) END AS independent_weight,
-    {_BLOCKED} AS blocked, {_BY_DRAW} AS by_draw, NULL::VARCHAR AS shared_case"""
+    {_BLOCKED} AS blocked, {_BY_DRAW} AS by_draw, NULL::BIGINT AS shared_case"""
 """What to select from `OF_MEASURES` or more. It needs the target's two lists of actions as variables."""
 AS_THEY_ARE = "* RENAME (sequence AS line)"

@@ -36,7 +36,7 @@ class Loader:
         self._load(table, columns.AS_THEY_ARE, names, only, conditions)
 
     def load_cohort(self, names: Collection[str], period: Only) -> None:
-        """The table `labels`. Its `shared_case` is the case id of a label that is not alone in its case."""
+        """The table `labels`. Its `shared_case` numbers the cases that have several labels, and is otherwise null."""
         database, target = self._database, self._target
         database.execute("SET VARIABLE censored_by = ?::VARCHAR[]", [list(target.censored_by)])
         database.execute("SET VARIABLE revealed_by = ?::VARCHAR[]", [list(target.revealed_by or ()) or None])
@@ -44,8 +44,9 @@ class Loader:
         self._refuse_damage()
         self._mark_wrong_types()
         database.execute(
-            """UPDATE labels SET shared_case = case_id
-               WHERE case_id IN (SELECT case_id FROM labels GROUP BY case_id HAVING count(*) > 1)"""
+            """UPDATE labels SET shared_case = shared.line
+               FROM (SELECT case_id, min(line) AS line FROM labels GROUP BY case_id HAVING count(*) > 1) AS shared
+               WHERE shared.case_id = labels.case_id"""
         )
 
     def _load(

@@ -23,7 +23,7 @@ _MOST_UNCOVERED = 0.1
 _MOST_UNDRAWN = 0.01
 # A routine reading that was itself drawn would be there for the sample and not for the rest.
 _MATURE = """(
-    SELECT case_id, action, band, score, routine IS NOT NULL AS has_routine,
+    SELECT shared_case, action, band, score, routine IS NOT NULL AS has_routine,
         CASE WHEN routine.sample_probability IS NULL THEN as_number(routine.value) END AS said,
         CASE WHEN has_value THEN as_number(independent.value) END AS y,
         CASE WHEN y IS NOT NULL THEN independent_weight END AS w
@@ -59,7 +59,7 @@ def corrected_outcome_rate(cohort: Cohort, where: str = "true") -> Corrected:
 
 
 def _estimate(cohort: Cohort) -> Corrected:
-    (found,) = cohort.sums({"sample": ("y", "w")}, source="predicted")
+    (found,) = cohort.sums({"sample": ("y", "w")}, source="predicted", once=True)
     sample, size = found["sample"], found["rows"]
     if not sample.cases:
         return Corrected(NOTHING)
@@ -73,7 +73,7 @@ def _estimate(cohort: Cohort) -> Corrected:
         return Corrected(NOTHING, f"There is no corrected rate: {shortfall} {advice}")
     prediction, fitted = _fit(cohort, sample)
     terms = {"f": prediction, "term": f"{prediction} + coalesce((y - ({prediction})) * w * $scale, 0)"}
-    (sums,) = cohort.sums(terms, source="predicted", parameters={"scale": size / sample.m})
+    (sums,) = cohort.sums(terms, source="predicted", parameters={"scale": size / sample.m}, once=True)
     rate = intervals.adjusted(sums["term"], sample, (sums["f"].least, sums["f"].most), binary, fitted)
     if not binary or uncovered < 0.005:
         return Corrected(rate)

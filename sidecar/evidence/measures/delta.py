@@ -46,7 +46,7 @@ def delta_by(
     binary = cohort.one(f"SELECT bool_and(said IN (0, 1) AND found IN (0, 1)) AS yes FROM {pairs}", parameters)["yes"]
     limits = (-1, 1) if binary and cohort.values == "binary" else None
     terms = {"gap": ("gap", "weight"), "differ": ("differ", "weight")}
-    groups = cohort.sums(terms, by=by, source=pairs, parameters=parameters)
+    groups = cohort.sums(terms, by=by, source=pairs, parameters=parameters, once=True)
     rows = []
     for group in groups:
         gap = statistics.within(group["gap"], limits, confidence)

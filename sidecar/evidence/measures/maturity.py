@@ -13,10 +13,15 @@ _AGES = (
 # A correction keeps the time of the outcome that it corrects.
 _DELAYS = """
     CREATE OR REPLACE TEMP TABLE delays AS
-    SELECT case_id, o.source, epoch(o.event_time - decision_time) AS happened,
+    SELECT coalesce(shared_case, CASE WHEN len([one FOR one IN sources IF one = o.source]) > 1 THEN line END)
+            AS shared_case,
+        o.source, epoch(o.event_time - decision_time) AS happened,
         epoch(o.recorded_time - decision_time) AS recorded, epoch($as_of::TIMESTAMP - decision_time) AS age,
         1 / coalesce([r.sample_probability FOR r IN readings IF r.source = o.source][1], 1) AS weight
-    FROM (SELECT case_id, decision_time, readings, unnest(outcomes) AS o FROM cohort)
+    FROM (
+        SELECT line, shared_case, decision_time, readings, [one.source FOR one IN outcomes] AS sources,
+            unnest(outcomes) AS o
+        FROM cohort)
     WHERE o.corrects IS NULL AND o.value::VARCHAR <> 'null' AND list_contains($sources::VARCHAR[], o.source)"""
 
 
@@ -43,6 +48,7 @@ def maturity(cohort: Cohort) -> list[dict[str, Any]]:
             shares | {"late": (f"happened > {window}", "weight")},
             source="(FROM delays WHERE source = $source AND age >= $horizon AND happened <= $horizon)",
             parameters={"source": found["source"], "horizon": horizon},
+            once="marked",
         )
         by_age = [
             {"age_seconds": age, "share": group[f"happened {age}"], "recorded": group[f"recorded {age}"]}

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from sidecar.evidence.cohort import Cohort, Within
+from sidecar.evidence.cohort import Cohort, Once, Within
 from sidecar.evidence.measures import intervals
 from sidecar.evidence.statistics import NOTHING, Estimate, Ratio
 
@@ -33,29 +33,22 @@ class Quality(Struct, frozen=True):
 UNKNOWN = Quality(Estimate(None, None, None), NOTHING)
 
 
-def ranked(source: str, keys: list[str]) -> str:
-    """Add `auc` and `auc_weight` to rows with a `score`, a `value` of 0 or 1, and a `weight`.
-
-    Within each group of `keys`, their weighted mean is the AUC and has DeLong's variance. So the AUC gets the same
-    case-clustered interval as any other mean, and two models' can be subtracted row by row.
-    """
-    group = ", ".join(["1", *keys])
-    return f"""(
-        WITH placed AS (
-            SELECT *, sum(weight * value) OVER whole AS ones, sum(weight * (1 - value)) OVER whole AS zeros,
-                sum(weight * value) OVER below - sum(weight * value) OVER tied / 2 AS ones_below,
-                sum(weight * (1 - value)) OVER below - sum(weight * (1 - value)) OVER tied / 2 AS zeros_below
-            FROM {source} WHERE score IS NOT NULL AND value IS NOT NULL
-            WINDOW whole AS (PARTITION BY {group}), below AS (PARTITION BY {group} ORDER BY score),
-                tied AS (PARTITION BY {group} ORDER BY score RANGE BETWEEN CURRENT ROW AND CURRENT ROW)
-        ), won AS (
-            SELECT * EXCLUDE (ones, zeros, ones_below, zeros_below),
-                if(value = 1, zeros_below / zeros, 1 - ones_below / ones) AS share_won,
-                weight / if(value = 1, ones, zeros) AS auc_weight
-            FROM placed WHERE ones > 0 AND zeros > 0
-        )
-        SELECT *, 2 * share_won - sum(share_won * auc_weight) OVER (PARTITION BY {group}) / 2 AS auc FROM won
-    )"""
+# Within each group `g`, the weighted mean of `auc` is the AUC and has DeLong's variance. So the AUC gets the same
+# case-clustered interval as any other mean. `scored` has a `score`, a `value` of 0 or 1, and a `weight`.
+_LEVELS = """
+    CREATE OR REPLACE TEMP TABLE levels AS
+    SELECT g, score, ones, zeros, sum(ones) OVER below - ones / 2 AS ones_below,
+        sum(zeros) OVER below - zeros / 2 AS zeros_below
+    FROM (SELECT g, score, sum(weight * value) AS ones, sum(weight * (1 - value)) AS zeros FROM scored GROUP BY ALL)
+    WINDOW below AS (PARTITION BY g ORDER BY score ROWS UNBOUNDED PRECEDING)"""
+_RANKED = """(
+    SELECT scored.*, 2 * if(value = 1, zeros_below / all_zeros, 1 - ones_below / all_ones) - area AS auc,
+        weight / if(value = 1, all_ones, all_zeros) AS auc_weight
+    FROM scored JOIN levels USING (g, score) JOIN (
+        SELECT g, fsum(ones) AS all_ones, fsum(zeros) AS all_zeros,
+            fsum(ones * zeros_below) / all_ones / all_zeros AS area
+        FROM levels GROUP BY g HAVING all_ones > 0 AND all_zeros > 0
+    ) USING (g))"""
 
 
 def are_probabilities(cohort: Cohort, source: str) -> bool:
@@ -65,61 +58,73 @@ def are_probabilities(cohort: Cohort, source: str) -> bool:
 def qualities(
     cohort: Cohort, source: str, by: Mapping[str, str] | None = None, weight: str = "stands_for"
 ) -> dict[Key, Quality]:
-    """The quality of `score` against `value`, or of `scores` against `value_text`, in each group that has both."""
-    by = by or {}
-    columns = ", ".join(["case_id", f"{weight} AS weight", *(f"{sql} AS {name}" for name, sql in by.items())])
-    keys = list(by)
-    if cohort.values == "text":
-        rows = f"(SELECT {columns}, scores, value_text FROM {source} WHERE cardinality(scores) > 0 AND has_value)"
-        return _of_categories(cohort, rows, keys)
-    rows = f"(SELECT {columns}, score, value FROM {source} WHERE score IS NOT NULL AND value IS NOT NULL)"
-    if not cohort.rows(f"FROM {rows} LIMIT 1"):
-        return {}
-    if cohort.values == "number":
-        return _with_errors(cohort, rows, keys, {}, Within("(score - value) ** 2", "weight"))
-    aucs = _aucs(cohort, ranked(rows, keys), keys)
-    rows = f"(SELECT *, bool_and(score BETWEEN 0 AND 1) {_over(keys)} AS are_shares FROM {rows})"
-    error = Within("CASE WHEN are_shares THEN (score - value) ** 2 END", "weight", (0, 1))
-    return _with_errors(cohort, rows, keys, aucs, error)
+    """The quality of `score` against `value`, or of `scores` against `value_text`, in each group that has both.
 
-
-def _over(keys: list[str]) -> str:
-    return f"OVER (PARTITION BY {', '.join(['1', *keys])})"
-
-
-def _of_categories(cohort: Cohort, rows: str, keys: list[str]) -> dict[Key, Quality]:
-    if not cohort.rows(f"FROM {rows} LIMIT 1"):
-        return {}
+    A label has at most one row in each group of `source`.
+    """
+    is_text = cohort.values == "text"
+    usable = "cardinality(scores) > 0 AND has_value" if is_text else "score IS NOT NULL AND value IS NOT NULL"
+    groups = {f"k{i}": sql for i, sql in enumerate((by or {}).values())}
+    keys = "".join(f"{sql} AS {name}, " for name, sql in groups.items())
+    rows = f"(SELECT {keys} {weight} AS _weight, * FROM {source} WHERE {usable})"
     # A group whose scores never name a true class has scores for other classes, or spells them differently.
-    rows = f"""(SELECT *, bool_and({_ARE_SHARES}) {_over(keys)} AS are_shares FROM {rows}
-        QUALIFY bool_or(map_contains(scores, value_text)) {_over(keys)})"""
+    named = "bool_or(map_contains(scores, value_text))" if is_text else "count(*) > 0"
+    cohort.database.execute(
+        f"""CREATE OR REPLACE TEMP TABLE teams AS
+            SELECT (row_number() OVER ())::INT AS team, * FROM (
+                SELECT bool_and({_ARE_SHARES if is_text else "score BETWEEN 0 AND 1"}) AS are_shares
+                    {"".join(f", {name}" for name in groups)}
+                FROM {rows} GROUP BY ALL HAVING {named})"""
+    )
+    if not (teams := {row["team"]: tuple(row[name] for name in groups) for row in cohort.rows("FROM teams")}):
+        return {}
+    same = " AND ".join(["true", *(f"own.{name} IS NOT DISTINCT FROM teams.{name}" for name in groups)])
+    own = "line, scores, value_text" if is_text else "score, value"
+    rows = f"(SELECT team, are_shares, shared_case, _weight AS weight, {own} FROM {rows} AS own JOIN teams ON {same})"
+    found = _of_categories(cohort, rows) if is_text else _of_numbers(cohort, rows)
+    cohort.database.execute("DROP TABLE teams; DROP TABLE IF EXISTS scored; DROP TABLE IF EXISTS levels")
+    return {teams[team]: quality for team, quality in found.items()}
+
+
+def _of_numbers(cohort: Cohort, rows: str) -> dict[int, Quality]:
+    if cohort.values == "number":
+        return _with_errors(cohort, rows, {}, Within("(score - value) ** 2", "weight"))
+    aucs = _aucs(cohort, f"SELECT *, team AS g FROM {rows}", once=True)
+    error = Within("CASE WHEN are_shares THEN (score - value) * (score - value) END", "weight", (0, 1))
+    return _with_errors(cohort, "scored", aucs, error)
+
+
+def _of_categories(cohort: Cohort, rows: str) -> dict[int, Quality]:
     # A class that a recommendation leaves out, as in a list of the top few, has the lowest score.
-    against_rest = f"""(
-        SELECT * EXCLUDE (scores, value_text), coalesce(scores[class], if(are_shares, 0, '-inf'::DOUBLE)) AS score,
-            (value_text = class)::INT AS value
-        FROM {rows}, (SELECT value_text AS class FROM cohort WHERE value_text IS NOT NULL
-                      GROUP BY class ORDER BY count(*) DESC, class LIMIT {_MOST_CLASSES}))"""
-    aucs = _aucs(cohort, ranked(against_rest, [*keys, "class"]), keys)
+    against_rest = f"""
+        SELECT team, team * {_MOST_CLASSES} + place AS g, coalesce(shared_case, line) AS shared_case, weight,
+            coalesce(scores[class], if(are_shares, 0, '-inf'::DOUBLE)) AS score, (value_text = class)::INT AS value
+        FROM {rows}, (
+            SELECT value_text AS class, row_number() OVER (ORDER BY count(*) DESC, value_text) - 1 AS place
+            FROM cohort WHERE value_text IS NOT NULL GROUP BY value_text QUALIFY place < {_MOST_CLASSES})
+        WHERE value_text IS NOT NULL"""
     error = Within(f"CASE WHEN are_shares THEN {_BRIER} END", "weight", (0, 2))
-    return _with_errors(cohort, rows, keys, aucs, error, right=_RIGHT)
+    return _with_errors(cohort, rows, _aucs(cohort, against_rest, once="marked"), error, right=_RIGHT)
 
 
-def _aucs(cohort: Cohort, ranks: str, keys: list[str]) -> dict[Key, Estimate]:
+def _aucs(cohort: Cohort, scored: str, once: Once) -> dict[int, Estimate]:
+    """By team. It makes the table `scored` from that query."""
+    cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE scored AS {scored}; {_LEVELS}")
     terms = {
         name: (f"CASE WHEN {among} THEN auc END", "auc_weight")
-        for name, among in (("_both", "true"), ("_ones", "value = 1"), ("_zeros", "value = 0"))
+        for name, among in (("both", "true"), ("ones", "value = 1"), ("zeros", "value = 0"))
     }
     return {
-        tuple(group[name] for name in keys): intervals.auc(group["_both"], group["_ones"], group["_zeros"])
-        for group in cohort.sums(terms, by={name: name for name in keys}, source=ranks)
+        group["team"]: intervals.auc(group["both"], group["ones"], group["zeros"])
+        for group in cohort.sums(terms, by={"team": "team"}, source=_RANKED, once=once)
     }
 
 
 def _with_errors(
-    cohort: Cohort, rows: str, keys: list[str], aucs: dict[Key, Estimate], error: Within, right: str = "NULL"
-) -> dict[Key, Quality]:
-    found = {}
-    for group in cohort.ratios({"_right": (right, "weight")}, {"_error": error}, by={k: k for k in keys}, source=rows):
-        key = tuple(group[name] for name in keys)
-        found[key] = Quality(aucs.get(key, UNKNOWN.auc), group["_error"], group["_right"])
-    return found
+    cohort: Cohort, rows: str, aucs: dict[int, Estimate], error: Within, right: str | None = None
+) -> dict[int, Quality]:
+    shares = {"right": (right, "weight")} if right else {}
+    return {
+        group["team"]: Quality(aucs.get(group["team"], UNKNOWN.auc), group["error"], group.get("right", NOTHING))
+        for group in cohort.ratios(shares, {"error": error}, by={"team": "team"}, source=rows, once=True)
+    }

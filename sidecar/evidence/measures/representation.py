@@ -14,12 +14,12 @@ _WEIGHTS = {"sample": ("CASE WHEN w > 0 THEN w END", "w")}
 
 
 def unrepresented(cohort: Cohort, table: str, divisions: Iterable[str]) -> float:
-    """The share of a table's rows that the weights in its column `w` fail to account for, beyond chance.
+    """The share of a table's labels that the weights in its column `w` fail to account for, beyond chance.
 
     It finds a sample that chose itself or partly never came back, and rows that had no chance of being in it. The
     table is divided by each of the columns `divisions` in turn, and the worst result is taken.
     """
-    (whole,) = cohort.sums(_WEIGHTS, source=table)
+    (whole,) = cohort.sums(_WEIGHTS, source=table, once=True)
     size, sample = whole["rows"], whole["sample"]
 
     def shortfall(expected: float, found: float, sums: Sums) -> float:
@@ -31,7 +31,9 @@ def unrepresented(cohort: Cohort, table: str, divisions: Iterable[str]) -> float
     scale = sample.m / size if shortfall(sample.m, size, sample) else 1
     missing = [shortfall(size, sample.m, sample)]
     for column in divisions:
-        parts = [(one["rows"], one["sample"]) for one in cohort.sums(_WEIGHTS, by={"part": column}, source=table)]
+        parts = [
+            (one["rows"], one["sample"]) for one in cohort.sums(_WEIGHTS, by={"part": column}, source=table, once=True)
+        ]
         missing.append(
             sum(
                 rows if not sums.cases and rows > _LARGE_PART * size else shortfall(rows * scale, sums.m, sums) / scale

@@ -27,11 +27,12 @@ _PRIOR_LABELS = 10
 _WEIGHTED = f"""
     CREATE OR REPLACE TEMP TABLE weighted AS
     WITH logged AS (
-        SELECT case_id, selected, slot, coalesce(band, -1) AS band, md5_number(case_id) % {_FOLDS} AS fold, blocked,
+        SELECT case_id, shared_case, selected, slot, coalesce(band, -1) AS band, blocked,
+            md5_number(case_id) % {_FOLDS} AS fold,
             if(blocked, 0, value) AS y, if(blocked, 1, stands_for) AS stands_for, probability, propensity,
             if(coalesce(probability, 0) = 0, 0, probability / propensity) AS ratio
-        FROM (SELECT case_id, selected, band, blocked, value, stands_for, propensity, {{slot}} AS slot FROM cohort
-              WHERE mature AND selected IS NOT NULL AND ({{where}}))
+        FROM (SELECT case_id, shared_case, selected, band, blocked, value, stands_for, propensity, {{slot}} AS slot
+              FROM cohort WHERE mature AND selected IS NOT NULL AND ({{where}}))
         LEFT JOIN target_policy USING (selected, slot) WHERE slot IN (SELECT slot FROM target_policy)
         QUALIFY propensity IS NOT NULL OR count(propensity) OVER (PARTITION BY selected) = 0
             AND coalesce(max(probability) OVER (PARTITION BY selected), 0) = 0
@@ -87,7 +88,7 @@ def reweighted(cohort: Cohort, policy: OtherPolicy, where: str = "true") -> dict
     slot, title = register(cohort, policy)
     cohort.database.execute(_WEIGHTED.format(slot=slot, where=where))
     cohort.database.execute(_PREDICTED)
-    (found,) = cohort.sums(_TERMS, source="predicted")
+    (found,) = cohort.sums(_TERMS, source="predicted", once=True)
     sample, size, binary = found["sample"], found["rows"], cohort.values == "binary"
     # With no weight at all, a sum is 0 for want of evidence and not as an estimate. A tiny propensity can overflow.
     usable = cohort.values != "text" and found["in_view"].cases and sample.mm and all(map(math.isfinite, sample))

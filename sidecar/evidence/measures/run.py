@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar.evidence.cohort import Cohort
+from sidecar.evidence.cohort import CASES, Cohort
 from sidecar.evidence.measures.corrected import corrected_outcome_rate
 from sidecar.evidence.measures.delta import deltas
 from sidecar.evidence.measures.maturity import maturity
@@ -72,7 +72,7 @@ def measure(cohort: Cohort, target_policy: OtherPolicy | None = None) -> dict[st
 
 def _text_values(cohort: Cohort) -> list[dict[str, Any]]:
     rows = cohort.rows(
-        f"""SELECT value_text AS value, count(*) AS count, count(DISTINCT case_id) AS cases FROM cohort
+        f"""SELECT value_text AS value, count(*) AS count, {CASES} AS cases FROM cohort
             WHERE value_text IS NOT NULL GROUP BY value_text ORDER BY 2 DESC, 1 LIMIT {_MOST_LISTED}"""
     )
     if not rows:
@@ -86,11 +86,11 @@ def _text_values(cohort: Cohort) -> list[dict[str, Any]]:
 def _overrides(cohort: Cohort) -> list[dict[str, Any]]:
     source = f"""(
         WITH overrides AS (
-            SELECT case_id, value, stands_for, action_reason AS reason FROM cohort WHERE overridden),
+            SELECT shared_case, value, stands_for, action_reason AS reason FROM cohort WHERE overridden),
         common AS (SELECT reason FROM overrides WHERE reason IS NOT NULL
                    GROUP BY reason ORDER BY count(*) DESC, reason LIMIT {_MOST_LISTED})
         SELECT * REPLACE (if(reason NOT IN (FROM common), '(other reasons)', reason) AS reason) FROM overrides)"""
-    groups = cohort.outcome_rates(by={"reason": "reason"}, source=source, weight="stands_for")
+    groups = cohort.outcome_rates(by={"reason": "reason"}, source=source, weight="stands_for", once=True)
     return sorted(map(with_count, groups), key=lambda group: -group["count"])
 
 
@@ -98,7 +98,7 @@ def _followed(cohort: Cohort) -> dict[str, Any]:
     """A selection that defers to a person can be neither followed nor overridden."""
     source = "(FROM cohort WHERE NOT overridden AND NOT list_contains($defers::VARCHAR[], selected))"
     defers = {"defers": list(cohort.path.defers)}
-    return with_count(cohort.outcome_rates(source=source, weight="stands_for", parameters=defers)[0])
+    return with_count(cohort.outcome_rates(source=source, weight="stands_for", parameters=defers, once=True)[0])
 
 
 def _deltas(cohort: Cohort) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _deltas(cohort: Cohort) -> dict[str, Any]:
 
 def _sensitivity(cohort: Cohort) -> dict[str, Any]:
     result: dict[str, Any] = {
-        name: with_count(cohort.outcome_rates(source=source, weight="stands_for")[0])
+        name: with_count(cohort.outcome_rates(source=source, weight="stands_for", once=True)[0])
         | {"model_quality": qualities(cohort, source).get((), UNKNOWN)}
         for name, source in _EVIDENCE.items()
     }

@@ -8,8 +8,8 @@ from sidecar.ledger.only import Only
 
 # What is open in quarantine and is, or may be, an outcome, with whatever its original says plainly.
 QUARANTINED_OUTCOMES = """(
-    SELECT * REPLACE (coalesce(target, fields ->> 'target') AS target, coalesce(source, fields ->> 'source') AS source,
-        TRY_CAST(regexp_extract(fields ->> 'event_time', '^(.+)(Z|[+]00:00)$', 1) AS TIMESTAMP) AS event_time),
+    SELECT * REPLACE (coalesce(target, fields ->> 'target') AS target, coalesce(source, fields ->> 'source') AS source),
+        TRY_CAST(regexp_extract(fields ->> 'event_time', '^(.+)(Z|[+]00:00)$', 1) AS TIMESTAMP) AS event_time,
         coalesce(record_type = 'outcome', (fields ->> 'type') = 'outcome', ends_with(topic, '.outcomes'), false)
             AS is_outcome
     FROM (SELECT *, TRY_CAST(record AS JSON) AS fields FROM quarantine)
@@ -17,13 +17,20 @@ QUARANTINED_OUTCOMES = """(
 )"""
 _PRESENT_NAME = "coalesce(map($earlier::VARCHAR[], $now::VARCHAR[])[{0}], {0})"
 
-# An outcome that names only its case can be on several labels, and counts once.
+_SAME_OUTCOME = f"""o.decision_id, o.case_id, {_PRESENT_NAME.format("o.source")},
+    o.event_id, o.event_time, o.value, o.corrects"""
+_OUTCOMES = "(SELECT case_id, traceable, unnest(outcomes) AS o FROM cohort)"
+_HASH = "hash(o.decision_id, o.case_id, o.event_id, o.event_time)"
+_OF_A_LABEL = f"""{_PRESENT_NAME.format("o.source")} AS source, o.value,
+    true AS is_outcome, NULL::VARCHAR AS input, NULL::VARCHAR AS topic"""
+# An outcome that names only its case can be on several labels, and counts once. Most have a hash of their own, and so
+# need no comparing.
+_ALIKE = f"CREATE OR REPLACE TEMP TABLE alike AS SELECT {_HASH} FROM {_OUTCOMES} GROUP BY ALL HAVING count(*) > 1"
 _ON_LABELS = f"""
-    SELECT min(case_id) AS case_id, bool_or(traceable) AS traced, {_PRESENT_NAME.format("o.source")} AS source,
-        o.value, true AS is_outcome, NULL::VARCHAR AS input, NULL::VARCHAR AS topic
-    FROM (SELECT case_id, traceable, unnest(outcomes) AS o FROM cohort)
-    GROUP BY o.decision_id, o.case_id, {_PRESENT_NAME.format("o.source")},
-        o.event_id, o.event_time, o.value, o.corrects"""
+    SELECT case_id, traceable AS traced, {_OF_A_LABEL} FROM {_OUTCOMES} WHERE {_HASH} NOT IN (FROM alike)
+    UNION ALL
+    SELECT min(case_id), bool_or(traceable), {_OF_A_LABEL} FROM {_OUTCOMES} WHERE {_HASH} IN (FROM alike)
+    GROUP BY {_SAME_OUTCOME}"""
 
 _WITHDRAWN = "{named} WHERE list_contains(ineligible, 'no_consent')"
 
@@ -67,6 +74,7 @@ def list_outcomes(cohort: Cohort) -> None:
         "windowed": [one for name, source in sources.items() if source.windowed for one in cohort.names_of(name)],
     }
     outcomes = f"{_ON_LABELS} UNION ALL {_IN_QUARANTINE.format(named=_named_labels(cohort, parameters))}"
+    cohort.database.execute(_ALIKE)
     cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE all_outcomes AS {outcomes}", parameters)
 
 
