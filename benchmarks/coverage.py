@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from sidecar.evidence import loading
+from sidecar.evidence import entries, scratch
 from sidecar.evidence.cohort import Cohort, Scope
 from sidecar.evidence.measures.corrected import corrected_outcome_rate
 from sidecar.evidence.measures.delta import PAIRS, delta_by
@@ -42,6 +42,7 @@ sources = { desk.kind = "exposed", blind.kind = "independent" }
 LABELS = """
     CREATE TABLE labels AS
     SELECT run, case_id::VARCHAR AS case_id, true AS mature, score, propensity, blocked,
+        CASE WHEN count(*) OVER (PARTITION BY case_id) > 1 THEN case_id END AS shared_case,
         if(blocked, 'decline', 'approve') AS selected, selected AS action,
         []::VARCHAR[] AS ineligible, NULL::VARCHAR AS value_text,
         CASE WHEN NOT blocked AND NOT isnan(said) THEN {'value': said::JSON, 'sample_probability': NULL::DOUBLE} END
@@ -75,15 +76,15 @@ class Simulation:
         columns = {"run": np.arange(rows) // size, "case_id": np.arange(rows)} | usual | world(rows)
         columns = {name: np.broadcast_to(values, rows) for name, values in columns.items()}
         columns["drawn"] = self.flip(columns["chance"]) == 1
-        with tempfile.TemporaryDirectory() as folder, closing(loading.connect(Path(folder))) as database:
+        with tempfile.TemporaryDirectory() as folder, closing(scratch.connect(Path(folder))) as database:
             database.execute("SET threads = 1")
             database.register("simulated", pa.table(columns))
             database.execute(LABELS)
             (config := Path(folder, "sidecar.toml")).write_text(SETTINGS)
-            ledger = SimpleNamespace(clock=None, unrevised_decisions=0, scan=lambda *_: [])
-            loading.load_others(database, ledger, None)
+            ledger = SimpleNamespace(clock=None, unrevised_decisions=0)
+            entries.load_journal(database, ledger, None, [])
             scope = Scope("p", "y", None, None, None)
-            yield Cohort(database, ledger, load_settings(config), scope), SimpleNamespace(**world(POPULATION))
+            yield Cohort(database, ledger, load_settings(config), scope, None), SimpleNamespace(**world(POPULATION))
 
 
 def rates(cohort, weight="stands_for"):

@@ -27,6 +27,7 @@ from sidecar.ledger.only import Only
 from sidecar.ledger.row_groups import Condition, Numbers
 from sidecar.ledger.typed_reading import read_typed
 from sidecar.ledger.withdrawals import Withdrawal, reached_by, read_withdrawals
+from sidecar.rules import ticks
 from sidecar.rules.ledger import LABELS
 from sidecar.rules.rulebook import PathRules
 
@@ -39,7 +40,8 @@ _IN_HISTORIES = """EXISTS (FROM histories WHERE histories.decision_id = revision
 # Histories are told apart as in `ledger.histories`. Of each, this takes the last revision that was recorded in time.
 _CHOOSE = f"""
     CREATE OR REPLACE TABLE chosen AS
-    SELECT sequence, lead(revision) OVER ({_IN_ORDER}) AS next FROM revisions WHERE recorded_time <= $as_of
+    SELECT sequence, decision_time, lead(revision) OVER ({_IN_ORDER}) AS next
+    FROM revisions WHERE recorded_time <= $as_of
     QUALIFY next IS NULL OR next <= revision"""
 # One decision that was taken in twice, as after `keep` was raised, must not count twice.
 _SUPERSEDE = """
@@ -79,11 +81,27 @@ class CurrentLabels:
     ) -> None:
         self._database, self._ledger, self._path, self._target, self._as_of = database, ledger, path, target, as_of
 
-    def choose(self, only: Only, *conditions: Condition) -> Numbers:
-        """The numbers of the last revisions that fit, and of some that no longer do: `read` leaves those out.
+    def read(self, names: Collection[str], only: Only, *conditions: Condition) -> Iterator[pa.Table]:
+        """These typed columns of the last revisions that fit.
 
         It makes the table `withdrawn`, with the `line` of each one whose consent has been withdrawn.
         """
+        self._choose(only, conditions)
+        database = self._database
+        ((first, last),) = database.execute("SELECT min(decision_time), max(decision_time) FROM chosen").fetchall()
+        numbers = Numbers(database.execute("SELECT sequence FROM chosen").fetchnumpy()["sequence"])
+        database.execute("DROP TABLE revisions; DROP TABLE chosen")
+        if first and last and last < datetime.max and not (only.start or only.end):  # It spares opening other files.
+            only = replace(only, start=first.replace(tzinfo=UTC), end=last.replace(tzinfo=UTC) + ticks.MICROSECOND)
+        return self.read_again(numbers, names, only, *conditions) if len(numbers.sorted) else iter(())
+
+    def read_again(self, numbers: Numbers, names: Collection[str], only: Only, *also: Condition) -> Iterator[pa.Table]:
+        """The revisions that have these numbers, and fit."""
+        only = replace(only, path=self._path.name)
+        return read_typed(self._ledger, LABELS, names, only, numbers.in_column("sequence"), *also)
+
+    def _choose(self, only: Only, conditions: Collection[Condition]) -> None:
+        """Make the table `chosen`, of the last revisions that fit, and of some others of the same ids."""
         database, erasures = self._database, self._ledger.erasures
         by_case = erasures.cases or any(one.decision_id is None for one in self._withdrawals)
         names = (*_KEYS, "case_id") if by_case else _KEYS
@@ -96,14 +114,6 @@ class CurrentLabels:
         if database.execute("FROM chosen WHERE next IS NOT NULL LIMIT 1").fetchall():
             database.execute(_SUPERSEDE)
         database.execute(_WITHDRAWN)
-        chosen = Numbers(database.execute("SELECT sequence FROM chosen").fetchnumpy()["sequence"])
-        database.execute("DROP TABLE revisions; DROP TABLE chosen")
-        return chosen
-
-    def read(self, chosen: Numbers, names: Collection[str], only: Only, *conditions: Condition) -> Iterator[pa.Table]:
-        """These typed columns of those of the `chosen` revisions that fit."""
-        only = replace(only, path=self._path.name)
-        return read_typed(self._ledger, LABELS, names, only, chosen.in_column("sequence"), *conditions)
 
     def _revisions(self, names: Collection[str], only: Only, conditions: Collection[Condition]) -> Iterator[pa.Table]:
         ours = Only(path=self._path.name, target=self._target)

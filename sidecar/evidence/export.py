@@ -162,7 +162,7 @@ def _kept_labels(cohort: Cohort, spool: Path) -> Iterator[tuple[int, pa.Table]]:
     schema, period = scratch.schema_of(LABELS, _TYPED), Only(start=cohort.scope.start, end=cohort.scope.end)
     parts = (
         (scratch.conformed(table, schema), kept["part"][kept["line"].searchsorted(table["sequence"].to_numpy())])
-        for table in cohort.loader.current.read(Numbers(kept["line"]), _TYPED, period)
+        for table in cohort.loader.current.read_again(Numbers(kept["line"]), _TYPED, period)
     )
     return regrouped(parts, schema, spool)
 

@@ -52,8 +52,8 @@ class Loader:
     def _load(
         self, table: str, select: str, names: Collection[str], only: Only, conditions: Collection[Condition]
     ) -> None:
-        names, chosen = ["sequence", *names], self.current.choose(only, *conditions)
-        tables = self.current.read(chosen, ["sequence", "json"] if self.rejudge else names, only, *conditions)
+        names = ["sequence", *names]
+        tables = self.current.read(["sequence", "json"] if self.rejudge else names, only, *conditions)
         if self.rejudge:
             tables = typed_lines(self._ledger, LABELS, names, _rejudged(tables, self.rejudge))
         scratch.fill(self._database, table, f"SELECT {select} FROM batch", scratch.schema_of(LABELS, names), tables)

@@ -88,7 +88,7 @@ def find_revisions(ledger: "Ledger", only: Only) -> Iterator[Revision]:
 
 def archived_tables(ledger: "Ledger", stream: str, names: Collection[str], only: Only) -> Iterator[Any]:
     """Arrow tables with these columns of the archived records."""
-    if not _is_nothing(only) and (files := ledger.archived(stream)):
+    if not only.is_nothing and (files := ledger.archived(stream)):
         from sidecar.ledger import row_groups
 
         yield from row_groups.read(files, names, only)
@@ -96,7 +96,7 @@ def archived_tables(ledger: "Ledger", stream: str, names: Collection[str], only:
 
 def _in_tail(ledger: "Ledger", stream: str, only: Only, kind: type[H]) -> Iterator[tuple[int, H, bytes]]:
     decode = msgspec.json.Decoder(kind).decode
-    for at, line in enumerate(() if _is_nothing(only) else ledger.tail(stream)):
+    for at, line in enumerate(() if only.is_nothing else ledger.tail(stream)):
         try:
             head = decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -107,7 +107,3 @@ def _in_tail(ledger: "Ledger", stream: str, only: Only, kind: type[H]) -> Iterat
             require_format(f"{ledger.name}: record {at + 1} of {stream}", head.format, FORMAT)
         if only.admits(head):
             yield TAIL_START + at, head, line
-
-
-def _is_nothing(only: Only) -> bool:
-    return only.names_ids and not (only.decisions or only.cases)

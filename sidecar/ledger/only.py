@@ -31,6 +31,10 @@ class Only(Struct, frozen=True, kw_only=True):
     def names_ids(self) -> bool:
         return self.decisions is not None or self.cases is not None
 
+    @property
+    def is_nothing(self) -> bool:
+        return self.names_ids and not (self.decisions or self.cases)
+
     def admits(self, head: Head) -> bool:
         """It leaves the period aside, since a head has no decision time."""
         return (

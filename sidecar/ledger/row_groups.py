@@ -50,6 +50,8 @@ class Numbers:
 
 def read(files: Iterable[ArchivedFile], names: Collection[str], only: Only, *first: Condition) -> Iterator[pa.Table]:
     """The rows that `only` and the conditions admit. A name like `outcomes.source` is a part of a column."""
+    if only.is_nothing:
+        return
     conditions = [*first, *_conditions(only)]
     for file in files:
         if _may_have(file, only):
@@ -130,9 +132,9 @@ def _conditions(only: Only) -> Iterator[Condition]:
 
 def _either(conditions: Sequence[Condition]) -> Condition:
     def holds(table: pa.Table) -> Any:
-        return np.any([np.zeros(len(table), dtype=bool), *(one.holds(table) for one in conditions)], axis=0)
+        return np.any([one.holds(table) for one in conditions], axis=0)
 
-    return Condition([name for one in conditions for name in one.columns] or ["sequence"], holds)
+    return Condition([name for one in conditions for name in one.columns], holds)
 
 
 def _between(name: str, start: datetime | None, end: datetime | None) -> Condition:

@@ -16,8 +16,8 @@ _SAID = said(
 _RANKED = "line, shared_case, has_value, value, stands_for"
 # A shadow may have scored only some decisions, so the live model is also judged on just those.
 _CONTENDERS = f"""
-    SELECT {_RANKED}, true AS allowed, model_version AS decisions_of, if(as_live, live_version, model_version) AS version,
-        if(as_live, live_score, score) AS score
+    SELECT {_RANKED}, true AS allowed, model_version AS decisions_of,
+        if(as_live, live_version, model_version) AS version, if(as_live, live_score, score) AS score
     FROM {_SAID} AS said, (VALUES (false), (true)) AS sides(as_live)
     WHERE said.score IS NOT NULL AND NOT (as_live AND (live OR live_version IS NULL OR live_score IS NULL))"""
 # The lowest score that still gets a place, and how many places are left for it. Only its ties need to be ranked.
