@@ -76,14 +76,14 @@ def test_an_archive_with_a_tail_answers_as_the_folder_does(desk, ledgers, select
     assert archive == folder and folder[1]["gate"]["checks"] and folder[2]
 
 
-@pytest.mark.parametrize("as_of", [day(2.5), day(18), None])
+@pytest.mark.parametrize("as_of", [day(4.2), day(18), None])
 def test_a_period_has_the_labels_and_weights_that_the_whole_ledger_has_for_it(desk, ledgers, as_of):
     labels = """SELECT decision_id, case_id, decision_time, observation_state, ineligible, round(weight, 9) AS weight,
         round(independent_weight, 9) AS independent_weight FROM cohort ORDER BY ALL"""
     folder, archive = ledgers
     with open_cohort(desk.settings, folder, path="desk", as_of=as_of) as cohort:
         whole = cohort.rows(labels)
-    assert any("no_consent" in row["ineligible"] for row in whole) and any(row["weight"] > 2 for row in whole)
+    assert any("no_consent" in row["ineligible"] for row in whole) and any(row["weight"] % 1 for row in whole)
     for first, last in ((0, 1), (1, 2), (2, 3.995), (16, 17), (17, 20)):
         with open_cohort(desk.settings, archive, path="desk", as_of=as_of, start=day(first), end=day(last)) as cohort:
             expected = [row for row in whole if naive(day(first)) <= row["decision_time"] < naive(day(last))]
@@ -108,6 +108,7 @@ def test_an_archive_with_a_tail_explains_as_the_folder_does(desk, ledgers, as_of
 
 def test_a_recent_cohort_opens_no_file_of_labels_that_were_settled_before_it(desk, ledgers):
     _, archive = ledgers
+    assert archive.erasures  # Finding what they cover takes a search of every file, once.
     opened = []
 
     def watched(file):
