@@ -6,6 +6,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from sidecar.join.stores import sqlite
+from sidecar.join.values.layout import is_format_1
 from tests.worst_cases import SETTINGS, verdict
 
 RELEASE = "e0cfe31"
@@ -32,6 +34,10 @@ print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 """
 
 
+def stored_decisions(folder):
+    return [value for key, value in sqlite.everything(folder / "state.sqlite") if key.startswith(b"d")]
+
+
 def test_a_case_that_is_already_past_the_limit_gets_the_gap(tmp_path_factory, tmp_path):
     def steps(records, seconds, code=STEPS):
         usual = {"path": "p", "case_id": "anonymous", "event_time": "2025-03-01T00:00:00Z"}
@@ -50,6 +56,9 @@ def test_a_case_that_is_already_past_the_limit_gets_the_gap(tmp_path_factory, tm
     release = f"import sys; sys.path.insert(0, {str(folder)!r})\n{STEPS}"
     release = release.replace("sidecar.runtime.embedded", "sidecar.embedded")  # The release has the package there.
     assert steps(decisions + outcomes, 0, release)[0] == {1: 1000}
+    before = stored_decisions(tmp_path)
     said, peak_kb = steps([], 60)
     assert said == {"too_large": 1000}
     assert peak_kb < 512 << 10
+    after = stored_decisions(tmp_path)
+    assert (sum(map(is_format_1, before)), sum(map(is_format_1, after)), len(after)) == (1000, 0, 1000)

@@ -25,9 +25,9 @@ def better_dictionary(sample: Sequence[tuple[bytes, bytes]], in_use: Compress) -
     try:
         examples = decoys([(key, DECODERS[key[0]](encoded)) for at, (key, encoded) in enumerate(sample) if at % 3])
         typical_bytes = max(256, sum(map(len, examples)) // len(examples))
-        # It is made of a few stretches, each long enough to hold a whole decoy.
+        # It is made of a few stretches, each long enough to hold whole decoys.
         dictionary = zstandard.train_dictionary(
-            6 * typical_bytes, [*examples], k=3 * typical_bytes // 2, d=6, f=16, split_point=1.0
+            9 * typical_bytes, [*examples], k=3 * typical_bytes, d=6, f=16, split_point=1.0
         )
     except (ZstdError, RecursionError):  # There is too little to learn from, or an original is nested too deeply.
         return None

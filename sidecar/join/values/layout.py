@@ -12,6 +12,7 @@ from xxhash import xxh3_64_digest
 
 from sidecar.errors import SidecarError
 from sidecar.rules.entities import KINDS, Wait
+from sidecar.rules.ticks import NEVER
 
 UNCOMPRESSED, NO_DICTIONARY = b"\0\0\0", b"\0\0\1"
 """Any other tag names a dictionary, and is the start of a digest of its content."""
@@ -25,7 +26,8 @@ Positions = tuple[int, tuple[Wait, ...]]
 class Envelope(Struct, array_like=True, gc=False):
     """The entity's places in the index stay outside the body, so that a restore needs no dictionary."""
 
-    deadline_position: int
+    deadline_position: int | None
+    """None stands for `NEVER`, which is common and would take nine bytes."""
     waits: tuple[Wait, ...]
     body: bytes
 
@@ -46,7 +48,8 @@ _decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
 
 
 def wrap(tag: bytes, body: bytes, positions: Positions = (0, ())) -> bytes:
-    return tag + encode((*positions, body))
+    position, waits = positions
+    return tag + encode((None if position == NEVER else position, waits, body))
 
 
 def envelope_of(value: bytes) -> Envelope:
@@ -73,7 +76,7 @@ def positions_of(key: bytes, value: bytes) -> Positions:
         entity = DECODERS[key[0]](expand_format_1(key, value))
         return entity.deadline_position(), entity.waits
     envelope = envelope_of(value)
-    return envelope.deadline_position, envelope.waits
+    return NEVER if envelope.deadline_position is None else envelope.deadline_position, envelope.waits
 
 
 def dictionary_key(tag: bytes) -> bytes:

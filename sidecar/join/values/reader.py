@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec import DecodeError
 from zstandard import ZstdDecompressor, ZstdError
 
 from sidecar.join.values import layout
@@ -22,7 +23,10 @@ class ValueReader:
 
     def unpack(self, key: bytes, value: bytes) -> Any:
         """The entity in a stored value."""
-        return DECODERS[key[0]](self.expand(key, value))
+        try:
+            return DECODERS[key[0]](self.expand(key, value))
+        except DecodeError:
+            raise DamagedState("a value cannot be decoded") from None
 
     def expand(self, key: bytes, value: bytes) -> bytes:
         """The encoded entity in a stored value."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from sidecar.join.values import layout
 from sidecar.join.values.dictionaries import Compress, better_dictionary, compressor
-from sidecar.join.values.layout import NO_DICTIONARY, UNCOMPRESSED, Positions, encode
+from sidecar.join.values.layout import NO_DICTIONARY, UNCOMPRESSED, Positions
 from sidecar.join.values.reader import Get
 from sidecar.rules.entities import CASE, DECISION
 
@@ -53,7 +53,7 @@ class ValueWriter:
                 values[key] = layout.wrap(UNCOMPRESSED, encoded, positions)
             elif key[0] == DECISION or key[0] == CASE:
                 group = groups.get(name := key[: key.index(0)]) or self._open_group(name)
-                values[key] = group.tag + encode((*positions, group.compress(encoded)))
+                values[key] = layout.wrap(group.tag, group.compress(encoded), positions)
                 group.countdown -= 1
                 if not group.countdown:
                     self._sample(group, key, encoded, values)
@@ -79,7 +79,7 @@ class ValueWriter:
         if len(group.sample) == SAMPLE_VALUES or group.sample_bytes > _SAMPLE_BYTES:
             if content := better_dictionary(list(group.sample.items()), group.compress):
                 self._adopt(group, content, values)
-            group.sample, group.sample_bytes, group.stride = {}, 0, min(3 * group.stride, _LONGEST_STRIDE)
+            group.sample, group.sample_bytes, group.stride = {}, 0, min(4 * group.stride, _LONGEST_STRIDE)
 
     def _adopt(self, group: _Group, content: bytes, values: dict[bytes, bytes | None]) -> None:
         tag, stored = layout.wrap_dictionary(content)
