@@ -1,0 +1,151 @@
+"""Measures the stores: Kvrocks' disk, its memory and cost as the state grows, and a restore from the changelog."""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import redis
+
+from benchmarks.bench import Bench, Run, cpu_s, peak_mb
+from benchmarks.clones import SETTINGS, Cloner, Sample
+from tests.live import Deployment, Worker
+from tests.services import Kafka, Redis, wait_for
+from tests.services.redis import Kvrocks
+
+_LARGEST_SAMPLE = 20_000
+_PATIENCE_S = 3600
+
+
+@contextmanager
+def on_kvrocks(bench: Bench) -> Iterator[Bench]:
+    """The same bench with an empty Kvrocks as its store, which runs the shipped configuration."""
+    with tempfile.TemporaryDirectory(dir=bench.folder) as folder, Kvrocks(folder) as kvrocks:
+        yield replace(bench, redis=kvrocks)
+
+
+def disk(bench: Bench) -> dict[str, Any]:
+    """A real worker joins the whole workload, as for `state_bytes_per_decision`."""
+    with on_kvrocks(bench) as bench, bench.deployment(bench.backlog()) as live:
+        run, worker = _drain(bench, live)
+        assert worker.metric("provenance_open_decisions") == bench.decisions
+        worker.stop()
+        bench.redis.compact()
+        size = _table_bytes(bench.redis)
+    return {"disk_bytes_per_decision": size / bench.decisions, "kvrocks_records_per_cpu_s": run.rate}
+
+
+def growth(bench: Bench, open_decisions: int = 10_000_000, outcomes: int = 200_000) -> dict[str, Any]:
+    """One store is filled to a tenth and then to the whole. At each size a worker joins outcomes for old decisions.
+
+    The CPU includes the compactions that the outcomes cause. Kvrocks' memory is its peak, with the filling and
+    a full compaction.
+    """
+    sample, stages = Sample(min(_LARGEST_SAMPLE, open_decisions // 50)), []
+    with on_kvrocks(bench) as bench, bench.deployment(sample.events, SETTINGS) as live:
+        _drain(bench, live)[1].stop()
+        cloner = Cloner(live, sample, bench.redis.url)
+        for size in open_decisions // 10, open_decisions:
+            cloner.fill_store(size)
+            cloner.send_outcomes(count := min(outcomes, open_decisions // 20))
+            _settle(bench.redis)
+            run, worker = _drain(bench, live)
+            assert worker.metric("provenance_outcomes_total", result="joined") == count
+            stages.append({"open_decisions": cloner.decisions, "outcomes_per_cpu_s": count / run.cpu_s} | run.more)
+            worker.stop()
+        bench.redis.compact()
+        kvrocks_mb, size = peak_mb(bench.redis.pid), _table_bytes(bench.redis)
+    few, many = stages
+    return {
+        "cost_growth_10x": few["outcomes_per_cpu_s"] / many["outcomes_per_cpu_s"],
+        "worker_and_kvrocks_mb": many["worker_peak_mb"] + kvrocks_mb,
+        "growth": {"stages": stages, "kvrocks_peak_mb": kvrocks_mb, "disk_bytes_each": size / cloner.decisions},
+    }
+
+
+def restore(bench: Bench, decisions: int = 1_000_000) -> dict[str, Any]:
+    """A worker fills each empty store from a compacted changelog. The time runs until every partition has committed."""
+    sample, wall, cpu = Sample(min(_LARGEST_SAMPLE, decisions // 50)), {}, {}
+    with bench.deployment(sample.events, SETTINGS) as live, on_kvrocks(bench) as other:
+        _drain(bench, live)[1].stop()
+        cloner = Cloner(live, sample, bench.redis.url)
+        cloner.fill_changelog(decisions)
+        for name, server in (("redis", bench.redis), ("kvrocks", other.redis)):
+            client = redis.Redis.from_url(server.url, socket_timeout=_PATIENCE_S)
+            client.flushall()
+            live.environment["SIDECAR_REDIS__URL"] = server.url
+            worker = live.start_worker()
+            before, started = cpu_s(worker.pid, server.pid), time.monotonic()
+            _await(live, worker)
+            wall[name] = (time.monotonic() - started) * 1e6 / cloner.decisions
+            cpu[name] = (cpu_s(worker.pid, server.pid) - before) * 1e6 / cloner.decisions
+            worker.stop()
+            assert sum(map(client.hlen, client.scan_iter(f"{live.kafka.prefix}:*"))) > 2 * cloner.decisions
+    return {"restore_s_per_million": wall, "restore_cpu_s_per_million": cpu}
+
+
+def _drain(bench: Bench, live: Deployment) -> tuple[Run, Worker]:
+    """From when a new worker has started until its clock has caught up."""
+    goal, worker = time.time(), live.start_worker()
+    pids = (worker.pid, bench.redis.pid)
+    before, started = [cpu_s(pid) for pid in pids], time.monotonic()
+    _await(live, worker, clock=goal)
+    ours, store = (cpu_s(pid) - was for pid, was in zip(pids, before, strict=True))
+    more = {"worker_cpu_s": ours, "store_cpu_s": store, "worker_peak_mb": peak_mb(worker.pid)}
+    records = int(worker.metric("provenance_records_total"))
+    return Run(records, ours + store, 0, time.monotonic() - started, more), worker
+
+
+def _await(live: Deployment, worker: Worker, clock: float = 0) -> None:
+    while (
+        worker.metric("provenance_partitions_owned") < live.kafka.partitions
+        or worker.metric("provenance_clock_timestamp_seconds") < clock
+    ):
+        assert worker.running, worker.log.read_text()
+        time.sleep(0.5)
+
+
+def _settle(kvrocks: Kvrocks) -> None:
+    """Let the compactions that the filling caused come to their end. No further one is asked for."""
+    client = redis.Redis.from_url(kvrocks.url)
+
+    def is_idle() -> bool:
+        found = client.info("rocksdb")
+        return not (found["compaction_pending"] or found["num_running_compactions"] or found["num_running_flushes"])
+
+    wait_for(is_idle, _PATIENCE_S, "the compactions to end")
+
+
+def _table_bytes(kvrocks: Kvrocks) -> int:
+    """The size of its tables. The write-ahead log is left out, since it does not grow with the state."""
+    kvrocks.stop()  # The tables that were replaced are deleted in the background, or else at the next start.
+    kvrocks.start()
+    return sum(file.stat().st_size for file in kvrocks.data.glob("*.sst"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", nargs="+", choices=["disk", "growth", "restore"], default=["disk", "growth", "restore"]
+    )
+    parser.add_argument("--decisions", type=int, default=125_000, help="for disk")
+    parser.add_argument("--open-decisions", type=int, default=10_000_000, help="for growth; a tenth are restored")
+    args = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory(prefix="sidecar-stores-") as name,
+        Kafka(Path(name, "kafka")) as kafka,
+        Redis(Path(name, "redis")) as server,
+    ):
+        bench = Bench(Path(name), kafka, server, args.decisions)
+        parts = {
+            "disk": lambda: disk(bench),
+            "growth": lambda: growth(bench, args.open_decisions),
+            "restore": lambda: restore(bench, args.open_decisions // 10),
+        }
+        for part in args.only:
+            print(json.dumps(parts[part](), indent=2), flush=True)
