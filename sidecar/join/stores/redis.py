@@ -9,6 +9,7 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import blake2b
 from typing import Any, cast
 
 import msgspec
@@ -26,6 +27,8 @@ __all__ = ["ERRORS", "Client", "Position", "RedisStore", "StaleCopy", "connect",
 memory = usage
 
 _POSITION = b"\0position"
+_FIELD_BYTES = 14
+"""The longest name that Redis fits in its smallest block of memory."""
 
 # A script that fails is not rolled back, so the position is spoilt first and set last.
 _SAVE = """
@@ -103,6 +106,14 @@ def _try_every_command(store: "RedisStore") -> None:
         store.clear()
 
 
+def _field(key: bytes) -> bytes:
+    """A short key is its own name. Any other is named by its kind and 104 bits of a cryptographic hash.
+
+    Among a trillion keys in one partition, the chance that any two get the same name is 1 in 40 million.
+    """
+    return key if len(key) < _FIELD_BYTES else key[:1] + blake2b(key, digest_size=_FIELD_BYTES - 1).digest()
+
+
 def _joined(parts: Sequence[Any]) -> tuple[bytes, bytes]:
     """The strings end to end, and their lengths. Sent as separate arguments, they would be slow to pack."""
     return b"".join(parts), msgspec.msgpack.encode(list(map(len, parts)))
@@ -136,17 +147,20 @@ class RedisStore:
         self._accept(b"")
 
     def _accept(self, position: bytes) -> None:
-        self._expected, self._index = position, PagedIndex(self.get)
+        self._expected, self._index = position, PagedIndex(self._read)
 
     def peek(self, key: bytes) -> bytes | None:
         """Read a value of a partition that somebody else is running."""
-        position, value = self._client.hmget(self._key, [_POSITION, key])
+        position, value, of_format_1 = self._client.hmget(self._key, [_POSITION, _field(key), key])
         _parse(position or b"")  # Refuses a newer format.
-        return cast(bytes | None, value)
+        return cast(bytes | None, of_format_1 if position and position.startswith(b"1 ") else value)
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return self._read(list(map(_field, keys)))
+
+    def _read(self, fields: Sequence[bytes]) -> list[bytes | None]:
         with self._reconnecting():
-            values: list[bytes | None] = self._client.execute_command("HMGET", self._key, *keys, _POSITION)
+            values: list[bytes | None] = self._client.execute_command("HMGET", self._key, *fields, _POSITION)
             self._check(values.pop() or b"")
         return values
 
@@ -156,9 +170,9 @@ class RedisStore:
     def save(self, changes: Changes, position: Position = NO_POSITION) -> None:
         new = b"%d %d %d" % (FORMAT, *position)
         pages = self._index.plan(changes.unindex, changes.index)
-        fields = (changes.values | pages).items()
-        deleted = _joined([key for key, value in fields if value is None])
-        written = _joined([part for key, value in fields if value is not None for part in (key, value)])
+        fields = [*zip(map(_field, changes.values), changes.values.values(), strict=True), *pages.items()]
+        deleted = _joined([name for name, value in fields if value is None])
+        written = _joined([part for field in fields if field[1] is not None for part in field])
         # Kvrocks stores and replicates each command of a script by itself, but a transaction as one. Without it, a
         # crash or a failover in mid-script would leave the copy spoilt, and the whole partition to be restored.
         with self._reconnecting(), self._client.pipeline(transaction=True) as transaction:

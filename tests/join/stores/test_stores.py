@@ -50,6 +50,12 @@ def test_values_come_back_in_the_order_asked_for_and_can_be_deleted(store):
     assert store.get(wanted) == [values.get(key) for key in wanted]
 
 
+def test_long_keys_that_differ_only_at_their_ends_are_kept_apart(store):
+    values = {b"d" + b"x" * length + end: b"%d" % length + end for length in (11, 12, 13, 2000) for end in (b"a", b"b")}
+    store.save(Changes(values))
+    assert store.get(list(values)) == list(values.values())
+
+
 def test_a_scan_is_in_byte_order_and_leaves_out_both_ends(store):
     store.save(Changes(index=[b"t\xfe", b"t\x00", b"t", b"t\x80", b"u", b"t\x01\x00", b"s"]))
     store.save(Changes(unindex=[b"t\x80", b"t\x00"], index=[b"t\x00"]))
@@ -127,11 +133,14 @@ def test_a_copy_that_is_opened_again_has_the_index_that_another_owner_left(clien
     assert mine.scan(b"t", b"u", 9) == [b"t1"]
 
 
-def test_clearing_a_copy_of_format_1_leaves_none_of_its_keys(client, prefix):
+def test_a_copy_of_format_1_can_be_peeked_at_and_clearing_it_leaves_none_of_its_keys(client, prefix):
     state, queues = (f"{prefix}:{{ledger:0}}:{name}" for name in ("state", "queues"))
-    client.hset(state, b"\0position", b"1 5 0")
+    key = b"dsupport\0a-long-decision-id"
+    client.hset(state, mapping={b"\0position": b"1 5 0", key: b"old"})
     client.zadd(queues, {b"t1": 0})
     store = RedisStore(client, prefix, "ledger", 0)
-    assert store.open() is None
+    assert store.open() is None and store.peek(key) == b"old"
     store.clear()
     assert client.exists(state, queues) == 0
+    store.save(Changes({key: b"new"}))
+    assert store.peek(key) == b"new"
