@@ -4,7 +4,7 @@ name: provenance
 
 x-sidecar: &sidecar
   build: {context: ., dockerfile: deploy/Dockerfile}
-  volumes: ["./deploy/compose/sidecar.toml:/etc/sidecar/sidecar.toml:ro"]
+  volumes: ["./deploy/compose/sidecar.toml:/etc/sidecar/sidecar.toml:ro", "archive:/archive"]
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -57,6 +57,7 @@ services:
     environment:
       SIDECAR_KAFKA__BOOTSTRAP: kafka:19092
       SIDECAR_REDIS__URL: redis://kvrocks:6666/0
+      SIDECAR_ARCHIVE__LOCATION: /archive/{prefix}
       SIDECAR_HTTP__LISTEN: 0.0.0.0:9464
       SIDECAR_HTTP__ALLOW_ANONYMOUS: "true"
     ports: ["127.0.0.1:9464:9464"]
@@ -88,9 +89,28 @@ services:
         sleep 120; done
     environment:
       SIDECAR_KAFKA__BOOTSTRAP: kafka:19092
-    # It copies the labels topic to /tmp, so that is on disk.
+      SIDECAR_ARCHIVE__LOCATION: /archive/{prefix}
+    # It copies what is not yet archived to /tmp, so that is on disk.
     tmpfs: []
-    volumes: ["./deploy/compose/sidecar.toml:/etc/sidecar/sidecar.toml:ro", /tmp]
+    volumes: ["./deploy/compose/sidecar.toml:/etc/sidecar/sidecar.toml:ro", "archive:/archive", /tmp]
+    depends_on:
+      sidecar: {condition: service_healthy}
+      pushgateway: {condition: service_healthy}
+
+  # Moves the ledger to the volume `archive` every ten minutes. Kafka keeps a record for another week.
+  archive:
+    <<: *sidecar
+    init: true
+    entrypoint: [sh, -c]
+    command:
+      - >-
+        while true; do
+        sidecar archive --config /etc/sidecar/sidecar.toml --push http://pushgateway:9091;
+        sleep 600; done
+    environment:
+      SIDECAR_KAFKA__BOOTSTRAP: kafka:19092
+      SIDECAR_ARCHIVE__LOCATION: /archive/{prefix}
+      SIDECAR_ARCHIVE__TRIM_AFTER: 7d
     depends_on:
       sidecar: {condition: service_healthy}
       pushgateway: {condition: service_healthy}
@@ -148,6 +168,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 volumes:
+  archive:
   kafka:
   kvrocks:
   prometheus:

@@ -11,6 +11,8 @@ RUN python -m venv /opt/sidecar && /opt/sidecar/bin/pip install --no-cache-dir -
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/sidecar /opt/sidecar
 ENV PATH=/opt/sidecar/bin:$PATH HOME=/tmp
+# A volume that is mounted here takes this owner.
+COPY --from=build --chown=10001:10001 /srv /archive
 USER 10001:10001
 WORKDIR /tmp
 EXPOSE 9464

@@ -41,6 +41,11 @@ spec:
               valueFrom: {secretKeyRef: {name: provenance-sidecar, key: lookup-token, optional: true}}
             - name: SIDECAR_REDIS__PASSWORD
               valueFrom: {secretKeyRef: {name: provenance-sidecar, key: redis-password, optional: true}}
+            # For commands that are run in this pod. The worker itself never opens the archive.
+            - name: SIDECAR_ARCHIVE__ACCESS_KEY_ID
+              valueFrom: {secretKeyRef: {name: provenance-sidecar, key: s3-access-key-id, optional: true}}
+            - name: SIDECAR_ARCHIVE__SECRET_ACCESS_KEY
+              valueFrom: {secretKeyRef: {name: provenance-sidecar, key: s3-secret-access-key, optional: true}}
           ports:
             - {name: http, containerPort: 9464}
           startupProbe:

@@ -17,3 +17,5 @@ spec:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
     # Kafka, Redis and Sentinel, anywhere. Narrow this with `to`, and add a schema registry's port if you use one.
     - ports: [{port: 9092, endPort: 9096}, {port: 6379, endPort: 6380}, {port: 26379}]
+    # S3, for commands that are run in a worker's pod and read the archive. Remove it if you have none.
+    - ports: [{port: 443}]

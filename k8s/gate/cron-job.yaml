@@ -41,6 +41,11 @@ spec:
                 - --push=http://pushgateway.monitoring:9091
               envFrom:
                 - configMapRef: {name: provenance-connections}
+              env:
+                - name: SIDECAR_ARCHIVE__ACCESS_KEY_ID
+                  valueFrom: {secretKeyRef: {name: provenance-sidecar, key: s3-access-key-id, optional: true}}
+                - name: SIDECAR_ARCHIVE__SECRET_ACCESS_KEY
+                  valueFrom: {secretKeyRef: {name: provenance-sidecar, key: s3-secret-access-key, optional: true}}
               resources:
                 requests: {cpu: "1", memory: 2Gi}
                 limits: {memory: 2Gi}
@@ -63,6 +68,6 @@ spec:
                 items:
                   - {key: kafka-password, path: password}
                   - {key: kafka-ca.crt, path: ca.crt}
-            # It holds a copy of the labels and training topics, and whatever does not fit in memory.
+            # It holds a copy of what is not yet archived, and whatever does not fit in memory.
             - name: tmp
               emptyDir: {sizeLimit: 50Gi}

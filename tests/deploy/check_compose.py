@@ -75,8 +75,9 @@ def stack(services, folder):
             running.enter_context(as_process(name, services[name], folder, network))
         drill = services["desk"] | {"command": [*services["desk"]["command"], "--drop-policy-version"]}
         running.enter_context(as_process("drill", drill, folder, network))
-        gate = running.push(as_process("gate", services["gate"], folder, network).start(detach=True))
-        running.callback(os.killpg, gate.pid, signal.SIGKILL)  # It is a shell, whose children must end too.
+        for name in ("gate", "archive"):
+            job = running.push(as_process(name, services[name], folder, network).start(detach=True))
+            running.callback(os.killpg, job.pid, signal.SIGKILL)  # It is a shell, whose children must end too.
         yield network
 
 
@@ -84,7 +85,7 @@ def test_images_are_pinned_and_ports_are_on_loopback(services):
     for name, service in services.items():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+", service["image"]), name
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", [])), name
-        assert "healthcheck" in service or name in ("desk", "gate")
+        assert "healthcheck" in service or name in ("desk", "gate", "archive")
 
 
 def test_kvrocks_is_the_version_that_the_tests_run(services):
@@ -146,6 +147,11 @@ def test_the_gate_enforces_its_verdict(stack, folder):
     """Whether its first run finds a mature label to block depends on how fast the stack has started."""
     log, said = folder / "gate/work/server.log", "Nothing is held or released|out of training"
     wait_for(lambda: re.search(said, " ".join(log.read_text().split())), 120, "the gate's first run")
+
+
+def test_the_archive_runs_and_tells_prometheus(stack):
+    ((labels, _),) = wait_for(lambda: query(stack.url(9090), "provenance_archive_failed == 0"), 120, "the archive")
+    assert labels["prefix"] == "provenance"
 
 
 def test_promtool_finds_the_metrics_clean(stack):

@@ -34,6 +34,7 @@ def test_queries_use_only_documented_metrics_and_recorded_series():
     manual = (ROOT / "docs/reference/metrics.md").read_text()
     known = set(re.findall(r"^\| `(provenance_\w+)`", manual, re.M)) | {rule.get("record") for rule in rules()}
     known |= set(re.findall(r"`(provenance_gate_\w+)", (ROOT / "docs/how-to/gate.md").read_text()))
+    known |= set(re.findall(r"`(provenance_archive_\w+)`", manual))
     texts = [manual, (ROOT / "k8s/components/autoscaling/scaled-object.yaml").read_text()]
     texts += [rule["expr"] for rule in rules()] + [promql for _, promql in dashboard_queries()]
     used = {name.removesuffix("_bucket") for name in re.findall(r"[\w:]*provenance_[\w:]+", "\n".join(texts))}

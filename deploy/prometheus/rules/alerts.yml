@@ -226,6 +226,19 @@ groups:
           description: "Models learn nothing from the periods on hold. `sidecar hold` lists them, with the reasons."
           runbook: deploy/runbooks/ProvenanceTrainingOnHold.md
 
+      # `sidecar archive --push` gives both series. The second also tells of an archive that has never had a good run.
+      - alert: ProvenanceArchiveBehind
+        expr: |
+          max by (namespace, prefix) (
+            time() - provenance_archive_clock_timestamp_seconds > 3600 * 1.5 or provenance_archive_failed == 1
+          )
+        for: 2h
+        labels: {severity: ticket}
+        annotations:
+          summary: "The archive of {{ $labels.prefix }} has fallen behind"
+          description: "Erased records stay past their deadline, the topics are not trimmed, and questions get slower."
+          runbook: deploy/runbooks/ProvenanceArchiveBehind.md
+
       # A filter that matches nothing looks like a source with nothing to report. A table that ever keeps a record
       # in three days is taken to be one for rare events.
       - alert: ProvenanceInputFilteredOut

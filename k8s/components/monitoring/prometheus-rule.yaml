@@ -194,6 +194,17 @@ spec:
             summary: "The {{ $labels.by }} keeps labels of {{ $labels.path }}, target {{ $labels.target }}, out of training"
             description: "Models learn nothing from the periods on hold. `sidecar hold` lists them, with the reasons."
             runbook: deploy/runbooks/ProvenanceTrainingOnHold.md
+        - alert: ProvenanceArchiveBehind
+          expr: |
+            max by (namespace, prefix) (
+              time() - provenance_archive_clock_timestamp_seconds > 3600 * 1.5 or provenance_archive_failed == 1
+            )
+          for: 2h
+          labels: {severity: ticket}
+          annotations:
+            summary: "The archive of {{ $labels.prefix }} has fallen behind"
+            description: "Erased records stay past their deadline, the topics are not trimmed, and questions get slower."
+            runbook: deploy/runbooks/ProvenanceArchiveBehind.md
         - alert: ProvenanceInputFilteredOut
           expr: |
             sum by (namespace, job, input, mapping, type) (increase(provenance_mapped_records_total{result="filtered"}[3d])) >= 1000

@@ -1,8 +1,9 @@
-# Kafka over TLS with SCRAM, three copies of every topic, the state in Kvrocks, the hourly gate, alerts, and scaling on lag.
+# Kafka over TLS with SCRAM, three copies of every topic, the state in Kvrocks, the hourly archive and gate,
+# alerts, and scaling on lag.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: provenance
-resources: [../../base, ../../gate]
+resources: [../../base, ../../archive, ../../gate]
 components: [../../components/kvrocks, ../../components/monitoring, ../../components/autoscaling]
 images:
   - {name: provenance-sidecar, newName: registry.example.com/provenance-sidecar}
@@ -17,5 +18,9 @@ configMapGenerator:
       - SIDECAR_KAFKA__USERNAME=provenance-sidecar
       - SIDECAR_KAFKA__PASSWORD_FILE=/etc/kafka/password
       - SIDECAR_KAFKA__CA_FILE=/etc/kafka/ca.crt
+      # Give a location, such as s3://my-bucket/{prefix}, to archive the ledger. See docs/how-to/archive.md.
+      - SIDECAR_ARCHIVE__LOCATION=
+      - SIDECAR_ARCHIVE__REGION=us-east-1
+      - SIDECAR_ARCHIVE__TRIM_AFTER=7d
 patches:
   - path: kafka-credentials.yaml
