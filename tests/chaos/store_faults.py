@@ -41,6 +41,8 @@ def fail_over(rig):
     seen = rig.log_marks()
     promoted.slaveof()
     rig.direct_workers_to(new)
+    # Kvrocks refuses to follow a server that it still takes for its own replica.
+    wait_for(lambda: not demoted.info("replication")["connected_slaves"], PATIENCE_S, "the replica to be gone")
     demoted.slaveof("127.0.0.1", new.port)
     evidence = rig.await_restart(seen)
     rig.await_progress("the workers to follow the new primary")
