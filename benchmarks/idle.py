@@ -6,14 +6,16 @@ import tempfile
 import time
 import uuid
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
+from confluent_kafka import TopicPartition
 
 from benchmarks import workload
 from benchmarks.bench import cpu_s, peak_mb, topics_of
+from sidecar.kafka.reading import fetch_offsets, new_consumer
 from tests.live import Deployment
 from tests.services import Kafka, Redis, wait_for
 
@@ -63,10 +65,27 @@ def idle(
             "peak_mb": peak_mb(worker.pid),
             "worst_lag_s": max(lags),
             "start_s": start_s,
+            "first_revision_ms": _first_revision_ms(live),
         }
     for future in live.admin.delete_topics(topics_of(live)).values():
         future.result()
     return result
+
+
+def _first_revision_ms(live: Deployment, count: int = 10) -> float:
+    """The longest that any of a few decisions, which end the quiet, takes to reach a consumer of the labels."""
+    labels = [(live.kafka.topic("labels"), partition) for partition in range(live.kafka.partitions)]
+    with closing(new_consumer(live.kafka, "latency", enable_partition_eof=False)) as consumer:
+        consumer.assign([TopicPartition(*tp, end) for tp, end in fetch_offsets(live.admin, labels).items()])
+        consumer.poll(1)
+        sent = time.monotonic()
+        for number in range(count):
+            decision = {"type": "decision", "path": "ballast", "decision_id": number, "selected": "general"}
+            live.send(decision | {"event_time": datetime.now(UTC).isoformat()}, key=str(number))
+        live.flush()
+        for _ in range(count):
+            assert consumer.poll(60), "a label never came"
+        return 1000 * (time.monotonic() - sent)
 
 
 def _segments(data: Path, prefix: str) -> dict[Path, int]:

@@ -28,7 +28,7 @@ class Stalled(SidecarError):
 def new_consumer(kafka: KafkaSettings, group: str, fetch_bytes: int = 64 << 10, **config: Any) -> Consumer:
     """It joins no group and commits nothing by itself, and an offset that has expired is an error.
 
-    `fetch_bytes` is as compressed, and a broker sends a larger batch all the same. LZ4 expands up to 255 times.
+    `fetch_bytes` is as compressed, and a broker sends a larger batch all the same. zstd can give 5,000 to 1.
     """
     fixed = {
         "group.id": kafka.topic(group),
