@@ -60,6 +60,8 @@ class ClockReport(Struct):
     """An offset that its partition of the log had reached before this was written."""
     is_busy: bool = False
     """It has had work since its last report, so every partition should report often."""
+    is_behind: bool = False
+    """That work was a backlog, a load or a sweep, which go only as fast as the clock."""
     format: int = FORMAT
 
 

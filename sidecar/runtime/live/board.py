@@ -24,6 +24,7 @@ class Announcement(Struct, frozen=True):
     has_backlog: bool
     log_end: int
     is_busy: bool
+    is_behind: bool
 
 
 class Posted(NamedTuple):

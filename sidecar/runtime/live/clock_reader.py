@@ -12,11 +12,14 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 from sidecar.errors import SidecarError
 from sidecar.kafka.reading import new_consumer
 from sidecar.runtime.live.board import Announcement, Board, View
+from sidecar.runtime.live.pace import Pace, pace
 from sidecar.settings.kafka import KafkaSettings
 
 _log = logging.getLogger(__name__)
 _RECONNECT_S = 10.0
 _GATHER_S = 0.03
+_BEHIND_S = 3.0
+"""How long a partition counts as behind after it has said so."""
 _decode = msgspec.json.Decoder(Announcement).decode
 
 
@@ -27,13 +30,13 @@ class ClockReader:
         self._kafka, self._ledger_id, self._topic = kafka, ledger_id, kafka.topic("clock")
         self.view = View()
         self._busy_s = self._heard_s = time.monotonic()
-        self._expected_s = 0.0
+        self._expected_s = self._behind_s = 0.0
         self._stopping = threading.Event()
 
     @property
-    def quiet_s(self) -> float:
-        """Since any partition was heard to be busy."""
-        return time.monotonic() - self._busy_s
+    def pace(self) -> Pace:
+        now_s = time.monotonic()
+        return pace(self._kafka.partitions, now_s - self._busy_s, is_behind=now_s - self._behind_s < _BEHIND_S)
 
     @property
     def starved_s(self) -> float:
@@ -78,9 +81,14 @@ class ClockReader:
                 if not error and (value := message.value()) and (offset := message.offset() or 0) > last_offset:
                     last_offset = offset
                     with suppress(msgspec.DecodeError):  # The reports of format 1 announce nothing.
-                        board.post(announcement := _decode(value))
-                        self._heard_s = time.monotonic()
-                        if announcement.is_busy:
-                            self._busy_s = self._heard_s
+                        self._post(_decode(value), board)
             if last_offset > before:
                 self.view = board.view()
+
+    def _post(self, announcement: Announcement, board: Board) -> None:
+        board.post(announcement)
+        self._heard_s = time.monotonic()
+        if announcement.is_busy:
+            self._busy_s = self._heard_s
+        if announcement.is_behind:
+            self._behind_s = self._heard_s

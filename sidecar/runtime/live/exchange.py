@@ -57,7 +57,7 @@ class Exchange:
         at.watermarks = watermarks
         return chunks
 
-    def announcement(self, *, has_backlog: bool, log_end: int, is_busy: bool) -> Announcement:
+    def announcement(self, *, has_backlog: bool, log_end: int, is_busy: bool, is_behind: bool) -> Announcement:
         """Call it after `pack`, and commit it with those chunks."""
         at = self._at
         return Announcement(
@@ -70,4 +70,5 @@ class Exchange:
             has_backlog=has_backlog,
             log_end=log_end,
             is_busy=is_busy,
+            is_behind=is_behind,
         )

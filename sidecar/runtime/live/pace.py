@@ -12,19 +12,21 @@ class Pace(NamedTuple):
     """The least time between two reports of a partition."""
 
     with_work_s: float
-    """When it commits anyway, or its inputs are behind."""
+    """When it has had work since its last report."""
     moved_s: float
     """When only time has moved."""
     unchanged_s: float
     """When there is nothing new to say."""
 
 
-def pace(partitions: int, quiet_s: float) -> Pace:
+def pace(partitions: int, quiet_s: float, *, is_behind: bool = False) -> Pace:
     """`quiet_s` is the time since any partition was busy. The fewer the partitions, the more each can afford.
 
-    With 6 partitions, time moves every 0.25 s while records flow, and every 2.4 s after 24 s without one.
+    With 6 partitions, time moves every 0.25 s while records flow, and every 2.4 s after 24 s without one. With 64 it
+    moves every 2 s and every 4 s, but every 0.64 s while a partition `is_behind`.
     """
-    busy_s = min(max(partitions / 24, _QUICKEST_S), 1.0)
+    with_work_s = min(partitions / 100, 1.0)
+    busy_s = max(with_work_s if is_behind else min(partitions / 24, _UNCHANGED_S), _QUICKEST_S)
     idle_s = min(partitions / 2.5, _SLOWEST_S)
     moved_s = max(busy_s, min(quiet_s / 10, idle_s))
-    return Pace(min(partitions / 100, busy_s), moved_s, max(moved_s, _UNCHANGED_S))
+    return Pace(with_work_s, moved_s, max(moved_s, _UNCHANGED_S))

@@ -24,13 +24,12 @@ from sidecar.runtime.live import checkpoint
 from sidecar.runtime.live.chunks import Watermarks
 from sidecar.runtime.live.clock_reader import ClockReader
 from sidecar.runtime.live.compute_lock import compute_lock
-from sidecar.runtime.live.end_offsets import EndOffsetPoller, EndOffsets
+from sidecar.runtime.live.end_offsets import EndOffsetPoller
 from sidecar.runtime.live.exchange import Exchange
 from sidecar.runtime.live.inbox import Inbox
 from sidecar.runtime.live.inputs import BlockedInput, Inputs
 from sidecar.runtime.live.loader import Loader
 from sidecar.runtime.live.meta import Meta
-from sidecar.runtime.live.pace import pace
 from sidecar.runtime.live.restore import restore
 from sidecar.runtime.live.transactions import Transactions
 from sidecar.runtime.metrics import Metrics, PartitionView
@@ -65,11 +64,10 @@ class PartitionTask(ExitStack):
         super().__init__()
         self._resources, self._partition, self._inbox = resources, partition, inbox
         self._kafka = resources.settings.kafka
-        self._offsets: EndOffsets | None = None
         self._reported_s = 0.0
         self._is_reported = False
         """Whether the last batch had a clock report."""
-        self._was_busy = True
+        self._was_busy, self._was_behind = True, False
         """Since the last report. Starting counts, so that the other partitions are heard soon."""
         self.committed_s = 0.0
         """When a batch was last committed and saved, by the monotonic clock."""
@@ -127,16 +125,15 @@ class PartitionTask(ExitStack):
     def step(self) -> None:
         engine, at, inputs, resources = self._engine, self._at, self._inputs, self._resources
         offsets = resources.poller.latest
-        is_polled, self._offsets = offsets is not self._offsets, offsets
         if offsets and offsets.version.number > at.version:
             engine.adopt(offsets.version.rules)
             at.version, self._was_busy = offsets.version.number, True
         if offsets and offsets.version.number == at.version:
             inputs.follow(offsets)
         inputs.fetcher.fetch(0 if self._backlog else _BATCH_S)
-        self._pace = pace(self._kafka.partitions, resources.clock_reader.quiet_s)
+        self._pace = resources.clock_reader.pace
         is_due = time.monotonic() - self._reported_s > self._pace.moved_s
-        if is_polled or is_due or self._backlog or inputs.has_work or not self._inbox.is_empty:
+        if is_due or self._was_busy or self._backlog or inputs.has_work or not self._inbox.is_empty:
             with compute_lock() as lock:
                 self._work(lock)
 
@@ -155,8 +152,9 @@ class PartitionTask(ExitStack):
         self._backlog = not arrived or sweeping or (bool(routed) and behind) or self._inbox.has_backlog
         has_work = bool(routed) or received or sweeping or engine.unsaved > 0
         moved = watermarks != at.watermarks or engine.tick != at.progress.tick or not self._is_reported
-        self._was_busy |= bool(routed) or received or self._backlog or (behind and moved)
-        if has_work or (behind and moved):
+        self._was_behind |= self._backlog or (behind and moved)
+        self._was_busy |= bool(routed) or received or self._was_behind
+        if has_work or self._was_busy:
             wait_s = self._pace.with_work_s
         else:
             wait_s = self._pace.moved_s if moved else self._pace.unchanged_s
@@ -172,13 +170,13 @@ class PartitionTask(ExitStack):
         at.progress, at.inputs = batch.progress, self._inputs.positions
         position = msgspec.msgpack.encode(at)
         report = self._report() if reports else None
+        lock.close()
 
         self._transactions.write(batch.outputs, chunks, batch.changes.values, report)  # 1. A crash here undoes it all.
-        lock.close()
         offset = self._transactions.commit(position)  # 2. From here the batch has happened.
         self._is_reported = reports
         if reports:
-            self._reported_s, self._was_busy = started, False
+            self._reported_s, self._was_busy, self._was_behind = started, False, False
             self._resources.clock_reader.expect(since_s=started)
         metrics.add(batch.counts)
         metrics.add(self._inputs.tally)
@@ -210,7 +208,7 @@ class PartitionTask(ExitStack):
     def _report(self) -> bytes:
         engine = self._engine
         said = self._exchange.announcement(
-            has_backlog=engine.has_backlog, log_end=self._log_end(), is_busy=self._was_busy
+            has_backlog=engine.has_backlog, log_end=self._log_end(), is_busy=self._was_busy, is_behind=self._was_behind
         )
         inputs, read = [], _time(self._inputs.read)
         for tp, one in self._inputs.active.items():
@@ -239,6 +237,7 @@ class PartitionTask(ExitStack):
             has_backlog=said.has_backlog,
             log_end=said.log_end,
             is_busy=said.is_busy,
+            is_behind=said.is_behind,
         )
         return msgspec.json.encode(report)
 

@@ -127,7 +127,9 @@ class Partition:
         chunks = self.exchange.pack(self.exchange.watermarks(read, bool(state.backlog)), self.outbox)
         writes = [(self.world.partitions[receiver].log, chunk) for receiver, chunk in chunks]
         if self.random.random() < 0.7:
-            said = self.exchange.announcement(has_backlog=bool(state.backlog), log_end=self.log_end, is_busy=False)
+            said = self.exchange.announcement(
+                has_backlog=bool(state.backlog), log_end=self.log_end, is_busy=False, is_behind=False
+            )
             writes.insert(self.random.randint(0, len(writes)), (self.world.clock_topic, said))
         self.transaction = Transaction(writes, msgspec.msgpack.encode(state), msgspec.msgpack.encode(self.at))
 

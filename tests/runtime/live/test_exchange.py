@@ -13,7 +13,7 @@ from sidecar.runtime.live.exchange import Exchange
 from sidecar.runtime.live.pace import pace
 from tests.runtime.live.simulation import World
 
-IDLE = Announcement("ours", 0, 1, Watermarks(input=90), (0, 0), (0, 0), False, 0, False)
+IDLE = Announcement("ours", 0, 1, Watermarks(input=90), (0, 0), (0, 0), False, 0, False, False)
 
 
 def clock_after(*announcements, version=1):
@@ -45,8 +45,8 @@ def test_watermarks_wait_until_the_receiver_has_the_senders_rules():
 
 @pytest.mark.parametrize("partitions", [1, 6, 64, 256])
 def test_the_pace_slows_with_the_quiet_and_stays_within_what_status_and_readiness_allow(partitions):
-    busy, idle = pace(partitions, 0), pace(partitions, 86_400)
-    assert busy.with_work_s <= busy.moved_s < idle.moved_s <= idle.unchanged_s < 5
+    behind, busy, idle = pace(partitions, 0, is_behind=True), pace(partitions, 0), pace(partitions, 86_400)
+    assert busy.with_work_s <= behind.moved_s <= busy.moved_s < idle.moved_s <= idle.unchanged_s < 5
 
 
 @pytest.mark.slow
