@@ -14,13 +14,17 @@ from sidecar.errors import SidecarError
 from sidecar.intake.privacy import ForeignPseudonym, Privacy
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.erasures import CASE_OF_ENTRY, ORIGINAL_OF_ENTRY, Erasures
+from sidecar.ledger.finding import find_all
 from sidecar.ledger.folder.purging import missing_retractions
 from sidecar.ledger.heads import Name
 from sidecar.ledger.histories import find_histories
+from sidecar.ledger.only import Only
 from sidecar.rules import limits
 from sidecar.rules.codes import Reason
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, TRAINING
 from sidecar.settings import Settings
+
+_ERASURES = Only(types=["erasure"])
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Plan:
         """Whether each erasure is in the journal and the clock has passed it, so every partition has applied it."""
         passed = Erasures().including(
             head
-            for _, head, _ in ledger.heads(JOURNAL)
+            for _, head, _ in find_all(ledger, JOURNAL, _ERASURES)
             if ledger.clock and head.recorded_time and head.recorded_time <= ledger.clock
         )
         return (
@@ -64,9 +68,7 @@ def plan(settings: Settings, ledger: Ledger, path: str, cases: Sequence[str], de
     for name in (*cases, *decisions):
         if not 0 < len(name) <= limits.ID_CHARACTERS or name != name.encode(errors="replace").decode():
             raise SidecarError(f"an id is 1 to {limits.ID_CHARACTERS} characters of UTF-8")
-    if path not in settings.paths and not any(
-        head.path == path for stream in (JOURNAL, LABELS) for _, head, _ in ledger.heads(stream)
-    ):
+    if path not in settings.paths and not any(any(find_all(ledger, one, Only(path=path))) for one in (JOURNAL, LABELS)):
         raise SidecarError(f"neither the settings nor the ledger has a path {path!r}")
     stored = _as_stored(settings, cases)
     spellings = {*stored, *stored.values()}  # In the clear too, from before pseudonyms were switched on.
@@ -139,7 +141,7 @@ def _in_training(ledger: Ledger, path: str, cases: set[str]) -> dict[str, str]:
 
 
 def _erased(ledger: Ledger) -> set[Name]:
-    found = Erasures().including(head for _, head, _ in ledger.heads(JOURNAL))
+    found = Erasures().including(head for _, head, _ in find_all(ledger, JOURNAL, _ERASURES))
     return found.cases | found.decisions
 
 

@@ -1,6 +1,7 @@
 """`[archive]`: where the ledger's older records are kept, and when the topics let go of them."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
@@ -17,6 +18,8 @@ class ArchiveSettings(Section):
     """A folder or `s3://BUCKET/FOLDER`. `{prefix}` stands for `kafka.prefix`."""
     trim_after: Duration | None = None
     """How long an archived record stays on its topic. Without it, nothing is trimmed."""
+    current_every: Duration = timedelta(0)
+    """How far the archive's clock must have moved before a run brings the current labels up to date."""
     endpoint: str | None = Field(default=None, pattern=r"^https?://[^/@\s]+/?$")
     region: str = "us-east-1"
     access_key_id: str | None = None

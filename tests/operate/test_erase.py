@@ -6,6 +6,7 @@ import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.ledger import open_ledger
+from sidecar.ledger.archive.writer import archive
 from sidecar.operate.erase import plan as plan_erasure
 from sidecar.operate.erase import wait_until_done
 from sidecar.runtime.replay.run import replay
@@ -171,9 +172,10 @@ def test_the_command_erases_a_pseudonymous_case_from_an_embedded_sidecar(tmp_pat
         assert "SECRET" not in json.dumps(sidecar.records("journal"))
 
 
-def test_on_kafka_posted_records_join_and_a_forgotten_case_is_erased(tmp_path, kafka, redis_server, prefix):
+def test_on_kafka_posted_records_join_and_a_forgotten_archived_case_is_erased(tmp_path, kafka, redis_server, prefix):
     (tmp_path / "privacy.key").write_text(KEY)
     text = PRIVATE.replace('"14d"', '"5s"\ngrace = "0s"').replace("requires", 'keep = "1s"\nrequires')
+    text += f'\n[archive]\nlocation = "{tmp_path}/archive"\ntrim_after = "0s"\n'
     with Deployment(tmp_path, text, kafka.bootstrap, redis_server.url, prefix) as live:
         worker = live.start_worker()
         wait_for(lambda: worker.get("/readyz")[0] == 200, 120, "the worker")
@@ -196,6 +198,7 @@ def test_on_kafka_posted_records_join_and_a_forgotten_case_is_erased(tmp_path, k
         cli = Sidecar(tmp_path, text, **live.environment).cli
         live.send({"type": "action", "path": "suport", "decision_id": "d2", "action": "SECRET", "event_time": 2e9})
         live.catch_up()
+        assert archive(live.settings).trimmed["labels"]  # From here on, only the archive knows the case's decisions.
         assert "SECRET" in cli("quarantine", "list", "--config", "sidecar.toml", "--json").stdout
         erasing = cli("erase", "--config", "sidecar.toml", "--case", "c0")
         assert erasing.returncode == 0, erasing.stderr
@@ -205,3 +208,5 @@ def test_on_kafka_posted_records_join_and_a_forgotten_case_is_erased(tmp_path, k
         live.catch_up()
         assert worker.metric("provenance_records_total", result="erased") == 4
         assert not visible(live.settings) & {"d0", "d2", "d4"}
+        assert archive(live.settings).purged
+        assert visible(live.settings) >= {"d1", "d3", "d5"}

@@ -8,7 +8,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import duckdb
@@ -54,9 +54,12 @@ _LAST = """
 Days = dict[str, list[DataFile]]
 
 
-def refresh(archive: Archive, rules: Rulebook) -> None:
+def refresh(archive: Archive, rules: Rulebook, every: timedelta = timedelta(0)) -> None:
     """Call it after the purge. A path without rules is left out, since they say what a withdrawal reaches."""
     ledger, table = ArchiveLedger(archive), archive.table(CURRENT)
+    clock, before = ticks.micros(ledger.clock) if ledger.clock else 0, table.counter("clock")
+    if before is not None and timedelta(microseconds=clock - before) < every:
+        return
     paths: defaultdict[str, Days] = defaultdict(dict)
     for files in archive.table(LABELS).partitions():
         if (path := files[0].partition["path"]) in rules.paths and (day := files[0].partition[DAY]):
@@ -82,7 +85,7 @@ def refresh(archive: Archive, rules: Rulebook) -> None:
             cause = str(error).partition("\n")[0]
             raise SidecarError(f"cannot work out the current labels in {scratch} (set TMPDIR): {cause}") from None
     if added or stale:
-        table.commit(added, list(stale.values()), {})
+        table.commit(added, list(stale.values()), {"clock": clock})
 
 
 def _connect(scratch: str) -> duckdb.DuckDBPyConnection:

@@ -46,7 +46,7 @@ def archive(settings: Settings, copy: Location | None = None, *, accept_loss: bo
             purged = purge(opened)
             for stream in STREAMS:
                 opened.table(stream).compact()
-            current.refresh(opened, settings.rulebook())
+            current.refresh(opened, settings.rulebook(), settings.archive.current_every)
             for table in tables:
                 # A copy loses what is erased at once. Its folder is locked, so no file there awaits a commit.
                 table.vacuum(0 if copy and purged else _REPLACED_HOURS)

@@ -37,20 +37,15 @@ def delete_labels(topics):
         deleted.result()
 
 
-@pytest.fixture(params=["folder", "s3"])
-def place(request, tmp_path, monkeypatch):
-    """The section `[archive]`."""
-    if request.param == "folder":
-        yield '[archive]\nlocation = "a % é#/{prefix}"\n'
-        return
+@pytest.fixture
+def place(tmp_path, monkeypatch):
+    """The section `[archive]`, for a real S3 server."""
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     with S3(tmp_path / "s3") as server:
         yield "[archive]\n" + server.settings("{prefix}")
 
 
-def test_the_archive_and_the_tail_read_as_one_until_an_erasure_is_gone_from_both(
-    desk, kafka, prefix, place, monkeypatch
-):
+def test_s3_and_the_tail_read_as_one_until_an_erasure_is_gone_from_both(desk, kafka, prefix, place, monkeypatch):
     desk.records += ["about case-1", "about case-10"]
     topics = Published(busy(desk), kafka, prefix, place + 'trim_after = "1h"').advance(12)
     first = archive(desk)
@@ -121,7 +116,7 @@ def test_nothing_is_trimmed_for_a_copy_or_for_an_archive_that_has_lost_a_file(de
     topics = Published(busy(desk), kafka, prefix, KEPT).advance(30)
     assert archive(desk)["trimmed"] == {}
     set_archive(desk, TRIMMED)
-    archive(desk, "--out", copy := desk.folder / "copy")
+    archive(desk, "--out", copy := desk.folder / "a % é#")
     next((desk.folder / "archive/delta/labels").glob("path-*/*/*.parquet")).unlink()
     with pytest.raises(SidecarError, match="which is part of the archive"):
         archive(desk)

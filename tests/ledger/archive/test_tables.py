@@ -36,7 +36,7 @@ class Filled:
             self.archive.table(stream).compact()
         self.archive.set_clock(day(until), 0)
         purge(self.archive)
-        current.refresh(self.archive, self.desk.settings.rulebook())
+        current.refresh(self.archive, self.desk.settings.rulebook(), self.desk.settings.archive.current_every)
         return self
 
 
@@ -53,7 +53,7 @@ def test_current_labels_follow_moves_reused_ids_withdrawals_and_erasures(desk):
     desk.outcome(None, 1, at=19, consent=False, case_id="case-2")
     desk.send("erasure", 38, case_id="case-3")
     desk.send("erasure", 38, decision_id="20")
-    filled, names = Filled(desk, FORGETFUL), ["decision_id", "revision", "value", "eligible", "ineligible"]
+    filled, names = Filled(desk, FORGETFUL), ["decision_id", "observation_state", "value", "eligible", "ineligible"]
     for until in (2, 5, 18, 19.5, 36, 40):
         filled.advance(until)
         with open_cohort(desk.settings, desk.ledger) as cohort:
@@ -86,6 +86,15 @@ def test_a_hold_marks_current_labels_and_changes_nothing_else(desk, monkeypatch,
     for example in blocks("docs/how-to/archive.md", "python"):
         exec(example.replace("/data/archive", "archive"), {})
         assert "2.75" in capsys.readouterr().out
+
+
+def test_current_labels_can_wait_for_a_later_run(desk):
+    desk.decide("a", 1)
+    filled = Filled(desk, SETTINGS)
+    desk.configure(SETTINGS + KEPT + 'current_every = "20d"')
+    for until, state in ((2, "immature"), (21, "immature"), (22, "exposed")):
+        filled.advance(until)
+        assert [row["observation_state"] for row in rows(desk, CURRENT)] == [state]
 
 
 def test_the_names_of_paths_stay_text(desk):

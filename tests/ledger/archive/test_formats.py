@@ -3,10 +3,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from deltalake import DeltaTable, Schema
 
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import open_cohort
 from sidecar.ledger.archive.location import Location
+from sidecar.ledger.archive.tables import CURRENT, CURRENT_SCHEMA
+from sidecar.ledger.columns import SCHEMAS
 from sidecar.ledger.topics import TopicLedger
 from tests.evidence.desk import day
 from tests.ledger.archive.archives import KEPT, archive, held, rows
@@ -15,8 +18,15 @@ from tests.ledger.published import Published
 SAMPLE = Path(__file__).parent / "archive-1"
 
 
-def test_it_is_still_read(desk):
-    with open_cohort(desk.settings, SAMPLE) as cohort:
+def test_a_change_of_columns_needs_a_new_format():
+    for name, schema in (SCHEMAS | {CURRENT: CURRENT_SCHEMA}).items():
+        stored = DeltaTable(SAMPLE.with_name("archive-2") / "delta" / name).schema().fields
+        assert [field for field in stored if field.name != "decision_date"] == Schema.from_arrow(schema).fields
+
+
+@pytest.mark.parametrize("sample", ["archive-1", "archive-2"])
+def test_each_format_is_still_read(desk, sample):
+    with open_cohort(desk.settings, SAMPLE.with_name(sample)) as cohort:
         assert cohort.scope.as_of == day(30)
         assert cohort.rows("SELECT decision_id, value FROM cohort") == [{"decision_id": "a", "value": 1}]
 
@@ -31,7 +41,7 @@ def test_a_missing_part_or_a_newer_format_is_refused(desk):
         held(desk, copy)
 
 
-def test_it_is_migrated_whole_and_goes_on_from_its_offsets(desk, kafka, prefix, monkeypatch):
+def test_format_1_is_migrated_whole_and_goes_on_from_its_offsets(desk, kafka, prefix, monkeypatch):
     topics, copy = Published(desk, kafka, prefix, KEPT), shutil.copytree(SAMPLE, desk.folder / "archive")
     with pytest.raises(SidecarError, match="an archive of other topics"):
         archive(desk, "--out", copy)
