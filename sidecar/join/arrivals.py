@@ -17,6 +17,8 @@ from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import (
     ON_EVERY_PARTITION,
     TYPE_NAMES,
+    Action,
+    Decision,
     Draw,
     Erasure,
     Heartbeat,
@@ -24,6 +26,7 @@ from sidecar.rules.records import (
     Outage,
     Outcome,
     Policy,
+    Recommendation,
     Release,
     Resolution,
     Restoration,
@@ -33,6 +36,8 @@ from sidecar.rules.records import (
 )
 
 _REFUSALS_REMEMBERED = timedelta(days=30)
+_STORED = frozenset([Recommendation, Decision, Action, Outcome])
+"""The records that a decision or case stores."""
 
 
 class Arrivals:
@@ -53,6 +58,8 @@ class Arrivals:
             is_ours = self._reports_policies or type(record) not in ON_EVERY_PARTITION
             if is_ours and self.refuse(key, refusal, tick):
                 self._withdraw_if_late(key, arrival, refusal, tick)
+        elif type(record) in _STORED:
+            self._store(key, arrival, tick)
         elif type(record) is Resolution:
             self._resolve(key, record, tick)
         elif type(record) is Policy:
@@ -70,17 +77,6 @@ class Arrivals:
             self._facts.holds.restore(key, record, tick)
         elif type(record) is Draw:
             self._note_draw(key, arrival, record, tick)
-        else:
-            result = self._store(key, arrival, tick)
-            if result is None:
-                context.count_record(TYPE_NAMES[type(record)], "erased")
-            if type(record) is Outcome and result is not Result.REFUSED:
-                path, up_to = context.rules.paths[arrival.path], min(record.event_time, arrival.recorded)
-                # A duplicate still counts as a report, since it may be the copy that was recorded first. The exception
-                # is one dated after its recorded time, where each later copy would extend the source's coverage.
-                is_report = result is not Result.DUPLICATE or record.event_time <= arrival.recorded
-                if is_report and (arrival.covers or not path.reads_silence(path.source_name(record.source))):
-                    self._facts.feeds.note_report(path, record.source, up_to, tick)
 
     def refuse(self, key: bytes, refusal: Refusal, tick: int) -> bool:
         """Quarantine a record, and note it on its decision or case. Return False if it is dropped instead."""
@@ -122,17 +118,28 @@ class Arrivals:
         state = self._state.read(key)
         return state is None or not (state.erased or defining_record(state))
 
-    def _store(self, key: bytes, arrival: Arrival, tick: int) -> Result | None:
-        """Store a record in its decision or case. Return None if that has been erased."""
-        context, record = self._context, arrival.record
+    def _store(self, key: bytes, arrival: Arrival, tick: int) -> None:
+        """Store a record in its decision or case, unless that has been erased."""
+        context, record, path = self._context, arrival.record, self._context.rules.paths[arrival.path]
         if arrival.decision_id is not None:
-            state, path = self._entities.decision(key, tick), context.rules.paths[arrival.path]
-            return None if state.erased else decisions.receive(context, path, arrival.decision_id, state, arrival)
-        assert type(record) is Outcome
-        case = self._entities.case(key, tick)
-        result = None if self._state.read(key).erased else case.receive(arrival, record)
-        self._entities.close_case(key)
-        return result
+            state = self._entities.decision(key, tick)
+            result = None if state.erased else decisions.receive(context, path, arrival.decision_id, state, arrival)
+        else:
+            assert type(record) is Outcome
+            case = self._entities.case(key, tick)
+            result = None if self._state.read(key).erased else case.receive(arrival, record)
+            self._entities.close_case(key)
+        if result is None:
+            context.count_record(TYPE_NAMES[type(record)], "erased")
+        if type(record) is Outcome and result is not Result.REFUSED:
+            # A duplicate still counts as a report, since it may be the copy that was recorded first. The exception
+            # is one dated after its recorded time, where each later copy would extend the source's coverage.
+            is_past = record.event_time <= arrival.recorded
+            if (is_past or result is not Result.DUPLICATE) and (
+                arrival.covers or not path.reads_silence(path.source_name(record.source))
+            ):
+                up_to = record.event_time if is_past else arrival.recorded
+                self._facts.feeds.note_report(path, record.source, up_to, tick)
 
     def _erase(self, key: bytes, tick: int) -> None:
         if key[0] == DECISION:

@@ -90,7 +90,7 @@ class Dispatcher:
 
     def finish(self, key: bytes) -> None:
         """Derive the open decision's labels, and release the entity under `key` unless it will soon be needed."""
-        # A decision that awaits a part stays decoded, since that part is likely to follow soon.
+        # A decision that awaits a record stays decoded, since that record is likely to follow soon.
         awaits = self._entities.finish()
         if key and key[0] in (DECISION, CASE) and not awaits:
             self._state.release(key)

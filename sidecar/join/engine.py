@@ -152,7 +152,8 @@ class Engine:
             if type(message) is Arrival or type(message) is Refusal:
                 if message.loaded:
                     context.loading = context.counts_of_load(message.loaded)
-                tick = max(message.loaded or ticks.reached(message.recorded), earliest)
+                tick = message.loaded or ticks.reached(message.recorded)
+                tick = tick if tick > earliest else earliest
                 if type(message) is Arrival:
                     self._arrivals.apply(key, message, tick)
                 else:

@@ -1,7 +1,7 @@
 """Opens decisions and cases for a change, and stores or deletes them afterwards."""
 
 from sidecar.join.state import State
-from sidecar.rules import cases, decisions, forgetting, oversize, ticks
+from sidecar.rules import cases, decisions, forgetting, oversize, parts, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CASE, DECISION, CaseState, DecisionState, names_in
 from sidecar.rules.revisions import revise
@@ -35,7 +35,7 @@ class Entities:
         return state
 
     def finish(self, not_before: int = ticks.BEGINNING) -> bool:
-        """Derive the open decision's labels, and return whether it still awaits a part.
+        """Derive the open decision's labels, and return whether it still awaits one of its own records.
 
         This does not wait for the case to assign its outcomes. That is safe because a record that has just come is
         ahead of the clock, so no revision that is mature or has a gap is written yet.
@@ -51,7 +51,7 @@ class Entities:
             self._state.delete(key)
         else:
             self._state.changed(key, state)
-        return bool(state.awaited_parts)
+        return state.awaited_parts not in (0, parts.POLICY)
 
     def erase_decision(self, key: bytes, tick: int) -> None:
         """Erase a decision without deriving it first, so that records which have just come never reach a label."""

@@ -38,6 +38,9 @@ class SharedFacts:
     def hole(self, path: str, source: str, pause: int, window: Span) -> Span | None:
         return self.feeds.hole(path, source, pause, window)
 
+    def has_losses(self, path: str, source: str) -> bool:
+        return self.feeds.has_losses(path, source)
+
     def loss(self, path: str, source: str, window: Span) -> Span | None:
         return self.feeds.loss(path, source, window)
 

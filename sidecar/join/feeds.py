@@ -46,6 +46,10 @@ class Feeds:
         outages = feed.coverage.outages + feed.coverage.losses
         return to_vouch_for(self._spans(key, feed, pause, window.end), outages, window)
 
+    def has_losses(self, path: str, source: str) -> bool:
+        feed = self._current(feed_key(path, source))
+        return bool(feed and feed.coverage.losses)
+
     def loss(self, path: str, source: str, window: Span) -> Span | None:
         feed = self._current(feed_key(path, source))
         return feed.coverage.lost_within(window) if feed and feed.coverage.losses else None
@@ -144,15 +148,20 @@ class Feeds:
 
     def note_report(self, path: PathRules, source: str, up_to: datetime, tick: int) -> None:
         """Note that an outcome or heartbeat shows its source to have been alive at `up_to`."""
-        if (source := path.source_name(source)) in path.sources:
-            is_loaded = self._context.loading is not None
-            second, time_us = (path.name, source, tick // ticks.PER_SECOND, is_loaded), ticks.micros(up_to)
-            progress = self._noted.get(second) or self._noted.setdefault(
-                second, SourceProgress(tick, path.name, source, up_to, is_loaded=is_loaded)
-            )
+        if (source := path.source_name(source)) not in path.sources:
+            return
+        is_loaded = self._context.loading is not None
+        second, time_us = (path.name, source, tick // ticks.PER_SECOND, is_loaded), ticks.micros(up_to)
+        if (progress := self._noted.get(second)) is None:
+            progress = self._noted[second] = SourceProgress(tick, path.name, source, up_to, tick, [], is_loaded)
             self._urgent = self._urgent or path.reads_silence(source)
-            progress.first_tick = min(progress.first_tick or tick, tick)
-            progress.tick, progress.up_to = max(progress.tick, tick), max(progress.up_to, up_to)
+        elif tick > progress.tick:
+            progress.tick = tick
+        elif tick < (progress.first_tick or tick):
+            progress.first_tick = tick
+        # A busy source's reports mostly fall within the run of those that are already noted for that second.
+        if not (progress.runs and progress.runs[-1].start <= time_us <= progress.runs[-1].end):
+            progress.up_to = max(progress.up_to, up_to)
             add_run(progress.runs, Run(time_us, time_us), self._pause(path, source))
 
     def take_updates(self, urgent_only: bool) -> list[SourceProgress | CoverageDeclaration]:

@@ -30,6 +30,9 @@ class Facts(Protocol):
     def hole(self, path: str, source: str, pause: int, window: Span) -> Span | None:
         """The span that the source would have to vouch for, or None if its reports cover the window."""
 
+    def has_losses(self, path: str, source: str) -> bool:
+        """Whether any input was lost that may have held the source's outcomes."""
+
     def loss(self, path: str, source: str, window: Span) -> Span | None:
         """The span that an operator would have to vouch for, if input that affects the window was lost."""
 

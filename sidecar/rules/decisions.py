@@ -5,6 +5,7 @@ Only the decision knows its case and its decision time, so it sends its case a m
 
 from bisect import bisect_left
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from sidecar.rules import admission, identity, limits, outcomes, quarantine, ticks
@@ -12,7 +13,7 @@ from sidecar.rules.codes import Reason
 from sidecar.rules.context import DELAY_BUCKETS_S, Context
 from sidecar.rules.coverage import Span
 from sidecar.rules.entities import CaseState, DecisionState, Membership
-from sidecar.rules.identity import Result, count, reconcile
+from sidecar.rules.identity import ACCEPTED, Result, count, reconcile
 from sidecar.rules.label_builder import case_of, defining_record
 from sidecar.rules.messages import Arrival, AssignOutcomes, JoinCase, LeaveCase, Member
 from sidecar.rules.records import (
@@ -29,6 +30,8 @@ from sidecar.rules.records import (
 from sidecar.rules.resolutions import records_of
 from sidecar.rules.rulebook import PathRules
 
+_MODEL_IDENTITY = attrgetter("model", "model_version", "shadow", "variant")
+
 
 def receive(context: Context, path: PathRules, decision_id: str, state: DecisionState, arrival: Arrival) -> Result:
     """Store a recommendation, decision, action or outcome that names this decision."""
@@ -40,7 +43,8 @@ def receive(context: Context, path: PathRules, decision_id: str, state: Decision
             type(record) is Decision or (type(record) is Recommendation and not record.shadow)
         ):
             state.loaded = arrival.loaded
-    state.own_case = state.own_case or arrival.own_case
+    if arrival.own_case and not state.own_case:
+        state.own_case = arrival.own_case
     if (
         existing := outcomes.find_same_identity(context, path, state, record)
         if type(record) is Outcome
@@ -56,7 +60,7 @@ def receive(context: Context, path: PathRules, decision_id: str, state: Decision
         quarantine.refuse(context, admission.refusal(arrival, Reason.TOO_LARGE, quarantine.GAPS[Reason.TOO_LARGE]))
         return Result.REFUSED
     else:
-        result = Result.ACCEPTED
+        result = ACCEPTED
         if type(record) is Outcome:
             stored.uncounted = True
             context.note_unjoined()
@@ -78,10 +82,8 @@ def _find_same_identity(state: DecisionState, record: object) -> StoredRecord[An
             if action.record == record if record.event_id is None else action.record.event_id == record.event_id:
                 return action
     elif type(record) is Recommendation:
-        identity = (record.model, record.model_version, record.shadow, record.variant)
         for stored in state.recommendations:
-            other = stored.record
-            if (other.model, other.model_version, other.shadow, other.variant) == identity:
+            if _MODEL_IDENTITY(stored.record) == _MODEL_IDENTITY(record):
                 return stored
     else:
         return state.decision
@@ -215,24 +217,23 @@ def link(context: Context, path: PathRules, decision_id: str, state: DecisionSta
     first = defining_record(state)
     if first is None:
         return False
-    tick = state.changed or ticks.BEGINNING
     if state.window_version < 0:
         state.window_version = len(path.window_versions) - 1
         context.counts["decisions", path.name] += not state.loaded
         context.levels["open_decisions", path.name] += 1
     case_id, time = case_of(state, decision_id), first.record.event_time
-    if (membership := Membership(case_id, time)) == state.membership:
-        return False
-    previous_time = None
+    tick, previous_time = state.changed or ticks.BEGINNING, None
     if state.membership:
         old_case, previous_time = state.membership.case_id, state.membership.decision_time
+        if old_case == case_id and previous_time == time:
+            return False
         if old_case != case_id:
             context.messages.append(
                 LeaveCase(tick, path.name, old_case, Member(previous_time, decision_id, state.window_version))
             )
             _drop_all_from_case(state)
             previous_time = None
-    state.membership = membership
+    state.membership = Membership(case_id, time)
     _widen_decision_span(context, path, time)
     context.messages.append(
         JoinCase(tick, path.name, case_id, Member(time, decision_id, state.window_version), previous_time)
@@ -242,5 +243,7 @@ def link(context: Context, path: PathRules, decision_id: str, state: DecisionSta
 
 def _widen_decision_span(context: Context, path: PathRules, time: datetime) -> None:
     time_us = ticks.micros(time)
-    earliest, latest = context.decided.get(path.name) or (time_us, time_us)
-    context.decided[path.name] = Span(min(earliest, time_us), max(latest, time_us))
+    if (span := context.decided.get(path.name)) is None:
+        context.decided[path.name] = Span(time_us, time_us)
+    elif not span.start <= time_us <= span.end:
+        context.decided[path.name] = Span(min(span.start, time_us), max(span.end, time_us))

@@ -163,10 +163,8 @@ def _revisits_within(path: PathRules, source: str, span: Span, tick: int) -> Ite
 
 def next_tick(feed: FeedState) -> int:
     """The tick at which the next pending report or declaration is to be applied."""
-    return min(
-        feed.pending_reports[0].tick if feed.pending_reports else ticks.NEVER,
-        feed.pending_declarations[0].tick if feed.pending_declarations else ticks.NEVER,
-    )
+    tick = feed.pending_reports[0].tick if feed.pending_reports else ticks.NEVER
+    return min(tick, feed.pending_declarations[0].tick) if feed.pending_declarations else tick
 
 
 def apply_pending(path: PathRules, source: str, feed: FeedState, tick: int, pause: int) -> bool:

@@ -25,6 +25,8 @@ class Result(Enum):
     """The record is past a limit. It has already been quarantined and counted."""
 
 
+ACCEPTED = Result.ACCEPTED
+"""Nearly every record needs it, and looking a member up on its enum is slow."""
 _COUNTED_AS = {"accepted": "accepted", "duplicate": "duplicate", "outdated": "duplicate", "conflict": "quarantined"}
 
 

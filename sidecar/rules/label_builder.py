@@ -21,8 +21,8 @@ Gaps = dict[Reason, Advice | None]
 """Each gap with the advice that would close it. None stands for the general text in `quarantine.GAPS`."""
 _LATEST = datetime.max.replace(tzinfo=UTC)
 _NO_EVIDENCE = Evidence()
-# Most revisions need these two, and looking a member up on its enum is slow.
-_IMMATURE, _NO_VALUE = ObservationState.IMMATURE, Ineligibility.NO_VALUE
+# Most revisions need these, and looking a member up on its enum is slow.
+_IMMATURE, _NO_VALUE, _OPEN = ObservationState.IMMATURE, Ineligibility.NO_VALUE, View.OPEN
 
 
 def defining_record(state: DecisionState) -> StoredRecord[Any] | None:
@@ -48,8 +48,6 @@ class LabelBuilder:
     """Builds a decision's labels as of the clock. What all of its targets share is worked out once, at the start."""
 
     __slots__ = (
-        "_consent",
-        "_contested",
         "_context",
         "_first_seen",
         "_path",
@@ -83,7 +81,6 @@ class LabelBuilder:
         """The next deadline that can change a label."""
         self.waits: list[Wait] = []
         self._policy: PolicyRef | None = None
-        self._contested: list[StoredRecord[Any]]
         self._recommendation: StoredRecord[Recommendation] | None = None
         present, needed = self._read_records(), required(path.requires)
         self.linked = needed & present
@@ -92,28 +89,29 @@ class LabelBuilder:
 
     def _read_records(self) -> PartFlags:
         """Return the parts that are present."""
-        state, present = self._state, 0
-        first_seen = _LATEST
-        parts: list[StoredRecord[Any]] = [*state.actions]
+        state = self._state
+        present, first_seen = ACTION if state.actions else 0, _LATEST
         if decision := state.decision:
-            present = DECISION | self._read_policy(decision.record)
+            present |= DECISION | self._read_policy(decision.record)
             first_seen = decision.recorded
-            parts.append(decision)
         for stored in state.recommendations:
             if not stored.record.shadow:
                 if stored.recorded < first_seen:
                     first_seen = stored.recorded
-                parts.append(stored)
                 if stored.record.event_time <= self.decision_time + self._path.clock_skew:
                     self._recommendation = stored
                     present |= RECOMMENDATION
-        self._first_seen, self._consent, self._contested = first_seen, True, []
-        for part in parts:
-            if part.record.consent is False or part.withdrawn:
-                self._consent = False
-            if part.contested:
-                self._contested.append(part)
-        return present | ACTION if state.actions else present
+        self._first_seen = first_seen
+        return present
+
+    def _parts(self) -> list[StoredRecord[Any]]:
+        """The records that bear on every label: the actions, the decision record and the live recommendations."""
+        state = self._state
+        parts: list[StoredRecord[Any]] = [*state.actions, state.decision] if state.decision else [*state.actions]
+        for stored in state.recommendations:
+            if not stored.record.shadow:
+                parts.append(stored)
+        return parts
 
     def _read_policy(self, decision: Decision) -> PartFlags:
         if decision.policy_id is None or decision.policy_version is None:
@@ -154,7 +152,8 @@ class LabelBuilder:
     def is_mature(self, name: str, window_end: datetime) -> bool:
         """Whether the target's label is mature. The deadline or queue that can next change it is noted on the way."""
         target = self._path.targets[name]
-        if not self._passed(max(window_end, self._first_seen) + target.grace) or self.awaited:
+        later = window_end if window_end > self._first_seen else self._first_seen
+        if not self._passed(later + target.grace) or self.awaited:
             return False
         for source in target.silent:
             heard = self._context.facts.heard(self._path.name, source)
@@ -177,11 +176,9 @@ class LabelBuilder:
         if state.case_outcomes:
             # The decision time may have moved since the case assigned these outcomes, so check them again.
             earliest = self.decision_time - self._path.clock_skew
-            found += [
-                (one, None)
-                for one in state.case_outcomes
-                if one.record.target == name and one.record.event_time >= earliest
-            ]
+            for stored in state.case_outcomes:
+                if stored.record.target == name and stored.record.event_time >= earliest:
+                    found.append((stored, None))
             if state.outcomes:
                 found.sort(key=_outcome_order)
         for stored, decision_id in found:
@@ -190,19 +187,24 @@ class LabelBuilder:
 
     def gaps_of(self, name: str, evidence: Evidence) -> Gaps:
         """The gaps that a label has whether or not it is mature."""
-        path, gaps = self._path, dict(self.gaps)
+        path, gaps = self._path, self.gaps.copy()
         if evidence.undeclared_source:
             gaps[Reason.UNKNOWN_SOURCE] = advice.unknown_source(path.name, name, evidence.undeclared_source)
         if evidence.mistyped_source:
             gaps[Reason.INVALID] = advice.invalid(path.name, name, path.targets[name], evidence.mistyped_source)
-        if self._contested or evidence.contested:
-            contested = [*((self.decision_id, stored) for stored in self._contested), *evidence.contested]
-            conflicts = [(decision_id, conflict) for decision_id, stored in contested for conflict in stored.conflicts]
-            ids = [
-                quarantine.conflict_id(path.name, decision_id, conflict.digest) for decision_id, conflict in conflicts
-            ]
-            gaps[Reason.CONFLICT] = advice.conflict(ids) if ids else None
+        # A part can be contested only if the decision has rejected some record.
+        if self._state.rejected or evidence.contested:
+            gaps |= self._conflict(evidence)
         return gaps
+
+    def _conflict(self, evidence: Evidence) -> Gaps:
+        contested = [*((self.decision_id, part) for part in self._parts() if part.contested), *evidence.contested]
+        ids = [
+            quarantine.conflict_id(self._path.name, decision_id, conflict.digest)
+            for decision_id, stored in contested
+            for conflict in stored.conflicts
+        ]
+        return {Reason.CONFLICT: advice.conflict(ids) if ids else None} if contested else {}
 
     def _conclude(
         self, name: str, window_end: datetime, evidence: Evidence, gaps: Gaps
@@ -210,8 +212,8 @@ class LabelBuilder:
         """Work out the state of a mature label as if it had no gap, then add to `gaps` each reason to doubt that."""
         context, path, state, target = self._context, self._path, self._state, self._path.targets[name]
         view, unlisted = view_of(target, state.decision.record if state.decision else None, state.actions, window_end)
-        readings = evidence.readings(target, read_silence=view is View.OPEN)
-        would_be, reading = observe(target, readings, blocked=view is not View.OPEN)
+        readings = evidence.readings(target, read_silence=view is _OPEN)
+        would_be, reading = observe(target, readings, blocked=view is not _OPEN)
         if outage := mature_gaps.feed_outage(
             context, path, name, would_be, self.decision_time, window_end, state.loaded
         ):
@@ -220,12 +222,10 @@ class LabelBuilder:
             if not target.silent:
                 self.waits.append(Wait(mature_queue(path.name, name), ticks.micros(window_end)))
             self.overdue = max(self.overdue, context.facts.overdue(path.name, outage.source or ""))
-        if (state.unusable or state.outcomes or state.unmatched_corrections) and (
-            unusable := mature_gaps.unusable_record(path, name, self.decision_id, state)
-        ):
+        if unusable := mature_gaps.unusable_record(path, name, self.decision_id, state):
             gaps[Reason.UNUSABLE_RECORD] = unusable
         # With no action at all there is nothing to list, and the gap missing_decision already covers it.
-        if view is View.UNCLEAR and would_be == ObservationState.CENSORED and unlisted:
+        if unlisted and view is View.UNCLEAR and would_be == ObservationState.CENSORED:
             gaps[Reason.UNKNOWN_ACTION] = advice.unknown_action(path.name, name, unlisted)
         if evidence.counted:
             gaps |= mature_gaps.of_readings(path, name, would_be, readings, evidence)
@@ -233,12 +233,13 @@ class LabelBuilder:
 
     def _has_consent(self, name: str, evidence: Evidence) -> bool:
         """Whether no record withholds consent. One that is on no label still counts after its entry is dismissed."""
-        state = self._state
-        unplaced = mature_gaps.unplaced_outcomes(name, state) if state.outcomes or state.unmatched_corrections else []
-        withdrawn = unplaced and any(
-            one.withdrawn for stored in unplaced if stored.dismissed for one in (stored, *stored.corrections)
-        )
-        return self._consent and evidence.consent and not withdrawn
+        for part in self._parts():
+            if part.record.consent is False or part.withdrawn:
+                return False
+        for stored in mature_gaps.unplaced_outcomes(name, self._state):
+            if stored.dismissed and any(one.withdrawn for one in (stored, *stored.corrections)):
+                return False
+        return evidence.consent
 
     def label(self, name: str, window_end: datetime, mature: bool, evidence: Evidence, gaps: Gaps) -> LabelContent:
         """Build the label of one target. If it is mature, its further gaps are added to `gaps` in place."""
@@ -264,42 +265,49 @@ class LabelBuilder:
         if not self._has_consent(name, evidence):
             ineligible.append(Ineligibility.NO_CONSENT)
 
-        chosen, others, decision_id = None, [], self.decision_id
+        chosen, others, actions, decision_id = None, [], [], self.decision_id
         for stored in state.recommendations:
             shown = _for_ledger_with_added(RecommendationOut, stored, decision_id)
             if stored is self._recommendation:
                 chosen = shown
             else:
                 others.append(shown)
+        for taken in state.actions:
+            actions.append(_for_ledger_with_added(ActionOut, taken, decision_id))
         attributes = (recommendation and recommendation.attributes) or {}
         if decision and decision.attributes:
             attributes = attributes | decision.attributes
+        value, source, basis = (reading.value, reading.source, reading.basis) if reading else (None, None, None)
+        traceable, eligible = not gaps, not ineligible
+        overridden = selected is not None and action != selected and selected not in path.defers
+        disagrees = recommended is not None and action is not None and action != recommended
+        # Passing this many fields by name would take as long as all the rest.
         return LabelContent(
-            path=path.name,
-            decision_id=decision_id,
-            case_id=self.case_id,
-            target=name,
-            observation_state=observation_state,
-            value=reading.value if reading else None,
-            source=reading.source if reading else None,
-            basis=reading.basis if reading else None,
-            traceable=not gaps,
-            gaps=sorted(gaps),
-            eligible=not ineligible,
-            ineligible=ineligible,
-            decision_time=self.decision_time,
-            window_end=window_end,
-            action=action,
-            overridden=selected is not None and action != selected and selected not in path.defers,
-            disagrees=recommended is not None and action is not None and action != recommended,
-            attributes=attributes,
-            recommendation=chosen,
-            other_recommendations=others,
-            decision=_for_ledger(DecisionOut, state.decision, decision_id) if state.decision else None,
-            policy=self._policy,
-            actions=[_for_ledger_with_added(ActionOut, stored, decision_id) for stored in state.actions],
-            outcomes=evidence.outcomes,
-            readings=readings,
+            path.name,
+            decision_id,
+            self.case_id,
+            name,
+            observation_state,
+            value,
+            source,
+            basis,
+            traceable,
+            sorted(gaps) if gaps else [],
+            eligible,
+            ineligible,
+            self.decision_time,
+            window_end,
+            action,
+            overridden,
+            disagrees,
+            attributes,
+            chosen,
+            others,
+            _for_ledger(DecisionOut, state.decision, decision_id) if state.decision else None,
+            self._policy,
+            actions,
+            evidence.outcomes,
+            readings,
         )
 
 
@@ -310,8 +318,8 @@ def _outcome_order(found: tuple[StoredRecord[Outcome], str | None]) -> Any:
 
 def _for_ledger_with_added(kind: Any, stored: StoredRecord[Any], decision_id: str) -> Any:
     """The record's last field was added after format 1, so it comes last in the ledger too."""
-    *fields, added = astuple(stored.record)
-    return kind(*fields, decision_id, stored.recorded, added)
+    fields = astuple(stored.record)
+    return kind(*fields[:-1], decision_id, stored.recorded, fields[-1])
 
 
 def _for_ledger(kind: Any, stored: StoredRecord[Any], decision_id: str) -> Any:

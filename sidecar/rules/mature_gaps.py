@@ -28,10 +28,12 @@ def feed_outage(
     Positive labels get this gap too. If only the negatives were held back, training would see too many positives.
     """
     target = path.targets[name]
-    window = Span(ticks.micros(decision_time), ticks.micros(window_end))
     for source_name, source in target.sources.items():
         if RANK[source.kind] > RANK[state]:
             continue
+        if source_name not in target.silent and not context.facts.has_losses(path.name, source_name):
+            continue
+        window = Span(ticks.micros(decision_time), ticks.micros(window_end))
         if loss := context.facts.loss(path.name, source_name, window):
             return advice.lost_input(path.name, name, source_name, loss)
         if source_name in target.silent:
@@ -46,6 +48,8 @@ def feed_outage(
 def unusable_record(path: PathRules, name: str, decision_id: str, state: DecisionState) -> Advice | None:
     """Return advice if a record that may have been meant for the label was refused, or could not be placed on it."""
     assert state.membership
+    if not (state.unusable or unplaced_outcomes(name, state)):
+        return None
     refused = [
         one.quarantine_id
         for one in state.unusable
@@ -59,19 +63,21 @@ def unusable_record(path: PathRules, name: str, decision_id: str, state: Decisio
 
 def unplaced_outcomes(name: str, state: DecisionState) -> list[StoredRecord[Outcome]]:
     """The outcomes that name this decision and target, but are dated before it or correct an unknown outcome."""
-    return [
-        stored
-        for stored in (*state.outcomes, *state.unmatched_corrections)
-        if stored.due and stored.record.target == name
-    ]
+    unplaced = []
+    for stored in state.outcomes + state.unmatched_corrections:
+        if stored.due and stored.record.target == name:
+            unplaced.append(stored)
+    return unplaced
 
 
 def of_readings(
     path: PathRules, name: str, state: ObservationState, readings: list[Reading], evidence: Evidence
 ) -> dict[Reason, Advice]:
     """The gaps `disputed` and `ambiguous`, which arise among the readings of the kind that gives the value."""
-    target, found = path.targets[name], {}
-    observed = [reading for reading in readings if reading.kind == state and reading.basis == Basis.OBSERVED]
+    target, found, observed = path.targets[name], {}, []
+    for reading in readings:
+        if reading.kind == state and reading.basis == Basis.OBSERVED:
+            observed.append(reading)
     if target.resolve is None and len(observed) > 1:
         weighed = [reading for reading in observed if not reading.model_derived]
         if len({reading.value for reading in weighed}) > 1:

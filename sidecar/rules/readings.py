@@ -2,8 +2,8 @@
 
 import math
 from datetime import datetime
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from sidecar.rules.codes import Basis, ObservationState
@@ -21,9 +21,12 @@ RANK: dict[str, int] = {
     ObservationState.UNOBSERVED: 5,
 }
 """The order in which the states of a mature label apply. A source's kind is one of them."""
+# Most readings need these, and looking a member up on its enum is slow.
+_STATE_OF_KIND: dict[str, ObservationState] = {state: state for state in ObservationState}
+_OBSERVED, _SILENCE = Basis.OBSERVED, Basis.SILENCE
 
 
-class Counted(NamedTuple):
+class Counted(Struct, gc=False):
     """An outcome that goes into a reading."""
 
     value: Value
@@ -33,21 +36,18 @@ class Counted(NamedTuple):
     """False if its last corrections tie and differ."""
 
 
-class Evidence:
+class Evidence(Struct, gc=False):
     """What the outcomes of one label show."""
 
-    __slots__ = ("consent", "contested", "counted", "mistyped_source", "outcomes", "undeclared_source")
-
-    def __init__(self) -> None:
-        self.outcomes: list[OutcomeOut] = []
-        self.counted: dict[str, list[Counted]] = {}
-        self.undeclared_source: str | None = None
-        """The first source of an outcome that the target does not declare."""
-        self.mistyped_source: str | None = None
-        """The first source with a value that does not fit the target's type."""
-        self.contested: list[tuple[str | None, StoredRecord[Outcome]]] = []
-        """The outcomes that have a conflict, each with the decision id that it names, if any."""
-        self.consent = True
+    outcomes: list[OutcomeOut] = []
+    counted: dict[str, list[Counted]] = {}
+    undeclared_source: str | None = None
+    """The first source of an outcome that the target does not declare."""
+    mistyped_source: str | None = None
+    """The first source with a value that does not fit the target's type."""
+    contested: list[tuple[str | None, StoredRecord[Outcome]]] = []
+    """The outcomes that have a conflict, each with the decision id that it names, if any."""
+    consent: bool = True
 
     def add(
         self,
@@ -71,16 +71,19 @@ class Evidence:
                 counts = True
                 saw = outcome.saw_model_output or standing.record.saw_model_output
                 self.counted.setdefault(name, []).append(Counted(value, saw, outcome, settled))
-        for one in (stored, *stored.corrections):
-            *fields, sequence, day_start = astuple(one.record)
-            counted = counts and (one is stored or one is standing)
-            shown = OutcomeOut(*fields, decision_id, one.recorded, counted, sequence, day_start)  # type: ignore[call-arg]
-            shown.source = name
-            self.outcomes.append(shown)
-            if one.contested:
-                self.contested.append((decision_id, one))
-            if one.record.consent is False or one.withdrawn:
-                self.consent = False
+        self._show(stored, name, decision_id, counts)
+        for correction in stored.corrections:
+            self._show(correction, name, decision_id, counts and correction is standing)
+
+    def _show(self, stored: StoredRecord[Outcome], source: str, decision_id: str | None, counted: bool) -> None:
+        outcome = stored.record
+        fields = (*astuple(outcome)[:-2], decision_id, stored.recorded, counted, outcome.sequence, outcome.day_start)
+        self.outcomes.append(shown := OutcomeOut(*fields))
+        shown.source = source
+        if stored.contested:
+            self.contested.append((decision_id, stored))
+        if outcome.consent is False or stored.withdrawn:
+            self.consent = False
 
     def readings(self, target: Target, read_silence: bool) -> list[Reading]:
         """One reading for each source with a counted outcome or a value for silence, in the order of declaration."""
@@ -89,14 +92,14 @@ class Evidence:
             if counted := self.counted.get(name):
                 readings.append(_observed(name, source, counted))
             elif read_silence and source.silence is not None:
-                readings.append(
-                    Reading(name, source.kind, source.silence, Basis.SILENCE, False, None, source.model_derived)
-                )
+                readings.append(Reading(name, source.kind, source.silence, _SILENCE, False, None, source.model_derived))
         return readings
 
     def is_ambiguous(self, name: str, source: Source) -> bool:
         """Whether only an event id or a digest, which are arbitrary, has chosen the source's reading."""
         deciding = self.counted[name]
+        if len(deciding) == 1:
+            return not deciding[0].settled
         if source.combine in ("first", "last"):
             chosen = deciding[0 if source.combine == "first" else -1]
             deciding = [one for one in deciding if moment(one.original) == moment(chosen.original)]
@@ -118,7 +121,8 @@ def _standing(stored: StoredRecord[Outcome]) -> tuple[StoredRecord[Outcome], boo
 
 
 def _observed(name: str, source: Source, counted: list[Counted]) -> Reading:
-    value, saw, outcome, _ = counted[0 if source.combine == "first" else -1]
+    chosen = counted[0 if source.combine == "first" else -1]
+    value, saw = chosen.value, chosen.saw_model_output
     if len(counted) > 1:
         saw = any(one.saw_model_output for one in counted)
         if source.combine in ("sum", "max"):
@@ -126,18 +130,22 @@ def _observed(name: str, source: Source, counted: list[Counted]) -> Reading:
             whole = all(isinstance(number, int) for number in numbers)
             value = max(numbers) if source.combine == "max" else sum(numbers) if whole else math.fsum(numbers)
     kind = ObservationState.EXPOSED if saw and source.kind == ObservationState.INDEPENDENT else source.kind
-    return Reading(name, kind, value, Basis.OBSERVED, saw, outcome.sample_probability, source.model_derived)
+    return Reading(name, kind, value, _OBSERVED, saw, chosen.original.sample_probability, source.model_derived)
 
 
 def observe(target: Target, readings: list[Reading], blocked: bool) -> tuple[ObservationState, Reading | None]:
     """The state of a mature label with no gap, and the reading that gives its value. Missing is never negative."""
-    sign = {"max": -1, "min": 1}.get(target.resolve or "", 0) if len(readings) > 1 else 0
+    best = _best(target, readings) if len(readings) > 1 else readings[0] if readings else None
+    if blocked and (best is None or RANK[best.kind] > RANK[ObservationState.CENSORED]):
+        return ObservationState.CENSORED, None
+    return (_STATE_OF_KIND[best.kind], best) if best else (ObservationState.UNOBSERVED, None)
+
+
+def _best(target: Target, readings: list[Reading]) -> Reading:
+    sign = {"max": -1, "min": 1}.get(target.resolve or "", 0)
 
     def precedence(reading: Reading) -> tuple[bool, int, bool, float]:
         by_value = 0 if isinstance(reading.value, str) else sign * reading.value
-        return reading.model_derived, RANK[reading.kind], reading.basis == Basis.SILENCE, by_value
+        return reading.model_derived, RANK[reading.kind], reading.basis == _SILENCE, by_value
 
-    best = min(readings, key=precedence, default=None)
-    if blocked and (best is None or RANK[best.kind] > RANK[ObservationState.CENSORED]):
-        return ObservationState.CENSORED, None
-    return (ObservationState(best.kind), best) if best else (ObservationState.UNOBSERVED, None)
+    return min(readings, key=precedence)

@@ -25,44 +25,51 @@ def revise(context: Context, path: PathRules, decision_id: str, state: DecisionS
     What is written is dated with the decision's last change, or with `not_before` if that is later.
     """
     changed = state.changed or ticks.BEGINNING
-    tick = max(changed, not_before)
+    tick = changed if changed > not_before else not_before
     wake = _review_records(context, path, decision_id, state, tick)
     if state.loaded and state.loaded > context.tick:  # The rest of its load has yet to be applied.
         wake = min(wake, state.loaded)
     elif state.membership:
         builder = LabelBuilder(context, path, decision_id, state)
-        deferred = _write_labels(context, path, state, builder, tick, ahead=changed > context.tick)
-        _count_parts(context, path, state, builder, deferred)
+        deferred = _write_labels(context, path, state, builder, tick, changed > context.tick)
+        if builder.awaited != state.awaited_parts or (builder.linked | builder.missing) & ~state.counted_flags:
+            _count_parts(context, path, state, builder, deferred)
         state.waits = tuple(builder.waits)
-        forget = ticks.NEVER if deferred or builder.deadline else forgetting.due(path, state)
-        if forget <= context.tick and context.kept_until:
-            forget = max(forget, context.kept_until(path.name, decision_id))
-        if forget <= context.tick:
+        due = ticks.passed(builder.deadline) if builder.deadline else ticks.NEVER
+        if deferred:
+            due = min(due, max(changed, builder.overdue))
+        elif not builder.deadline and (due := _forget_at(context, path, decision_id, state)) <= context.tick:
             forgetting.forget(context, path, decision_id, state)
-            wake = _review_records(context, path, decision_id, state, tick)
-        else:
-            deadline = ticks.passed(builder.deadline) if builder.deadline else ticks.NEVER
-            wake = min(wake, forget, deadline, max(changed, builder.overdue) if deferred else ticks.NEVER)
+            wake = due = _review_records(context, path, decision_id, state, tick)
+        wake = due if due < wake else wake
     state.wake = 0 if wake == ticks.NEVER else wake
+
+
+def _forget_at(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> int:
+    due = forgetting.due(path, state)
+    if due <= context.tick and context.kept_until:
+        return max(due, context.kept_until(path.name, decision_id))
+    return due
 
 
 def _review_records(context: Context, path: PathRules, decision_id: str, state: DecisionState, tick: int) -> int:
     """Update the entries of the records that may be orphans. Return the tick of the next deadline among them."""
     stored_records: list[Any]
     to_review: list[tuple[list[Any], StoredRecord[Any], Reason | None]] = []
+    wake = ticks.NEVER
     if state.membership is None:
         for stored_records in (state.recommendations, state.actions, state.outcomes):
             # An outcome that was an orphan while its decision existed keeps its reason after that is forgotten.
-            to_review += [
-                (stored_records, stored, stored.reason or stored.dismissed or Reason.NO_DECISION)
-                for stored in stored_records
-            ]
+            for stored in stored_records:
+                to_review.append((stored_records, stored, stored.reason or stored.dismissed or Reason.NO_DECISION))
+        if state.unusable:
+            wake = orphans.expire(context, path, state.unusable)
     else:
         for stored_records in (state.recommendations, state.actions):
             for stored in stored_records:
                 if stored.due:
                     to_review.append((stored_records, stored, None))
-                else:
+                elif stored.raw is not None:
                     stored.raw = None
         for outcome in state.outcomes:
             why = _why_orphaned(
@@ -72,7 +79,6 @@ def _review_records(context: Context, path: PathRules, decision_id: str, state: 
                 to_review.append((state.outcomes, outcome, why))
     for correction in state.unmatched_corrections:
         to_review.append((state.unmatched_corrections, correction, Reason.UNKNOWN_CORRECTION))
-    wake = orphans.expire(context, path, state.unusable) if state.unusable and state.membership is None else ticks.NEVER
     for holder, one, why in to_review:
         if why:
             wake = min(wake, _withdraw(context, path, decision_id, state, one, tick))
@@ -179,11 +185,12 @@ def _write(
         if not held or (last.eligible and not last.withheld):
             context.outputs.append(Output(TRAINING, key, value if label.eligible and not held else None))
         last.eligible, last.withheld = label.eligible, held
-    last.revised = None if last.matured is None or label.observation_state == _IMMATURE else tick
-    if label.observation_state == _IMMATURE:
-        last.matured = None
-    elif last.matured is None:
-        last.matured = tick
+    if label.observation_state is _IMMATURE:
+        last.matured = last.revised = None
+    elif last.matured is not None:
+        last.revised = tick
+    else:
+        last.matured, last.revised = tick, None
         if not last.maturity_counted:
             last.maturity_counted = True
             context.counts["labels_matured", path.name, label.target, label.observation_state] += 1
@@ -224,14 +231,13 @@ def _count_parts(
     """Count each part once, when it links or becomes a gap, and update the gauge of awaited parts."""
     settled = (builder.linked if deferred else builder.linked | builder.missing) & ~state.counted_flags
     toggled = builder.awaited ^ state.awaited_parts
-    if settled or toggled:
-        counters, gauges = _part_metrics(path.name, settled, builder.linked, toggled, builder.awaited)
-        for counter in () if state.loaded else counters:
-            context.counts[counter] += 1
-        for gauge, change in gauges:
-            context.levels[gauge] += change
-        state.counted_flags |= settled
-        state.awaited_parts = builder.awaited
+    counters, gauges = _part_metrics(path.name, settled, builder.linked, toggled, builder.awaited)
+    for counter in () if state.loaded else counters:
+        context.counts[counter] += 1
+    for gauge, change in gauges:
+        context.levels[gauge] += change
+    state.counted_flags |= settled
+    state.awaited_parts = builder.awaited
 
 
 @lru_cache(maxsize=4096)

@@ -14,8 +14,13 @@ class View(Enum):
     """The settings do not say whether the outcome can show under what was done."""
 
 
+_ALWAYS_OPEN = View.OPEN, None
+
+
 def in_force(actions: list[StoredRecord[Action]], window_end: datetime) -> list[Action]:
     """The actions up to the window's end or, if there are none, the first action."""
+    if len(actions) == 1:
+        return [actions[0].record]
     found = [stored.record for stored in actions if stored.record.event_time <= window_end]
     return found or [stored.record for stored in actions[:1]]
 
@@ -30,7 +35,7 @@ def view_of(
     """
     censoring, revealing = target.censored_by, target.revealed_by
     if not censoring and revealing is None:
-        return View.OPEN, None
+        return _ALWAYS_OPEN
     steps = [stored.record for stored in actions if stored.record.event_time <= window_end]
     steps = steps or [stored.record for stored in actions if moment(stored.record) == moment(actions[0].record)]
     # Among actions that tie in time and sequence, a censoring one sorts last, so that it stands.
