@@ -13,7 +13,7 @@ from sidecar.rules.limits import WRITTEN_BYTES
 from sidecar.rules.ticks import NEVER, PER_SECOND
 
 E = TypeVar("E", bound=Entity)
-_PAGE = 1000
+_SMALLEST_PAGE, _LARGEST_PAGE = 50, 1000
 _SOON = 2 * PER_SECOND
 _ENTRY_BYTES = 160
 """An estimate of the memory that a key and its slot in the cache take."""
@@ -30,13 +30,16 @@ _NOT_CLOSED = (None, None)
 class _Queue:
     """The front of one queue of the index: entries read from the store, and those added since the last batch."""
 
-    __slots__ = ("cursor", "heap", "unread")
+    __slots__ = ("cursor", "heap", "page", "popped", "unread")
 
     def __init__(self, name: bytes) -> None:
         self.heap: list[tuple[int, bytes]] = []
         self.cursor = name
         self.unread = -NEVER
         """Every stored entry before this position is in the heap. Later ones may still have to be read."""
+        self.page = _LARGEST_PAGE
+        """How many entries to read next. What a batch reads and does not pop is read again by the next."""
+        self.popped = 0
 
 
 class State:
@@ -181,6 +184,7 @@ class State:
                 if entity is not None and (
                     entity.wake == position if name is DEADLINES else (name, position) in entity.waits
                 ):
+                    queue.popped += 1
                     return first
             else:
                 return None
@@ -201,15 +205,16 @@ class State:
         return self._queues.get(name) or self._queues.setdefault(name, _Queue(name))
 
     def _read_page(self, name: bytes, queue: _Queue, up_to: int) -> None:
-        entries = self._store.scan(queue.cursor, name + b"\xff", _PAGE)
+        entries = self._store.scan(queue.cursor, name + b"\xff", queue.page)
         page = [split_entry(name, entry) for entry in entries]
         for item in page:
             heappush(queue.heap, item)
-        if len(page) < _PAGE:
+        if len(page) < queue.page:
             queue.unread = NEVER + 1
         else:
             # The next page may begin at the same position at which this one ends.
             queue.cursor, queue.unread = entries[-1], page[-1][0]
+        queue.page = min(4 * queue.page, _LARGEST_PAGE)
         # Also prefetch the entities that are due soon after `up_to`, since they will be wanted next.
         if page and page[0][0] <= up_to:
             self.prefetch(key for position, key in page if position <= up_to + _SOON)
@@ -243,6 +248,7 @@ class State:
                 del self._queues[name]
             elif queue.heap:
                 queue.unread, queue.cursor, queue.heap = min(queue.unread, queue.heap[0][0]), name, []
+                queue.page, queue.popped = min(_SMALLEST_PAGE + queue.popped, _LARGEST_PAGE), 0
         if self._recent_bytes > self._cache_bytes + _SURPLUS_BYTES:
             self._older, self._recent, self._recent_bytes = {}, {}, 0
         elif self._recent_bytes > self._cache_bytes // 2:

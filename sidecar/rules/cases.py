@@ -264,7 +264,7 @@ class Case:
         for stored, owners in zip(touched.values(), before, strict=True):
             had = {member.decision_id for member in owners}
             has = {member.decision_id for member in self._owners(stored, joining)}
-            for decision_id in had ^ has:
+            for decision_id in sorted(had ^ has):
                 if (assignment := assignments.get(decision_id)) is None:
                     assignment = assignments[decision_id] = AssignOutcomes(
                         self._tick, self._path.name, decision_id, self._id
