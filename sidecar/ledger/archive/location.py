@@ -4,7 +4,7 @@ import fcntl
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -89,6 +89,10 @@ class Location:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_file(self._path(name))
 
     def sizes(self, folder: str, *, recursive: bool) -> dict[str, int | None]:
         """The size of everything in a folder, by its name within that folder."""

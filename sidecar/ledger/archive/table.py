@@ -196,8 +196,12 @@ class Table:
 
     def vacuum(self, hours: int) -> None:
         """Delete the files that were replaced, or written and never committed, at least this long ago."""
-        self._delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True)
-        self.sync_log()
+        if unused := self._delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True):
+            # `deltalake` would delete another writer's files that this snapshot lacks. This commit fails if there are
+            # any, and once it is made, no other writer can commit a file that is on the list.
+            self.commit([], [], {})
+            for key in unused:
+                self.location.delete(f"{self._folder}/{key}")
 
     def sync_log(self) -> None:
         log = f"{self._folder}/_delta_log"

@@ -112,6 +112,17 @@ def test_the_names_of_paths_stay_text(desk):
     assert sorted(row["path"] for row in rows(desk, "labels")) == sorted(names)
 
 
+def test_a_writer_that_has_been_overtaken_deletes_nothing_of_the_other(desk):
+    desk.decide("a", 1)
+    filled = Filled(desk, SETTINGS)
+    location = filled.archive.location
+    overtaken = Archive(location).table("labels")
+    filled.advance(30)
+    with pytest.raises(SidecarError, match="another `sidecar archive`"), location.failures("write"):
+        overtaken.vacuum(0)
+    assert held(desk, desk.folder / "archive") == held(desk, desk.ledger)
+
+
 def test_a_table_that_another_program_has_rewritten_is_refused(desk):
     desk.decide("a", 1)
     desk.decide("b", 1)
