@@ -16,11 +16,13 @@ from sidecar.join.values.writer import SAMPLE_VALUES, ValueWriter
 from sidecar.operate.size.recording import Recording
 from sidecar.rules.entities import CASE, DECISION, names_in
 
-_REDIS_FIELD_BYTES = 45
+_NAME_BYTES = 14
+"""The store names a longer key by a hash."""
+_REDIS_FIELD_BYTES = 48
 """A field's node in the hash table, and its share of the table's slots."""
-_REDIS_INDEX_BYTES = 6
+_REDIS_INDEX_BYTES = 7
 """An index entry's share of its page, besides its own length."""
-_KVROCKS_FIELD_BYTES, _KVROCKS_BLOCK_SHARE = 25, 0.03
+_KVROCKS_FIELD_BYTES, _KVROCKS_BLOCK_SHARE = 10, 0.02
 """RocksDB adds a sequence number and a filter's bits to each field, and an index entry and a trailer to each block."""
 _KVROCKS_INDEX_BYTES = 8
 """Its position. The names in keys and index entries repeat, so Kvrocks compresses them away."""
@@ -43,12 +45,10 @@ class Footprint(NamedTuple):
 
 def footprint(key: bytes, value: bytes) -> Footprint:
     """What one stored value takes, with its key and its index entries."""
-    entries, own_id = entries_of(key, value), key.partition(b"\0")[2]
-    redis = _REDIS_FIELD_BYTES + _allocated(key) + _allocated(value)
+    entries, own_id, name = entries_of(key, value), key.partition(b"\0")[2], key[:_NAME_BYTES]
+    redis = _REDIS_FIELD_BYTES + _allocated(name) + _allocated(value)
     redis += sum(len(entry) + _REDIS_INDEX_BYTES for entry in entries)
-    kvrocks: float = (
-        _KVROCKS_FIELD_BYTES + len(own_id) + len(value) + len(entries) * (len(own_id) + _KVROCKS_INDEX_BYTES)
-    )
+    kvrocks: float = _KVROCKS_FIELD_BYTES + len(name) + len(value) + len(entries) * (len(own_id) + _KVROCKS_INDEX_BYTES)
     kvrocks *= 1 + _KVROCKS_BLOCK_SHARE
     return Footprint(redis, kvrocks, _KAFKA_RECORD_BYTES + len(own_id) + len(value), key[0] == DECISION)
 
