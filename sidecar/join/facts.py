@@ -7,7 +7,7 @@ from sidecar.join.erased import Erased
 from sidecar.join.feeds import Feeds
 from sidecar.join.holds import Holds
 from sidecar.join.state import State
-from sidecar.rules import policies
+from sidecar.rules import policies, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.coverage import Span
 from sidecar.rules.entities import PolicyState
@@ -71,7 +71,7 @@ class SharedFacts:
             return self.feeds.wake(key, wake_decision, limit)
         policy, woken = self._state.change(key, PolicyState), 0
         policies.activate(self._policy_context(), policy)
-        while woken < limit and (waiter := self._state.pop(key, 0)):
+        while woken < limit and (waiter := self._state.pop(key, ticks.NEVER)):
             _, waiting_key = waiter
             wake_decision(waiting_key)
             woken += 1

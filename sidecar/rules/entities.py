@@ -26,7 +26,7 @@ from sidecar.rules.records import (
     Unusable,
 )
 from sidecar.rules.renewals import Renewal
-from sidecar.rules.ticks import BEGINNING, NEVER
+from sidecar.rules.ticks import BEGINNING, NEVER, micros
 
 DECISION, CASE, DECLARATION, HOLDS, MARKER = b"dcvho"
 """The first byte of the key of each of these kinds of entity."""
@@ -40,7 +40,10 @@ class Wait(NamedTuple):
 
     queue: bytes
     position: int
-    """The queue is sorted by this. It is the end of the label's window in Unix microseconds, or 0 for a policy."""
+    """The queue is sorted by this time, in Unix microseconds.
+
+    For a label it is the end of its window. For a policy it is when the decision record was recorded, or 0 in format 1.
+    """
 
 
 class Membership(Struct, array_like=True, frozen=True, gc=False):
@@ -68,7 +71,8 @@ class Entity(Struct, array_like=True, gc=False):
     def deadline_position(self) -> int:
         """Its position in the index of deadlines, or 0 if it is not in that index.
 
-        A sweep finds only what is in the index, so a decision or case with no deadline may be put there at `NEVER`.
+        A sweep finds only what is in the index, so a decision or case with no deadline may be put there near `NEVER`.
+        Adding a time keeps the entries of one batch together, so that they change few pages of the index.
         """
         return self.wake
 
@@ -200,9 +204,9 @@ class CaseState(RecordHolder):
     unusable: list[Unusable] = []
 
     def deadline_position(self) -> int:
-        return self.wake or (
-            NEVER if self.outcomes or self.unmatched_corrections or self.unusable or self.erased else 0
-        )
+        if self.outcomes and not self.wake:
+            return NEVER + micros(self.outcomes[0].recorded)
+        return self.wake or (NEVER if self.unmatched_corrections or self.unusable or self.erased else 0)
 
 
 class PolicyState(Entity):

@@ -92,7 +92,7 @@ class LabelBuilder:
         state = self._state
         present, first_seen = ACTION if state.actions else 0, _LATEST
         if decision := state.decision:
-            present |= DECISION | self._read_policy(decision.record)
+            present |= DECISION | self._read_policy(decision.record, decision.recorded)
             first_seen = decision.recorded
         for stored in state.recommendations:
             if not stored.record.shadow:
@@ -113,14 +113,14 @@ class LabelBuilder:
                 parts.append(stored)
         return parts
 
-    def _read_policy(self, decision: Decision) -> PartFlags:
+    def _read_policy(self, decision: Decision, recorded: datetime) -> PartFlags:
         if decision.policy_id is None or decision.policy_version is None:
             return 0
         key = policy_key(decision.policy_id, decision.policy_version)
         digest = self._context.facts.policy_digest(key)
         self._policy = PolicyRef(decision.policy_id, decision.policy_version, digest)
         if digest is None:
-            self.waits.append(Wait(key, 0))
+            self.waits.append(Wait(key, ticks.micros(recorded)))
             return 0
         return POLICY
 

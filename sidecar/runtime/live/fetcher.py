@@ -14,8 +14,10 @@ from sidecar.settings.kafka import KafkaSettings
 
 _FETCH_BYTES = 48 << 10
 """Over all partitions, as compressed. The client expands a whole response at once, and zstd can give 5,000 to 1."""
-_AT_ONCE = 3000
-_LOW, _HIGH = 700, 3000
+_QUEUED_KB, _LEAST_QUEUED_KB = 9 << 10, 1 << 10
+"""How much the client may fetch ahead, which bounds a batch under a backlog. It is divided among the partitions."""
+_AT_ONCE = 8000
+_LOW, _HIGH = 1800, 6000
 _HIGH_BYTES = 2 << 20
 _RETRY_S = 5.0
 _MIRROR_S, _MIRROR_AGAIN_S = 5.0, 600.0
@@ -38,8 +40,9 @@ class Fetcher:
         fetch_bytes = max(4 << 10, _FETCH_BYTES // self._kafka.partitions)
         # A fetch returns as soon as there is a record, so the wait only sets how often an idle one is repeated.
         wait_ms = min(max(100, 16 * self._kafka.partitions), 500)
+        queued_kb = max(_LEAST_QUEUED_KB, _QUEUED_KB // self._kafka.partitions)
         return new_consumer(
-            self._kafka, "intake", fetch_bytes, queued_max_messages_kbytes=1024, fetch_wait_max_ms=wait_ms
+            self._kafka, "intake", fetch_bytes, queued_max_messages_kbytes=queued_kb, fetch_wait_max_ms=wait_ms
         )
 
     def reconnect(self) -> None:

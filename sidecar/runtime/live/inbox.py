@@ -9,8 +9,8 @@ from sidecar.join.engine import Engine
 from sidecar.runtime.live.checkpoint import Checkpoint
 from sidecar.runtime.live.chunks import decode_chunk
 
-_FULL_BYTES = 3 << 20
-_BATCH_BYTES = 1 << 20
+_FULL_BYTES = 5 << 20
+_BATCH_BYTES = 3 << 20
 _REWIND_AFTER_S = 2.0
 _STARVED_S = 5.0
 

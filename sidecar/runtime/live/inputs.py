@@ -31,7 +31,7 @@ from sidecar.runtime.loads.topic import commit_in
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)
-_FORWARD, _FORWARD_BYTES = 800, 1 << 20
+_FORWARD, _FORWARD_BYTES = 2000, 1 << 20
 """At most, from one input partition in one batch. The bytes are those that the records decode to."""
 _CLOCK_HELD_S = 3.0
 """A clock that has not moved for this long is not catching up, so the inputs stop waiting for it."""

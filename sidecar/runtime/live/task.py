@@ -38,7 +38,7 @@ from sidecar.settings import Settings
 _log = logging.getLogger(__name__)
 _BATCH_S = 0.1
 """How long records gather when there is no backlog."""
-_DEADLINES_AT_ONCE = 800
+_DEADLINES_AT_ONCE = 2000
 _SWEPT_AT_ONCE = 1800
 """It is divided among the partitions, since a live record may have to wait for one batch of each."""
 _CACHE_BYTES = 12 << 20

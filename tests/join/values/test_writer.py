@@ -71,7 +71,7 @@ def test_after_a_restart_the_same_dictionary_is_used(shop):
 def test_the_index_is_rebuilt_from_the_values_in_any_order_with_no_dictionary(shop):
     by_case = orders([999], change=lambda _, one: one | {"decision_id": None} if one["type"] == "outcome" else one)
     shop.send(by_case, LATER).send([], LATER + timedelta(hours=1))
-    assert NEVER in [state.deadline_position() for state in shop.entities().values()]
+    assert max(state.deadline_position() for state in shop.entities().values()) >= NEVER
     values = random.Random(0).sample(list(shop.store.values.items()), len(shop.store.values))
     assert sorted(entry for key, value in values for entry in entries_of(key, value)) == shop.store.entries != []
 
