@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from heapq import heappop, heappush
 from typing import Any, TypeVar
 
-from sidecar.join.store import DEADLINES, Changes, Store, index_entries, split_entry
+from sidecar.join.store import DEADLINES, Changes, Store, index_entries, index_entry, split_entry
 from sidecar.join.values.layout import DECODERS, Positions, encode
 from sidecar.join.values.reader import ValueReader
 from sidecar.join.values.writer import ValueWriter
@@ -25,6 +25,22 @@ _FETCH_BYTES = 32 << 20
 _SURPLUS_BYTES = 3 << 20
 """If a batch overfills the cache by more than this, the whole cache is emptied."""
 _NOT_CLOSED = (None, None)
+_NOWHERE: Positions = (0, ())
+
+
+def _move(changes: Changes, key: bytes, before: Positions, after: Positions) -> None:
+    """Change only those of an entity's index entries that differ."""
+    (old_deadline, old_waits), (deadline, waits) = before, after
+    if deadline != old_deadline:
+        if old_deadline:
+            changes.unindex.append(index_entry(DEADLINES, old_deadline, key))
+        if deadline:
+            changes.index.append(index_entry(DEADLINES, deadline, key))
+    if waits != old_waits:
+        for queue, position in old_waits:
+            changes.unindex.append(index_entry(queue, position, key))
+        for queue, position in waits:
+            changes.index.append(index_entry(queue, position, key))
 
 
 class _Queue:
@@ -229,10 +245,7 @@ class State:
             if value or stored:
                 written.append((key, value, positions))
             if positions != stored:
-                if positions:
-                    changes.index += index_entries(key, *positions)
-                if stored:
-                    changes.unindex += index_entries(key, *stored)
+                _move(changes, key, stored or _NOWHERE, positions or _NOWHERE)
                 self.entries += (stored is None) - (positions is None)
         changes.values = self._writer.pack(written)
         self.entries += self._writer.keys_added
