@@ -4,7 +4,6 @@ import math
 from datetime import datetime
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from sidecar.rules.codes import Basis, ObservationState
 from sidecar.rules.ledger import OutcomeOut, Reading
@@ -77,9 +76,24 @@ class Evidence(Struct, gc=False):
 
     def _show(self, stored: StoredRecord[Outcome], source: str, decision_id: str | None, counted: bool) -> None:
         outcome = stored.record
-        fields = (*astuple(outcome)[:-2], decision_id, stored.recorded, counted, outcome.sequence, outcome.day_start)
-        self.outcomes.append(shown := OutcomeOut(*fields))
-        shown.source = source
+        shown = OutcomeOut(
+            outcome.event_time,
+            outcome.event_id,
+            outcome.case_id,
+            outcome.target,
+            source,
+            outcome.value,
+            outcome.corrects,
+            outcome.saw_model_output,
+            outcome.sample_probability,
+            outcome.consent,
+            decision_id,
+            stored.recorded,
+            counted,
+            outcome.sequence,
+            outcome.day_start,
+        )
+        self.outcomes.append(shown)
         if stored.contested:
             self.contested.append((decision_id, stored))
         if outcome.consent is False or stored.withdrawn:

@@ -11,6 +11,7 @@ from sidecar.join import state as state_module
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encode_message, encoded, key_of
 from sidecar.rules import ticks
+from sidecar.rules.entities import DecisionState, decision_key
 from sidecar.runtime.live.checkpoint import decode_checkpoint
 from sidecar.runtime.live.chunks import Watermarks, encode_chunks
 from sidecar.runtime.live.inbox import Inbox
@@ -73,3 +74,59 @@ def test_a_busy_decision_is_not_encoded_for_each_of_its_records(monkeypatch, how
     assert len(json.loads(engine.drain().outputs[-1][2])["actions"]) == 600
     assert max(sizes) > 20_000
     assert sum(size > 10_000 for size in sizes) == 1
+
+
+def under_a_policy(decision_ids):
+    """Decisions a second apart that name a policy, each with an outcome that names only its case."""
+    for second, name in enumerate(decision_ids):
+        time = START + timedelta(seconds=second)
+        shared = {"path": "support", "case_id": name, "event_time": time.isoformat()}
+        policy = {"policy_id": "routing", "policy_version": "1"}
+        yield time, shared | policy | {"type": "decision", "decision_id": name, "selected": "general"}
+        yield time, shared | {"type": "outcome", "target": "needed", "source": "helpdesk", "value": 1}
+
+
+def run_batch(engine, store, traffic, clock):
+    keys, messages = encoded(arrivals(traffic))
+    assert engine.receive(keys, messages) == len(keys)
+    assert engine.advance(ticks.reached(clock))
+    store.save((batch := engine.drain()).changes)
+    return batch
+
+
+def test_waiting_decisions_and_idle_cases_are_indexed_in_order_of_time_and_not_of_their_ids():
+    store, names = MemoryStore(), ["m", "z", "a"]
+    run_batch(Engine(RULES, store), store, under_a_policy(names), START + timedelta(hours=1))
+    for queue, kind in ((b"p", b"dsupport"), (b"t", b"csupport")):
+        assert [chr(entry[-1]) for entry in store.entries if entry.startswith(queue) and kind in entry] == names
+
+
+@pytest.mark.parametrize("position", ["by time", "0, as in format 1"])
+def test_a_policy_wakes_its_decisions_and_leaves_their_deadlines_in_the_index(position):
+    store, names, later = MemoryStore(), ["m", "z", "a"], START + timedelta(hours=1)
+    engine = Engine(RULES, store)
+    run_batch(engine, store, under_a_policy(names), later)
+    for name in names if position != "by time" else ():
+        state = engine.state.change(decision_key("support", name), DecisionState)
+        state.waits = (state.waits[0]._replace(position=0),)
+    store.save(engine.drain().changes)
+    policy = {"type": "policy", "policy_id": "routing", "policy_version": "1", "definition": {}}
+    later += timedelta(seconds=1)
+    batch = run_batch(engine, store, [(later, policy | {"event_time": later.isoformat()})], later)
+    labels = [json.loads(value) for stream, _, value in batch.outputs if stream == "labels"]
+    assert sorted(label["decision_id"] for label in labels if label["policy"]["digest"]) == sorted(names)
+    assert [entry[:1] for entry in batch.changes.index + batch.changes.unindex if b"dsupport" in entry] == [b"p"] * 3
+
+
+def test_a_batch_reads_few_deadlines_when_few_are_due_and_still_fires_any_number(monkeypatch):
+    store, scanned = MemoryStore(), []
+    scan = store.scan
+    monkeypatch.setattr(store, "scan", lambda *bounds: scanned.append(len(found := scan(*bounds))) or found)
+    engine, traffic = Engine(RULES, store), list(under_a_policy(map(str, range(600))))[::2]
+    first_mature = START + timedelta(days=14, hours=1, milliseconds=1)
+    run_batch(engine, store, traffic, START + timedelta(hours=1))
+    for second in range(3):
+        scanned.clear()
+        assert len(run_batch(engine, store, [], first_mature + timedelta(seconds=second)).outputs) == 1
+    assert 0 < sum(scanned) < 100
+    assert len(run_batch(engine, store, [], first_mature + timedelta(hours=1)).outputs) == 597
