@@ -110,9 +110,9 @@ def own_topics(kafka: KafkaSettings) -> list[Topic]:
         own("meta", 1, needs.COMPACTED),
         own("clock", 1, needs.COMPACTED, needs.BROKER_TIME, slow, preferred={"segment.ms": 600_000}),
         own("loads", 1, needs.NOT_COMPACTED, *needs.LOAD_RETENTION, preferred=daily),
-        own("labels", count, *ledger),
+        own("labels", count, *ledger, preferred=daily),
         replace(training, alternative=uncleaned),
-        own("quarantine", count, *ledger),
+        own("quarantine", count, *ledger, preferred=daily),
         own("journal", 1, *needs.kept_for_ever("erasures and withdrawals of consent would be forgotten")),
     ]
 

@@ -175,7 +175,7 @@ class Worker:
             await self._group.mirror_offsets(offsets)
             self._trimmer.trim(offsets)
         with suppress(*redis.ERRORS):
-            self._resources.metrics.redis_bytes = await asyncio.to_thread(redis.memory, self._resources.redis)
+            self._resources.metrics.redis_bytes = await asyncio.to_thread(redis.usage, self._resources.redis)
 
     def _readiness(self) -> str | None:
         if not self._joined or self._done.is_set():

@@ -11,6 +11,7 @@ import pytest
 import redis
 from confluent_kafka import ConsumerGroupTopicPartitions
 
+from sidecar.join.stores import paged_index
 from sidecar.operate.peek import peek_decisions
 from sidecar.runtime.replay.run import replay
 from tests.ledgers import Ledger
@@ -75,9 +76,8 @@ def test_a_window_closes_on_idle_topics_and_after_keep_nothing_is_left(deploy, r
         assert [record["value"] for record in live.records("training")] == [1]
         assert not peek_decisions(live.settings, [("p", "d")])
         client = redis.Redis.from_url(redis_server.url)
-        assert not list(client.scan_iter(f"{prefix}:*:queues"))
         fields = [field for key in client.scan_iter(f"{prefix}:*:state") for field in client.hkeys(key)]
-        assert fields and not [field for field in fields if field[:1] in b"dc"]
+        assert fields and not [field for field in fields if field[:1] in b"dc" + paged_index.ROOT]
         changelog = {message.key(): message.value() for message in live.messages("changelog")}
         assert changelog[b"dp\0d"] is None and changelog[b"cp\0c"] is None
 
