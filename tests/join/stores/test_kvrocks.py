@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from contextlib import suppress
 from itertools import count
 
@@ -45,24 +46,27 @@ def test_a_crash_in_mid_save_leaves_the_copy_whole_at_an_earlier_position(tmp_pa
             assert store.scan(b"t", b"u", 9) == [b"t%d" % at.offset]
 
 
-def test_a_compaction_takes_what_was_deleted_or_overwritten_out_of_the_tables(tmp_path):
+def test_two_compactions_take_what_was_deleted_or_overwritten_off_the_disk(tmp_path):
+    """The hour for which the write-ahead log is kept is cut to a second."""
     erased, overwritten, kept = (random.Random(n).randbytes(300) for n in range(3))
-    with Kvrocks(tmp_path) as server:
+    with Kvrocks(tmp_path, ["--rocksdb.wal_ttl_seconds", "1"]) as server:
 
         def on_disk():
-            tables = b"".join(file.read_bytes() for file in server.data.glob("*.sst"))
-            return [value in tables for value in (erased, overwritten, kept)]
+            with suppress(FileNotFoundError):  # Old files are deleted in the background.
+                files = b"".join(file.read_bytes() for file in server.data.rglob("*") if file.is_file())
+                return [value in files for value in (erased, overwritten, kept)]
 
         store = store_on(server)
         store.save(Changes({b"a": erased, b"b": overwritten, b"c": kept}))
         server.compact()
-        assert on_disk() == [True, True, True]
         store.save(Changes({b"a": None, b"b": b"new"}))
+        wait_for(lambda: on_disk() == [True, True, True], 10, "a look at the files")
         server.compact()
-        server.stop()  # Obsolete files are deleted in the background.
-        assert on_disk() == [False, False, True]
-        assert not any(erased in file.read_bytes() for file in server.data.glob("*.log"))
-        schedule = redis.Redis.from_url(server.start().url).config_get("compact*-cron")
+        time.sleep(2.1)
+        store.save(Changes())  # As an idle worker does.
+        server.compact()
+        wait_for(lambda: on_disk() == [False, False, True], 10, "the old values to go")
+        schedule = redis.Redis.from_url(server.url).config_get("compact*-cron")
         assert schedule == {"compact-cron": "0 3 * * *", "compaction-checker-cron": ""}
 
 
