@@ -22,9 +22,7 @@ from sidecar.join.stores.redis_client import ERRORS, Client, address, drop_conne
 from sidecar.join.stores.redis_info import REPLICA, objection, usage
 from sidecar.settings.redis import RedisSettings
 
-__all__ = ["ERRORS", "Client", "Position", "RedisStore", "StaleCopy", "connect", "memory", "reach", "usage"]
-
-memory = usage
+__all__ = ["ERRORS", "Client", "Position", "RedisStore", "StaleCopy", "connect", "reach", "usage"]
 
 _POSITION = b"\0position"
 _FIELD_BYTES = 14
