@@ -122,7 +122,7 @@ class Arrivals:
         """Store a record in its decision or case, unless that has been erased."""
         context, record, path = self._context, arrival.record, self._context.rules.paths[arrival.path]
         if arrival.decision_id is not None:
-            state = self._entities.decision(key, tick)
+            state = self._entities.decision(key, tick, type(record) is Action)
             result = None if state.erased else decisions.receive(context, path, arrival.decision_id, state, arrival)
         else:
             assert type(record) is Outcome

@@ -4,7 +4,7 @@ from sidecar.join.state import State
 from sidecar.rules import cases, decisions, forgetting, oversize, parts, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CASE, DECISION, CaseState, DecisionState, names_in
-from sidecar.rules.revisions import revise
+from sidecar.rules.revisions import awaits_first_action, revise
 from sidecar.rules.rulebook import PathRules
 
 
@@ -15,12 +15,15 @@ class Entities:
         self._state, self._context = state, context
         self._open: tuple[bytes, PathRules, str, DecisionState] | None = None
 
-    def decision(self, key: bytes, tick: int) -> DecisionState:
-        """Get a decision ready for a change at `tick`. Changes within one second share a revision."""
+    def decision(self, key: bytes, tick: int, for_action: bool = False) -> DecisionState:
+        """Get a decision ready for a change at `tick`. Changes within one second share a revision.
+
+        An action that revision 1 waits for is derived together with the records before it, however much later it is.
+        """
         if self._open:
-            open_key, _, _, open_state = self._open
-            changed = open_state.changed or tick
-            if open_key != key or tick // ticks.PER_SECOND > changed // ticks.PER_SECOND:
+            open_key, path, _, open_state = self._open
+            is_later = tick // ticks.PER_SECOND > (open_state.changed or tick) // ticks.PER_SECOND
+            if open_key != key or (is_later and not (for_action and awaits_first_action(path, open_state))):
                 self.finish()
         state = self._state.change(key, DecisionState)
         if not state.erased:

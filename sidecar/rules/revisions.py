@@ -45,6 +45,16 @@ def revise(context: Context, path: PathRules, decision_id: str, state: DecisionS
     state.wake = 0 if wake == ticks.NEVER else wake
 
 
+def awaits_first_action(path: PathRules, state: DecisionState) -> bool:
+    """Whether a decision that is ahead of the clock has its decision record, and can write nothing without an action.
+
+    Revision 1 waits for every required part. If the action is overdue, its gap waits for the clock.
+    """
+    if state.actions or state.decision is None or "action" not in path.requires:
+        return False
+    return not (state.labels and any(last.revision for last in state.labels))
+
+
 def _forget_at(context: Context, path: PathRules, decision_id: str, state: DecisionState) -> int:
     due = forgetting.due(path, state)
     if due <= context.tick and context.kept_until:

@@ -7,6 +7,7 @@ import pytest
 from msgspec import Raw
 
 from sidecar.join import batch as batch_module
+from sidecar.join import entities as entities_module
 from sidecar.join import state as state_module
 from sidecar.join.engine import Engine
 from sidecar.join.routing import encode_message, encoded, key_of
@@ -130,3 +131,13 @@ def test_a_batch_reads_few_deadlines_when_few_are_due_and_still_fires_any_number
         assert len(run_batch(engine, store, [], first_mature + timedelta(seconds=second)).outputs) == 1
     assert 0 < sum(scanned) < 100
     assert len(run_batch(engine, store, [], first_mature + timedelta(hours=1)).outputs) == 597
+
+
+def test_a_backlog_derives_a_decision_once_for_its_first_action_and_again_for_each_later_one(monkeypatch):
+    derived, revise = [], entities_module.revise
+    monkeypatch.setattr(entities_module, "revise", lambda *given: derived.append(revise(*given)))
+    rules, store = parse_settings(settings_text(path='requires = ["action"]')).rulebook(), MemoryStore()
+    batch = run_batch(Engine(rules, store), store, records("d", 2), START - timedelta(hours=1))
+    labels = [json.loads(value) for _, _, value in batch.outputs]
+    assert [(len(one["actions"]), one["recorded_time"][-3:]) for one in labels] == [(1, "01Z"), (2, "02Z")]
+    assert len(derived) == 2
