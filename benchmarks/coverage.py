@@ -44,7 +44,8 @@ LABELS = """
     SELECT run, case_id::VARCHAR AS case_id, true AS mature, score, propensity, blocked,
         CASE WHEN count(*) OVER (PARTITION BY case_id) > 1 THEN case_id END AS shared_case,
         if(blocked, 'decline', 'approve') AS selected, selected AS action,
-        []::VARCHAR[] AS ineligible, NULL::VARCHAR AS value_text,
+        []::VARCHAR[] AS ineligible, []::STRUCT(key VARCHAR, value VARCHAR)[] AS attribute_entries,
+        NULL::VARCHAR AS value_text,
         CASE WHEN NOT blocked AND NOT isnan(said) THEN {'value': said::JSON, 'sample_probability': NULL::DOUBLE} END
             AS routine,
         CASE WHEN drawn THEN {'value': truth::JSON} END AS independent, CASE WHEN drawn THEN 1 / chance END

@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from sidecar.ledger.archive.location import Location
+from sidecar.ledger.archive.table import DAY, Partition
 from sidecar.ledger.archive.tables import Archive
 
 from sidecar.ledger.columns import typed
@@ -30,6 +31,7 @@ _COPY = b"@@@@@@"
 """It stands for the copy's number in each id, and is as long, so that it can be replaced in Arrow's own bytes."""
 _DATE = re.compile(rb'(?<=")\d{4}-\d\d-\d\d(?=T)')
 _DRAWN = re.compile(rb'("(?:draw_)?(?:population|size)":)(\d+)')
+_PIECE_ROWS = 4096
 _DAY_US = 86_400_000_000
 
 
@@ -39,7 +41,7 @@ class Built:
     copies: int
     """How many times it holds the demo's ledger."""
     day: date
-    """A day in the middle of the archive, whose labels are mature."""
+    """A day in the middle of the archive, whose labels are mature, and which a draw covers."""
     decision_id: str
 
 
@@ -52,17 +54,20 @@ def build(demo: Path, out: Path, revisions: int) -> Built:
     archive = Archive.create(Location.folder(out), topic_ids={})
     for season in range(SEASONS):
         numbers = range(season * copies, (season + 1) * copies)
-        for stream in (LABELS, QUARANTINE):
-            rows = _typed(stream, _in_season(texts[stream], season))
-            for part in _by_day(rows, "decision_time") if stream == LABELS else [rows]:
-                archive.table(stream).append(_repeated(part, numbers, each))
+        rows, labels = _typed(LABELS, _in_season(texts[LABELS], season)), archive.table(LABELS)
+        files = [
+            file for where, part in _partitions(rows) for file in labels.write(where, _repeated(part, numbers, each))
+        ]
+        labels.commit(files, [], {})
+        entries = _typed(QUARANTINE, _in_season(texts[QUARANTINE], season))
+        archive.table(QUARANTINE).append(pa.concat_tables(_repeated(entries, numbers, each)))
         archive.copy(JOURNAL, _in_season(texts[JOURNAL], season), {}, "the demo")
     clock = datetime.fromisoformat(json.loads((demo / "ledger.json").read_text())["clock"]) + (SEASONS - 1) * SEASON
     first = json.loads(_in_season(texts[LABELS][: texts[LABELS].index(b"\n")], SEASONS // 2)[0])
     names = [first["decision_id"].replace(_COPY.decode(), f"{at:06}") for at in range(SEASONS * copies)]
     archive.copy(JOURNAL, _requests(first["path"], names[:: -(-len(names) // REQUESTS)], clock), {}, "the requests")
     archive.set_clock(clock, 0)
-    day = datetime.fromisoformat(first["decision_time"]).date() + timedelta(days=21)
+    day = datetime.fromisoformat(first["decision_time"]).date() + timedelta(days=10)
     return Built(each * copies * SEASONS, copies * SEASONS, day, names[len(names) // 2 + 1])
 
 
@@ -84,12 +89,14 @@ def _days(rows: pa.Table, column: str) -> np.ndarray:
     return rows[column].cast(pa.int64()).to_numpy() // _DAY_US
 
 
-def _by_day(rows: pa.Table, column: str) -> Iterator[pa.Table]:
-    days = _days(rows, column)
-    return (rows.filter(days == day) for day in np.unique(days))
+def _partitions(rows: pa.Table) -> Iterator[tuple[Partition, pa.Table]]:
+    """The demo has one path."""
+    days = _days(rows, "decision_time")
+    for day in np.unique(days).tolist():
+        yield {"path": rows["path"][0].as_py(), DAY: str(date(1970, 1, 1) + timedelta(day))}, rows.filter(days == day)
 
 
-def _repeated(rows: pa.Table, numbers: range, each: int) -> pa.Table:
+def _repeated(rows: pa.Table, numbers: range, each: int) -> Iterator[pa.Table]:
     """The rows once for each of these copies. Within a day of recording, one copy follows another."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, rows.schema) as writer:
@@ -99,12 +106,14 @@ def _repeated(rows: pa.Table, numbers: range, each: int) -> pa.Table:
     copy = np.repeat(numbers, len(rows) // len(numbers))
     sequence = (_days(rows, "recorded_time") * 10**6 + copy) * each + rows["sequence"].to_numpy()
     changed = {"sequence": pa.array(sequence)}
+    hashed = cache(hash_of)
     for of in ("decision", "case"):
         ids = pc.dictionary_encode(rows[f"{of}_id"].combine_chunks())
-        changed[f"{of}_hash"] = pa.array(map(hash_of, ids.dictionary.to_pylist()), pa.int64()).take(ids.indices)
+        changed[f"{of}_hash"] = pa.array(map(hashed, ids.dictionary.to_pylist()), pa.int64()).take(ids.indices)
     for name, column in changed.items():
         rows = rows.set_column(rows.schema.get_field_index(name), name, column)
-    return rows.take(np.argsort(sequence))
+    rows, order = rows.combine_chunks(), np.argsort(sequence)
+    return (rows.take(order[at : at + _PIECE_ROWS]) for at in range(0, len(order), _PIECE_ROWS))
 
 
 def _requests(path: str, decisions: list[str], clock: datetime) -> Iterator[bytes]:

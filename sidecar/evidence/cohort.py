@@ -94,7 +94,8 @@ class Cohort:
         """The names of the score bands, by the column `band`. A score on an edge is in the band above it."""
         band = " + ".join(["score::BOOLEAN::INT * 0", *(f"(score >= '{edge!r}'::DOUBLE)::INT" for edge in edges)])
         database.execute(
-            f"CREATE VIEW cohort AS SELECT *, {band} AS band, if(by_draw, weight, 1) AS stands_for FROM labels"
+            f"""CREATE VIEW cohort AS SELECT *, {band} AS band, if(by_draw, weight, 1) AS stands_for,
+                map_from_entries(attribute_entries) AS attributes FROM labels"""
         )
         self.sampling = draws.weigh_reviews(database, scope.path, scope.target, self.anywhere)
         """The draws of `sidecar sample` that cover the cohort. The weights allow for reviews that never came back."""

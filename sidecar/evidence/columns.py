@@ -45,10 +45,12 @@ Only such a label stands for others in a figure of all labels. One that had a ro
 because those like it that were not drawn are in the figure too.
 """
 # What a model said of a case is not an observation of it.
-AS_COHORT = f"""* EXCLUDE (sequence, model_derived, sample_probability, steps, candidates, undrawn_kinds)
+AS_COHORT = f"""* EXCLUDE (sequence, attributes, model_derived, sample_probability, steps, candidates, undrawn_kinds)
     REPLACE (if(model_derived, NULL, value) AS value, if(model_derived, NULL, value_text) AS value_text,
         has_value AND NOT model_derived AS has_value),
-    sequence AS line, observation_state <> 'immature' AS mature, 1 / coalesce(sample_probability, 1) AS weight,
+    sequence AS line, attributes AS attribute_entries,
+    list_min([o.recorded_time FOR o IN outcomes]) AS first_outcome,
+    observation_state <> 'immature' AS mature, 1 / coalesce(sample_probability, 1) AS weight,
     CASE WHEN independent IS NOT NULL THEN 1 / coalesce(independent.sample_probability, 1) END AS independent_weight,
     {_BLOCKED} AS blocked, {_BY_DRAW} AS by_draw, NULL::BIGINT AS shared_case"""
 """What to select from `OF_MEASURES` or more. It needs the target's two lists of actions as variables."""

@@ -35,8 +35,7 @@ _KEYS = ("sequence", "decision_id", "revision", "recorded_time", "decision_time"
 _NAMES = pa.schema({"decision_id": pa.string(), "case_id": pa.string()})
 _HISTORIES = pa.schema({"decision_id": pa.string(), "first": pa.timestamp("us"), "last": pa.timestamp("us")})
 _IN_ORDER = "PARTITION BY decision_id ORDER BY recorded_time, revision, sequence"
-_IN_HISTORIES = """EXISTS (FROM histories WHERE histories.decision_id = revisions.decision_id
-    AND recorded_time BETWEEN first AND last)"""
+_IN_HISTORIES = "histories.decision_id = revisions.decision_id AND recorded_time BETWEEN first AND last"
 # Histories are told apart as in `ledger.histories`. Of each, this takes the last revision that was recorded in time.
 _CHOOSE = f"""
     CREATE OR REPLACE TABLE chosen AS
@@ -105,9 +104,8 @@ class CurrentLabels:
         database, erasures = self._database, self._ledger.erasures
         by_case = erasures.cases or any(one.decision_id is None for one in self._withdrawals)
         names = (*_KEYS, "case_id") if by_case else _KEYS
-        select = "FROM batch" if by_case else "SELECT *, NULL::VARCHAR AS case_id FROM batch"
         revisions = self._revisions(names, only, conditions) if self._as_of else ()
-        scratch.fill(database, "revisions", select, scratch.schema_of(LABELS, names), revisions)
+        scratch.fill(database, "revisions", "FROM batch", scratch.schema_of(LABELS, names), revisions)
         self._mark_withdrawals()
         self._leave_out_erased()
         database.execute(_CHOOSE, {"as_of": self._as_of and naive(self._as_of)})
@@ -139,14 +137,16 @@ class CurrentLabels:
             return
         names = [(one.decision_id, one.case_id if one.decision_id is None else None) for one in self._withdrawals]
         scratch.fill_with_rows(self._database, "names", _NAMES, names)
-        named = self._database.execute(
-            """FROM names WHERE decision_id IN (SELECT decision_id FROM revisions)
-               OR case_id IN (SELECT case_id FROM revisions)"""
-        ).fetchall()
-        wanted = set(named)
+        wanted = {
+            name
+            for column in _columns_given(names)
+            for name in self._database.execute(
+                f"SELECT DISTINCT names.* FROM revisions JOIN names USING ({column})"
+            ).fetchall()
+        }
         withdrawals = [one for one, name in zip(self._withdrawals, names, strict=True) if name in wanted]
         self._list(reached_by(withdrawals, self._ledger, {self._path.name: self._path}))
-        self._database.execute(f"UPDATE revisions SET no_consent = true WHERE {_IN_HISTORIES}")
+        self._database.execute(f"UPDATE revisions SET no_consent = true FROM histories WHERE {_IN_HISTORIES}")
 
     def _leave_out_erased(self) -> None:
         """As `Erasures.left_of` does for one record."""
@@ -157,10 +157,9 @@ class CurrentLabels:
         names += [(None, name) for path, name in erasures.cases if path == self._path.name]
         scratch.fill_with_rows(self._database, "names", _NAMES, names)
         self._list(erasures.shared)
-        self._database.execute(
-            f"""DELETE FROM revisions WHERE decision_id IN (SELECT decision_id FROM names)
-                OR case_id IN (SELECT case_id FROM names) OR {_IN_HISTORIES}"""
-        )
+        for column in _columns_given(names):
+            self._database.execute(f"DELETE FROM revisions USING names WHERE names.{column} = revisions.{column}")
+        self._database.execute(f"DELETE FROM revisions USING histories WHERE {_IN_HISTORIES}")
 
     def _list(self, histories: Histories) -> None:
         rows = [
@@ -170,3 +169,7 @@ class CurrentLabels:
             if (one.path, one.target) == (self._path.name, self._target)
         ]
         scratch.fill_with_rows(self._database, "histories", _HISTORIES, rows)
+
+
+def _columns_given(names: Collection[tuple[str | None, str | None]]) -> list[str]:
+    return [column for at, column in enumerate(_NAMES.names) if any(name[at] is not None for name in names)]

@@ -133,7 +133,10 @@ def _write_rows(cohort: Cohort, file: Path) -> None:
     attributes = sorted({*cohort.path.attributes, *(row["name"] for row in found)})
     parameters = {"path": scope.path, "target": scope.target} | {f"a{i}": name for i, name in enumerate(attributes)}
     columns = ["$path AS path, $target AS target", _COLUMNS, f"{_VALUE_OF_TYPE[cohort.target.type]} AS value"]
-    columns += [_OF_THE_READING, *(f"attributes[$a{i}] AS a{i}" for i in range(len(attributes)))]
+    columns += [
+        _OF_THE_READING,
+        *(f"[e.value FOR e IN attributes IF e.key = $a{i}][1] AS a{i}" for i in range(len(attributes))),
+    ]
     query = f"""SELECT {", ".join(columns)}
         FROM (SELECT *, json_transform(json, '{json.dumps(_WHOLE_RECORDS)}') AS whole FROM batch)
         JOIN (FROM kept WHERE place >= $first AND place < $first + {_GROUP_ROWS}) kept ON line = sequence

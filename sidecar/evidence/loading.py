@@ -18,6 +18,10 @@ from sidecar.rules.ledger import LABELS, STATES
 from sidecar.rules.values import read_value
 
 WRONG_TYPE = "wrong_type"
+_WITH_WITHDRAWALS = """(
+    SELECT * EXCLUDE (gone) REPLACE (eligible AND gone IS NOT TRUE AS eligible,
+        if(gone, list_append(ineligible, 'no_consent'), ineligible) AS ineligible)
+    FROM (SELECT *, sequence IN (FROM withdrawn) AND NOT list_contains(ineligible, 'no_consent') AS gone FROM batch))"""
 
 
 class Loader:
@@ -56,12 +60,8 @@ class Loader:
         tables = self.current.read(["sequence", "json"] if self.rejudge else names, only, *conditions)
         if self.rejudge:
             tables = typed_lines(self._ledger, LABELS, names, _rejudged(tables, self.rejudge))
-        scratch.fill(self._database, table, f"SELECT {select} FROM batch", scratch.schema_of(LABELS, names), tables)
-        if "ineligible" in names and not self.rejudge:
-            self._database.execute(
-                f"""UPDATE {table} SET eligible = false, ineligible = list_append(ineligible, 'no_consent')
-                    WHERE line IN (FROM withdrawn) AND NOT list_contains(ineligible, 'no_consent')"""
-            )
+        rows = _WITH_WITHDRAWALS if "ineligible" in names and not self.rejudge else "batch"
+        scratch.fill(self._database, table, f"SELECT {select} FROM {rows}", scratch.schema_of(LABELS, names), tables)
 
     def _refuse_damage(self) -> None:
         broken = self._database.execute(

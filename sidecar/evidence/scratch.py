@@ -11,8 +11,6 @@ from duckdb import DuckDBPyConnection as Database
 from sidecar.ledger.columns import MACROS, SCHEMAS, TIME, retyped
 
 _MEMORY = "800MB"
-_THREADS = 2
-"""Each thread needs memory of its own, so the number is fixed here and does not grow with the machine."""
 _BATCH_BYTES = 32 << 20
 
 
@@ -21,7 +19,8 @@ def connect(scratch: Path) -> Database:
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "memory_limit": _MEMORY,
-        "threads": _THREADS,
+        "threads": 1,  # A second needs memory of its own, and adds to the CPU time.
+        "checkpoint_threshold": "1TB",  # A checkpoint compresses the tables, which costs more than spilling them.
         "preserve_insertion_order": False,
         "temp_directory": str(scratch / "spill"),
     }
@@ -40,6 +39,8 @@ def schema_of(stream: str, names: Collection[str]) -> pa.Schema:
             whole = kind.value_type if pa.types.is_list(kind) else kind
             parts = pa.struct([part for part in whole if f"{column}.{part.name}" in names])
             kind = pa.list_(parts) if pa.types.is_list(kind) else parts
+        if column == "attributes":  # The database takes in a list ten times as fast as a map, whose keys it checks.
+            kind = pa.list_(pa.struct({"key": kind.key_type, "value": kind.item_type}))
         fields[column] = retyped(kind, TIME, pa.timestamp("us"))
     return pa.schema(fields)
 

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any
 
-import duckdb
 import msgspec
 import pyarrow as pa
 
@@ -185,6 +184,8 @@ def typed(
 
     `where` names the ledger in the error that a damaged record raises. Give it a few tens of megabytes at a time.
     """
+    import duckdb  # Reading an archive needs only the schemas.
+
     schema = SCHEMAS[stream] if names is None else pa.schema([SCHEMAS[stream].field(name) for name in names])
     needed = ["path", "decision_id", "target", "revision", "recorded_time"] if stream == LABELS else []
     sound = " AND ".join([f"coalesce(l.format = {FORMAT}, true)", *(f"l.{name} IS NOT NULL" for name in needed)])
@@ -207,7 +208,9 @@ def typed(
 
 
 @cache
-def _database() -> duckdb.DuckDBPyConnection:
+def _database() -> Any:
+    import duckdb
+
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     database = duckdb.connect(":memory:", config=config)
     database.execute(MACROS)

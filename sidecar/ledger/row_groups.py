@@ -4,9 +4,9 @@ A file is passed over by its partition or its last recorded time. In each row gr
 first, and the wanted ones only if a row is left.
 """
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +19,12 @@ from sidecar.ledger.base import ArchivedFile
 from sidecar.ledger.only import Only, hash_of
 from sidecar.rules import ticks
 
-_LIST_LEVELS = re.compile(r"\.list\.\w+")
-_MAP_LEVELS = re.compile(r"\.(key_value|entries)\.\w+$")
-_SIEVE_SIZE = 1 << 22
+_MOST_FOOTERS = 500
+_footers: dict[str, tuple[pq.FileMetaData, dict[str, list[int]]]] = {}
+"""A question goes through the same files several times, and parsing a footer is most of the cost of a search.
+
+A file's name is never used again for other content.
+"""
 
 
 class Condition(NamedTuple):
@@ -35,11 +38,12 @@ class Numbers:
 
     def __init__(self, numbers: Any) -> None:
         self.sorted = np.sort(np.asarray(numbers, dtype=np.int64))
-        self._sieve = np.zeros(_SIEVE_SIZE, dtype=bool)  # By the lowest bits. It saves most binary searches.
-        self._sieve[self.sorted & (_SIEVE_SIZE - 1)] = True
+        self._low_bits = 2 ** min(22, len(self.sorted).bit_length() + 8) - 1
+        self._sieve = np.zeros(self._low_bits + 1, dtype=bool)  # It saves most binary searches.
+        self._sieve[self.sorted & self._low_bits] = True
 
     def has(self, numbers: Any) -> Any:
-        found = self._sieve[numbers & (_SIEVE_SIZE - 1)]
+        found = self._sieve.take(numbers & self._low_bits)
         maybe = numbers[found]
         found[found] = self.sorted.take(self.sorted.searchsorted(maybe), mode="clip") == maybe
         return found
@@ -63,28 +67,38 @@ def read(files: Iterable[ArchivedFile], names: Collection[str], only: Only, *fir
 
 
 class _File:
+    """`pq.ParquetFile` takes longer to open a file of this many columns than a search takes to read it."""
+
     def __init__(self, file: ArchivedFile, source: Any) -> None:
-        self.partition = file.partition
-        self.parquet = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
-        self._leaves: dict[str, str] | None = None
+        self.partition, self.reader = file.partition, pq.ParquetReader()
+        footer, leaves = _footers.get(file.name, (None, None))
+        self.reader.open(source, metadata=footer, pre_buffer=False, page_checksum_verification=True)
+        self._leaves = leaves or _leaves_of(tuple(map(tuple, self.reader.column_paths)))
+        if len(_footers) < _MOST_FOOTERS:
+            _footers[file.name] = self.reader.metadata, self._leaves
 
     def read(self, group: int, names: Collection[str]) -> pa.Table:
         """Without the partition's columns, which a file does not hold."""
-        leaves = [self._leaf(name) for name in names if name not in self.partition]
-        return self.parquet.read_row_group(group, leaves, use_threads=False)
+        if missing := [name for name in names if name not in self._leaves and name not in self.partition]:
+            raise pa.ArrowInvalid(f"it has no column {missing[0]}")
+        leaves = [leaf for name in names for leaf in self._leaves.get(name, ())]
+        return self.reader.read_row_group(group, column_indices=leaves, use_threads=False)
 
-    def _leaf(self, name: str) -> str:
-        if "." not in name:
-            return name
-        if self._leaves is None:
-            paths = (_MAP_LEVELS.sub("", ".".join(parts)) for parts in self.parquet.reader.column_paths)
-            self._leaves = {_LIST_LEVELS.sub("", path): path for path in paths}
-        return self._leaves[name]
+
+@cache
+def _leaves_of(paths: tuple[tuple[str, ...], ...]) -> dict[str, list[int]]:
+    """The positions of Parquet's own columns that make up each of ours, and each part of one."""
+    leaves: dict[str, list[int]] = {}
+    for at, (column, *within) in enumerate(paths):
+        leaves.setdefault(column, []).append(at)
+        if part := within[2:] if within[:1] == ["list"] else within:
+            leaves.setdefault(f"{column}.{part[0]}", []).append(at)
+    return leaves
 
 
 def _read_file(file: _File, names: Collection[str], conditions: Sequence[Condition]) -> Iterator[pa.Table]:
     conditions = [one for one in conditions if one.columns[0] not in file.partition]
-    for group in range(file.parquet.num_row_groups):
+    for group in range(file.reader.num_row_groups):
         wanted = None
         for condition in conditions:
             found = condition.holds(file.read(group, condition.columns))
@@ -132,7 +146,7 @@ def _conditions(only: Only) -> Iterator[Condition]:
 
 def _either(conditions: Sequence[Condition]) -> Condition:
     def holds(table: pa.Table) -> Any:
-        return np.any([one.holds(table) for one in conditions], axis=0)
+        return reduce(np.logical_or, (one.holds(table) for one in conditions))
 
     return Condition([name for one in conditions for name in one.columns], holds)
 

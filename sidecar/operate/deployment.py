@@ -17,8 +17,6 @@ from sidecar.kafka.topics import connect
 from sidecar.ledger import Ledger, open_ledger
 from sidecar.ledger.clock_reports import ClockReport, ledger_clock, read_reports
 from sidecar.ledger.folder.manifest import read_manifest
-from sidecar.operate import submit
-from sidecar.operate.peek import peek_decisions
 from sidecar.rules.entities import DecisionState, decision_key
 from sidecar.rules.ledger import QuarantineEntry
 from sidecar.runtime.embedded.storage import STATE
@@ -62,6 +60,8 @@ class Deployment:
     def states(self, names: Iterable[Name]) -> dict[Name, DecisionState]:
         """What it holds now under these decision ids."""
         if self.folder is None:
+            from sidecar.operate.peek import peek_decisions  # Slow to import, and reading a ledger does not need it.
+
             return peek_decisions(self.settings, names)
         keys = {name: decision_key(*name) for name in names}
         get = partial(sqlite.peek, self.folder / STATE)
@@ -98,6 +98,8 @@ class Deployment:
         self.submit([resolution | {"entry": entry} for entry in bare])
 
     def submit(self, records: Sequence[dict[str, Any] | bytes]) -> None:
+        from sidecar.operate import submit
+
         submit.submit(self.settings, records)
 
     def catches_up(self, seconds: float, *, swept: bool = False) -> bool:

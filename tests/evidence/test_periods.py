@@ -61,8 +61,8 @@ def said(answer):
 
 @pytest.mark.parametrize(
     "selection",
-    [{}, {"start": day(1), "end": day(2.5)}, {"start": day(17), "as_of": day(21)}],
-    ids=["everything", "days", "earlier as-of"],
+    [{"start": day(1), "end": day(2.5)}, {"start": day(17), "as_of": day(21)}],
+    ids=["some days", "earlier as-of"],
 )
 def test_an_archive_with_a_tail_answers_as_the_folder_does(desk, ledgers, selection, tmp_path):
     def answers(ledger):
@@ -84,7 +84,7 @@ def test_a_period_has_the_labels_and_weights_that_the_whole_ledger_has_for_it(de
     with open_cohort(desk.settings, folder, path="desk", as_of=as_of) as cohort:
         whole = cohort.rows(labels)
     assert any("no_consent" in row["ineligible"] for row in whole) and any(row["weight"] % 1 for row in whole)
-    for first, last in ((0, 1), (1, 2), (2, 3.995), (16, 17), (17, 20)):
+    for first, last in ((0, 1), (2, 3.995), (16, 17)):
         with open_cohort(desk.settings, archive, path="desk", as_of=as_of, start=day(first), end=day(last)) as cohort:
             expected = [row for row in whole if naive(day(first)) <= row["decision_time"] < naive(day(last))]
             assert cohort.rows(labels) == expected

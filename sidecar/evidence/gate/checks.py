@@ -66,7 +66,7 @@ def leakage(training: TrainingSet) -> Finding:
         """SELECT count(*) AS labels, count(first_outcome) AS with_outcome, count(*) FILTER (
                recommendation_recorded_time > greatest(recommendation_time + ?::INTERVAL, first_outcome)
                AND first_outcome IS NOT NULL) AS late
-           FROM (SELECT *, list_min([o.recorded_time FOR o IN outcomes]) AS first_outcome FROM cohort)
+           FROM cohort
            WHERE recommendation_time IS NOT NULL AND line IN (SELECT line FROM training WHERE kept)""",
         [cohort.path.link_wait],
     )

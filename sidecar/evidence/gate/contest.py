@@ -21,7 +21,7 @@ _SAID = """(
 # The policy used the live score, so that one is known to be in time if it was logged promptly. Silence is an outcome
 # too, known when the window ends.
 _LATE = """coalesce(
-    said.recorded_time > list_min([o.recorded_time FOR o IN outcomes])
+    said.recorded_time > first_outcome
         AND NOT (live AND said.recorded_time <= said.event_time + $link_wait::INTERVAL)
     OR said.event_time > decision_time + $link_wait::INTERVAL AND said.event_time > least(
         list_min([o.event_time FOR o IN outcomes]), if(routine.basis = 'silence', window_end, NULL)), false)"""

@@ -15,8 +15,9 @@ PAIRS = """(
     FROM (SELECT *, as_number(routine.value) AS said, as_number(independent.value) AS found FROM cohort
           WHERE routine IS NOT NULL AND independent IS NOT NULL AND ({})))"""
 _BY_ATTRIBUTE = """(
-    SELECT *, attributes[attribute] AS subgroup FROM {}, unnest($attributes::VARCHAR[]) AS declared(attribute)
-    WHERE subgroup IS NOT NULL)"""
+    SELECT *, entry.key AS attribute, entry.value AS subgroup
+    FROM (SELECT *, unnest(attribute_entries) AS entry FROM {})
+    WHERE list_contains($attributes::VARCHAR[], attribute) AND subgroup IS NOT NULL)"""
 
 
 def deltas(cohort: Cohort, where: str = "true", confidence: float = statistics.CONFIDENCE) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import math
 
 from msgspec.structs import replace
-from scipy.optimize import brentq
 
 from sidecar.evidence.statistics import NOTHING, Estimate, Ratio, Sums, Z, reach, student
 
@@ -13,6 +12,8 @@ def auc(both: Sums, ones: Sums, zeros: Sums) -> Estimate:
 
     DeLong's alone is far too narrow when one class is small or the ranking is nearly perfect.
     """
+    from scipy.optimize import brentq  # It is slow to import, and the gate seldom needs it.
+
     if not all(map(math.isfinite, both)) or not (ones.mm and zeros.mm and ones.ww and zeros.ww):
         return Estimate(None, None, None)
     value = min(1.0, max(0.0, both.y / both.m))

@@ -40,12 +40,16 @@ def maturity(cohort: Cohort) -> list[dict[str, Any]]:
     # After that a decision is forgotten, and its outcomes go to quarantine.
     kept = cohort.rules.keep and (cohort.target.window + cohort.target.grace + cohort.rules.keep).total_seconds()
     rows = []
-    for found in cohort.rows("SELECT source, max(happened) AS longest FROM delays GROUP BY source ORDER BY source"):
+    for found in cohort.rows(
+        """SELECT source, max(happened) AS longest, bool_and(weight = 1) AS unweighted
+           FROM delays GROUP BY source ORDER BY source"""
+    ):
+        weight = "1" if found["unweighted"] else "weight"  # Sums without weights are quicker.
         horizon = min(middle, max(found["longest"], 2 * window), kept or middle)
         ages = sorted(age for age in {window, *(one.total_seconds() for one in _AGES)} if age < horizon)
-        shares = {f"{time} {age}": (f"{time} <= {age}", "weight") for age in ages for time in ("happened", "recorded")}
+        shares = {f"{time} {age}": (f"{time} <= {age}", weight) for age in ages for time in ("happened", "recorded")}
         (group,) = cohort.ratios(
-            shares | {"late": (f"happened > {window}", "weight")},
+            shares | {"late": (f"happened > {window}", weight)},
             source="(FROM delays WHERE source = $source AND age >= $horizon AND happened <= $horizon)",
             parameters={"source": found["source"], "horizon": horizon},
             once="marked",

@@ -1,23 +1,14 @@
 """Quality by model version, live or shadow. A figure of all versions together can hide one that has failed."""
 
-from datetime import timedelta
 from typing import Any
 
 from sidecar.evidence.cohort import CASES, Cohort
 from sidecar.evidence.measures.quality import UNKNOWN, qualities
-from sidecar.evidence.measures.said import said
+from sidecar.evidence.measures.shadows import OF_LABEL, shadows
 
 _KEY = {"model": "model", "model_version": "model_version"}
-# A score that the policy did not use may have been made with knowledge of the answer.
-_SAID = said(
-    """shared_case, has_value, value, value_text, stands_for, independent_weight,
-        CASE WHEN independent IS NOT NULL THEN {'value': independent.value} END AS independent""",
-    "model, model_version, score, scores, true AS live, false AS late, decision_time AS time",
-    """o.model, o.model_version, o.score, o.scores, false,
-        coalesce(o.recorded_time > decision_time + to_microseconds($wait)
-            AND o.recorded_time > list_min([one.recorded_time FOR one IN outcomes]), false), o.event_time""",
-    "PARTITION BY line, model, model_version ORDER BY live DESC, late, time, score",
-)
+_SAID = f"{OF_LABEL}, model, model_version, score, scores"
+_NOT_THE_LIVE_ONE = "model IS DISTINCT FROM live_model OR model_version IS DISTINCT FROM live_version"
 
 
 def independent_evidence(source: str) -> str:
@@ -30,18 +21,22 @@ def independent_evidence(source: str) -> str:
 
 def by_model(cohort: Cohort) -> list[dict[str, Any]]:
     """A row for each version, with its quality on all labels and on independent evidence alone."""
-    wait = {"wait": cohort.path.link_wait // timedelta(microseconds=1)}
-    cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE said AS SELECT * EXCLUDE (time) FROM {_SAID}", wait)
-    in_time = "(FROM said WHERE NOT late)"
+    said = f"""(
+        SELECT {_SAID}, true AS live, false AS late,
+            CASE WHEN independent IS NOT NULL THEN {{'value': independent.value}} END AS independent
+        FROM cohort WHERE model_version IS NOT NULL
+        UNION ALL
+        SELECT {_SAID}, false, late, independent
+        FROM {shadows(cohort, _NOT_THE_LIVE_ONE, "model, model_version", "late, event_time, score")})"""
+    in_time = f"(FROM {said} WHERE NOT late)"
     on_all, on_independent = (qualities(cohort, rows, _KEY) for rows in (in_time, independent_evidence(in_time)))
     rows = cohort.rows(
         f"""SELECT model, model_version, count(*) AS decisions, {CASES} AS cases,
                count(*) FILTER (live) AS live, count(*) FILTER (late) AS scored_late,
                count(*) FILTER (has_value AND NOT late) AS labels,
                count(independent) FILTER (has_value AND NOT late) AS independent_labels
-           FROM said GROUP BY ALL ORDER BY model, model_version"""
+           FROM {said} GROUP BY ALL ORDER BY model, model_version"""
     )
-    cohort.database.execute("DROP TABLE said")
     for row in rows:
         key = row["model"], row["model_version"]
         row |= {"model_quality": on_all.get(key, UNKNOWN), "independent_quality": on_independent.get(key, UNKNOWN)}

@@ -1,15 +1,14 @@
 """Model quality: how well scores rank the values (AUC), and how near they come to them (squared error)."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from msgspec import Struct
 
 from sidecar.evidence.cohort import Cohort, Once, Within
 from sidecar.evidence.measures import intervals
+from sidecar.evidence.measures.teams import Key, number_teams, with_teams
 from sidecar.evidence.statistics import NOTHING, Estimate, Ratio
 
-Key = tuple[Any, ...]
 _MOST_CLASSES = 20
 """The AUC of a category target is the mean over this many of its commonest classes."""
 _SHARES = "map_values(scores)"
@@ -69,18 +68,11 @@ def qualities(
     rows = f"(SELECT {keys} {weight} AS _weight, * FROM {source} WHERE {usable})"
     # A group whose scores never name a true class has scores for other classes, or spells them differently.
     named = "bool_or(map_contains(scores, value_text))" if is_text else "count(*) > 0"
-    cohort.database.execute(
-        f"""CREATE OR REPLACE TEMP TABLE teams AS
-            SELECT (row_number() OVER ())::INT AS team, * FROM (
-                SELECT bool_and({_ARE_SHARES if is_text else "score BETWEEN 0 AND 1"}) AS are_shares
-                    {"".join(f", {name}" for name in groups)}
-                FROM {rows} GROUP BY ALL HAVING {named})"""
-    )
-    if not (teams := {row["team"]: tuple(row[name] for name in groups) for row in cohort.rows("FROM teams")}):
+    are_shares = f"bool_and({_ARE_SHARES if is_text else 'score BETWEEN 0 AND 1'}) AS are_shares"
+    if not (teams := number_teams(cohort, rows, list(groups), are_shares, named)):
         return {}
-    same = " AND ".join(["true", *(f"own.{name} IS NOT DISTINCT FROM teams.{name}" for name in groups)])
     own = "line, scores, value_text" if is_text else "score, value"
-    rows = f"(SELECT team, are_shares, shared_case, _weight AS weight, {own} FROM {rows} AS own JOIN teams ON {same})"
+    rows = f"(SELECT team, are_shares, shared_case, _weight AS weight, {own} FROM {with_teams(rows, list(groups))})"
     found = _of_categories(cohort, rows) if is_text else _of_numbers(cohort, rows)
     cohort.database.execute("DROP TABLE teams; DROP TABLE IF EXISTS scored; DROP TABLE IF EXISTS levels")
     return {teams[team]: quality for team, quality in found.items()}

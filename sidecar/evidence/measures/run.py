@@ -170,5 +170,6 @@ def _notes(cohort: Cohort, models: list[dict[str, Any]]) -> list[str]:
 
 
 def absent_attributes(cohort: Cohort) -> list[str]:
-    found = {row["name"] for row in cohort.rows("SELECT DISTINCT unnest(map_keys(attributes)) AS name FROM cohort")}
+    names = "SELECT DISTINCT unnest([entry.key FOR entry IN attribute_entries]) AS name FROM cohort"
+    found = {row["name"] for row in cohort.rows(names)}
     return [name for name in cohort.path.attributes if name not in found]

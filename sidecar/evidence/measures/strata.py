@@ -4,22 +4,10 @@ from typing import Any
 
 from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.measures.quality import UNKNOWN, qualities
-from sidecar.evidence.measures.said import said
+from sidecar.evidence.measures.shadows import shadows
+from sidecar.evidence.measures.teams import number_teams, with_teams
 
-_SAID = said(
-    "shared_case, has_value, value, stands_for, model_version AS live_version, score AS live_score",
-    "model_version, score, recommended, true AS live, decision_time AS event_time",
-    "o.model_version, o.score, o.recommended, false, o.event_time",
-    "PARTITION BY line, model_version ORDER BY live DESC, event_time, score, recommended",
-    where="mature",
-)
 _RANKED = "line, shared_case, has_value, value, stands_for"
-# A shadow may have scored only some decisions, so the live model is also judged on just those.
-_CONTENDERS = f"""
-    SELECT {_RANKED}, true AS allowed, model_version AS decisions_of,
-        if(as_live, live_version, model_version) AS version, if(as_live, live_score, score) AS score
-    FROM {_SAID} AS said, (VALUES (false), (true)) AS sides(as_live)
-    WHERE said.score IS NOT NULL AND NOT (as_live AND (live OR live_version IS NULL OR live_score IS NULL))"""
 # The lowest score that still gets a place, and how many places are left for it. Only its ties need to be ranked.
 _CUTS = """
     CREATE OR REPLACE TEMP TABLE cuts AS
@@ -84,29 +72,36 @@ def same_action_rate(cohort: Cohort) -> dict[str, Any] | None:
     of_policies = f"SELECT {_RANKED}, {acted} AS allowed, score, policy_id, policy_version FROM {scored}"
     policies = [
         one | {"own_action_rate": rates[one["policy_id"], one["policy_version"]]}
-        for one in _top(cohort, of_policies, policy, rate, actions)
+        for one in _top(cohort, of_policies, list(policy), rate, actions)
     ]
-    models = _top(cohort, _CONTENDERS, {"decisions_of": "decisions_of", "model_version": "version"}, rate)
+    models = _top(cohort, _contenders(cohort), ["decisions_of", "model_version"], rate)
     return {"action_rate": rate, "models": models, "policies": policies}
 
 
+def _contenders(cohort: Cohort) -> str:
+    """A shadow may have scored only some decisions, so the live model is also judged on just those."""
+    where = "mature AND model_version IS DISTINCT FROM live_version"
+    scored = f"{shadows(cohort, where, 'model_version', 'event_time, score, recommended')} WHERE score IS NOT NULL"
+    common = f"SELECT {_RANKED}, true AS allowed, model_version AS decisions_of"
+    return f"""
+        {common}, model_version, score FROM cohort WHERE mature AND model_version IS NOT NULL AND score IS NOT NULL
+        UNION ALL {common}, model_version, score FROM {scored}
+        UNION ALL {common}, live_version, live_score FROM {scored}
+            AND live_version IS NOT NULL AND live_score IS NOT NULL"""
+
+
 def _top(
-    cohort: Cohort, rows: str, by: dict[str, str], rate: float, parameters: dict[str, Any] | None = None
+    cohort: Cohort, rows: str, by: list[str], rate: float, parameters: dict[str, Any] | None = None
 ) -> list[dict[str, Any]]:
     """The figures of the highest scores in each group, among the rows that are `allowed`."""
-    database, keys = cohort.database, ", ".join(by.values())
-    team = "{" + ", ".join(f"{name}: {sql}" for name, sql in by.items()) + "}"
-    database.execute(
-        f"CREATE OR REPLACE TEMP TABLE contenders AS SELECT * EXCLUDE ({keys}), {team} AS team FROM ({rows})",
+    teams = number_teams(cohort, f"({rows})", by, parameters=parameters)
+    cohort.database.execute(
+        f"""CREATE OR REPLACE TEMP TABLE contenders AS
+            SELECT team, allowed, score, {_RANKED} FROM {with_teams(f"({rows})", by)}""",
         parameters,
     )
-    database.execute(_CUTS, {"rate": rate})
-    found = cohort.outcome_rates(
-        {"share_unobserved": "NOT has_value"},
-        by={name: f"team.{name}" for name in by},
-        source=_TOP,
-        weight="stands_for",
-        once=True,
-    )
-    database.execute("DROP TABLE contenders; DROP TABLE cuts")
-    return [with_count(one) for one in found]
+    cohort.database.execute(_CUTS, {"rate": rate})
+    unobserved = {"share_unobserved": "NOT has_value"}
+    found = cohort.outcome_rates(unobserved, by={"team": "team"}, source=_TOP, weight="stands_for", once=True)
+    cohort.database.execute("DROP TABLE contenders; DROP TABLE cuts")
+    return [dict(zip(by, teams[one.pop("team")], strict=True)) | with_count(one) for one in found]

@@ -25,11 +25,13 @@ _OF_A_LABEL = f"""{_PRESENT_NAME.format("o.source")} AS source, o.value,
     true AS is_outcome, NULL::VARCHAR AS input, NULL::VARCHAR AS topic"""
 # An outcome that names only its case can be on several labels, and counts once. Most have a hash of their own, and so
 # need no comparing.
-_ALIKE = f"CREATE OR REPLACE TEMP TABLE alike AS SELECT {_HASH} FROM {_OUTCOMES} GROUP BY ALL HAVING count(*) > 1"
+_ALIKE = f"""
+    CREATE OR REPLACE TEMP TABLE alike AS SELECT {_HASH} AS key FROM {_OUTCOMES}
+    GROUP BY key HAVING count(*) > 1"""
 _ON_LABELS = f"""
-    SELECT case_id, traceable AS traced, {_OF_A_LABEL} FROM {_OUTCOMES} WHERE {_HASH} NOT IN (FROM alike)
+    SELECT case_id, traceable AS traced, {_OF_A_LABEL} FROM {_OUTCOMES} ANTI JOIN alike ON key = {_HASH}
     UNION ALL
-    SELECT min(case_id), bool_or(traceable), {_OF_A_LABEL} FROM {_OUTCOMES} WHERE {_HASH} IN (FROM alike)
+    SELECT min(case_id), bool_or(traceable), {_OF_A_LABEL} FROM {_OUTCOMES} SEMI JOIN alike ON key = {_HASH}
     GROUP BY {_SAME_OUTCOME}"""
 
 _WITHDRAWN = "{named} WHERE list_contains(ineligible, 'no_consent')"
