@@ -68,7 +68,8 @@ def find_all(ledger: "Ledger", stream: str, only: Only) -> Iterator[Found]:
                 require_format(f"{ledger.name}: a record of {stream}", head.format, FORMAT)
             yield number, head, line
     for number, head, line in _in_tail(ledger, stream, only, kind):
-        if not (only.start or only.end) or only.covers(ledger.decode(stream, line, Revision).decision_time):
+        is_dated = (only.start or only.end) and not head.retracted
+        if not is_dated or only.covers(ledger.decode(stream, line, Revision).decision_time):
             yield number, head, line
 
 

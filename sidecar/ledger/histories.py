@@ -50,11 +50,13 @@ Histories = dict[Name, list[History]]
 def find_histories(ledger: "Ledger", decisions: Collection[Name], cases: Collection[Name]) -> Histories:
     """Every history, erased or not, under these decision ids and under any id that has been in these cases."""
     wanted = set(decisions)
-    for one in find_revisions(ledger, Only(cases=ids_in(cases))):
+    paths = {path for path, _ in (*decisions, *cases)}
+    path = paths.pop() if len(paths) == 1 else None
+    for one in find_revisions(ledger, Only(path=path, cases=ids_in(cases))):
         if (one.path, one.case_id) in cases:
             wanted.add((one.path, one.decision_id))
     revisions: defaultdict[Name, list[Revision]] = defaultdict(list)
-    for one in find_revisions(ledger, Only(decisions=ids_in(wanted))):
+    for one in find_revisions(ledger, Only(path=path, decisions=ids_in(wanted))):
         if (name := (one.path, one.decision_id)) in wanted:
             revisions[name].append(one)
     return {name: _split(name, found) for name, found in revisions.items()}

@@ -7,6 +7,7 @@ from datetime import datetime
 from operator import itemgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.ledger.base import Ledger
 from sidecar.ledger.erasures import Erasures
@@ -58,9 +59,14 @@ class Misplaced:
     """Compares a target's training rows with its labels and holds. The join mends all but the forgotten labels."""
 
     def __init__(self, ledger: Ledger, path: PathRules, target: str, history: HoldHistory) -> None:
-        self._ledger, self._name = ledger, (path.name, target)
+        self._ledger, self._ours = ledger, Only(path=path.name, target=target)
         self._held = holds.edges(history.periods)
         self._ever_held = holds.edges(sorted(holds.period_of(one) for one in history.orders if type(one) is Hold))
+        self._span = replace(self._ours, decisions=())
+        """From the first decision that was ever held to the last. An id's last record may lie outside it."""
+        if edges := self._ever_held:
+            start, end = (None if abs(at) == ticks.NEVER else ticks.from_micros(at) for at in (edges[0], edges[-1]))
+            self._span = replace(self._ours, start=start, end=end)
         rows = self._training_rows()
         self.to_retract = {name: time for name, time in rows.items() if holds.within(self._held, time)}
         """The decision time of each row that is in training although it is held, by decision id."""
@@ -68,29 +74,23 @@ class Misplaced:
         """The number of the last revision of each label that was held and has not come back, by decision id."""
 
     def labels_to_restore(self) -> Iterator[tuple[str, bytes]]:
-        path, target = self._name
-        for number, head, line in find_all(
-            self._ledger, LABELS, Only(path=path, target=target, decisions=self.to_restore)
-        ):
+        for number, head, line in find_all(self._ledger, LABELS, replace(self._ours, decisions=self.to_restore)):
             if head.decision_id is not None and self.to_restore[head.decision_id] == number:
                 yield head.decision_id, line
 
     def _training_rows(self) -> dict[str, datetime]:
         """The decision time of each row now in training, in the periods that have ever been held."""
-        rows: dict[str, datetime] = {}
-        for _, head, line in self._ledger.heads(TRAINING):
-            if (head.path, head.target) == self._name and head.decision_id is not None:
-                rows.pop(head.decision_id, None)
-                if not head.retracted:
-                    time = self._ledger.decode(TRAINING, line, _Row).decision_time
-                    if holds.within(self._ever_held, time):
-                        rows[head.decision_id] = time
-        return rows
+        ledger = self._ledger
+        names = {head.decision_id or "" for _, head, _ in find_all(ledger, TRAINING, self._span) if not head.retracted}
+        last: dict[str, tuple[int, datetime | None]] = {}
+        for number, head, line in find_all(ledger, TRAINING, replace(self._ours, decisions=names)):
+            if number >= last.get(name := head.decision_id or "", (0,))[0]:
+                last[name] = number, None if head.retracted else ledger.decode(TRAINING, line, _Row).decision_time
+        in_order = sorted(last.items(), key=lambda item: item[1][0])
+        return {name: time for name, (_, time) in in_order if time and holds.within(self._ever_held, time)}
 
     def _absent_labels(self, path: PathRules, rows: dict[str, datetime]) -> dict[str, int]:
-        if not self._ever_held:
-            return {}
-        ledger, target = self._ledger, self._name[1]
+        ledger = self._ledger
 
         def is_absent(one: Revision) -> bool:
             return (
@@ -103,15 +103,9 @@ class Misplaced:
                 and one.recorded_time <= ledger.clock
             )
 
-        start, end = (
-            None if abs(at) == ticks.NEVER else ticks.from_micros(at)
-            for at in (self._ever_held[0], self._ever_held[-1])
-        )
-        held = find_revisions(ledger, Only(path=path.name, target=target, start=start, end=end))
-        names = {one.decision_id for one in held if is_absent(one)}
-        # An id's last revision may be in another period.
+        names = {one.decision_id for one in find_revisions(ledger, self._span) if is_absent(one)}
         last: dict[str, Revision] = {}
-        for one in find_revisions(ledger, Only(path=path.name, target=target, decisions=names)):
+        for one in find_revisions(ledger, replace(self._ours, decisions=names)):
             if one.sequence >= last.get(one.decision_id, one).sequence:
                 last[one.decision_id] = one
         withdrawn = read_withdrawn(ledger, {path.name: path}) if last else {}

@@ -21,7 +21,7 @@ class Only(Struct, frozen=True, kw_only=True):
     """Of journal entries."""
     start: datetime | None = None
     end: datetime | None = None
-    """A label's decision is at or after `start`, and before `end`."""
+    """A label's decision is at or after `start`, and before `end`. A retraction has no time, and always fits."""
     recorded_since: datetime | None = None
     decisions: Collection[str] | None = None
     cases: Collection[str] | None = None

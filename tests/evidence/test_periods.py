@@ -18,9 +18,13 @@ from sidecar.evidence.measures.run import measure
 from sidecar.ledger import open_ledger
 from sidecar.ledger.archive.reader import ArchiveLedger
 from sidecar.ledger.base import ArchivedFile
+from sidecar.ledger.holds import HoldHistory, Misplaced
 from sidecar.operate.deployment import Deployment
 from sidecar.operate.explain.run import explain
+from sidecar.rules.codes import Holder
+from sidecar.rules.holds import after
 from sidecar.rules.ledger import STREAMS
+from sidecar.rules.records import Hold
 from tests.evidence.desk import day
 from tests.evidence.untidy import rounded, untidy_desk
 
@@ -106,9 +110,25 @@ def test_an_archive_with_a_tail_explains_as_the_folder_does(desk, ledgers, as_of
     assert archive == folder and sum(isinstance(one, list) for one in folder) > 2
 
 
-def test_a_recent_cohort_opens_no_file_of_labels_that_were_settled_before_it(desk, ledgers):
+@pytest.mark.parametrize("released", [False, True])
+def test_a_hold_finds_the_same_labels_to_move_in_an_archive_with_a_tail(desk, ledgers, released):
+    hold = Hold(day(30), None, "needed", day(1), day(18), Holder.OPERATOR, None, "a test")
+    history = HoldHistory([hold], [] if released else after([], hold))
+
+    def to_move(ledger):
+        with mock.patch.object(Misplaced, "_training_rows", return_value={}) if released else nullcontext():
+            misplaced = Misplaced(ledger, desk.settings.rulebook().paths["desk"], "needed", history)
+        return misplaced.to_retract, dict(misplaced.labels_to_restore())
+
+    folder, archive = map(to_move, ledgers)
+    assert archive == folder and folder[released] and not folder[not released]
+
+
+def test_a_recent_cohort_opens_no_file_of_labels_that_were_settled_before_it(desk, ledgers, monkeypatch):
     _, archive = ledgers
-    assert archive.erasures  # Finding what they cover takes a search of every file, once.
+    # Finding what an erasure or a withdrawal covers does take a search of every file's hashed ids.
+    assert archive.erasures
+    monkeypatch.setattr("sidecar.evidence.current.read_withdrawals", lambda *_: [])
     opened = []
 
     def watched(file):
