@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
 from sidecar.ledger.archive.location import Location
 from sidecar.ledger.archive.table import DAY, Partition
 from sidecar.ledger.archive.tables import Archive
-
 from sidecar.ledger.columns import typed
 from sidecar.ledger.only import hash_of
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE

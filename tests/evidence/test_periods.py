@@ -6,8 +6,6 @@ from unittest import mock
 import msgspec
 import polars as pl
 import pytest
-from sidecar.ledger.archive.location import Location
-from sidecar.ledger.archive.tables import Archive
 
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import open_cohort
@@ -16,7 +14,9 @@ from sidecar.evidence.export import DATA, export
 from sidecar.evidence.gate.run import CHECKS
 from sidecar.evidence.measures.run import measure
 from sidecar.ledger import open_ledger
+from sidecar.ledger.archive.location import Location
 from sidecar.ledger.archive.reader import ArchiveLedger
+from sidecar.ledger.archive.tables import Archive
 from sidecar.ledger.base import ArchivedFile
 from sidecar.ledger.holds import HoldHistory, Misplaced
 from sidecar.operate.deployment import Deployment
