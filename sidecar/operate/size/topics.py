@@ -19,12 +19,15 @@ from sidecar.kafka.topics import input_topics, own_topics
 from sidecar.operate.size.recording import Recording
 from sidecar.operate.size.sample import INPUT_TOPICS
 from sidecar.operate.size.simulation import BATCH_S, Simulation
+from sidecar.rules.entities import names_in
 from sidecar.rules.ledger import LABELS, QUARANTINE, TRAINING
 from sidecar.runtime.live import checkpoint
 from sidecar.runtime.live.pace import pace
 from sidecar.settings import Settings
 
 DAY_S = 86_400
+_COMMIT_S = 2 * BATCH_S
+"""From one transaction of a busy partition to the next: records gather, and the commit takes about as long again."""
 _BATCH_HEADER_BYTES, _COMMIT_MARKER_BYTES = 61, 78
 _LARGEST_BATCH_BYTES = 1_000_000
 _SEGMENT_BYTES = 1 << 30
@@ -83,7 +86,7 @@ class Topics:
 
     def _bytes_per_s(self, topic: str, messages_per_s: float) -> float:
         """A partition writes one batch to each topic in each transaction, and one to every partition of the log."""
-        batches_per_s = self._partitions * (self._partitions if topic == "log" else 1) / BATCH_S
+        batches_per_s = self._partitions * (self._partitions if topic == "log" else 1) / _COMMIT_S
         batch_size = max(1, round(messages_per_s / batches_per_s))
         overhead = _BATCH_HEADER_BYTES + (0 if topic in INPUT_TOPICS else _COMMIT_MARKER_BYTES)
         messages, count, plain, written = self._recording.messages(topic), 0, 0, 0
@@ -98,13 +101,17 @@ class Topics:
         return min(len(batch), len(self._compress(batch)))
 
     def _checkpoint_bytes_per_s(self, simulation: Simulation) -> float:
-        """Each transaction also writes a checkpoint, and the feeds that have reported, however few its records."""
+        """Each transaction also writes a checkpoint, however few its records, and any feed that has changed."""
         at = checkpoint.decode_checkpoint(None, self._partitions)
         at.progress = simulation.progress
-        size = self._compressed_bytes(b"".join([msgspec.msgpack.encode(at), *simulation.feeds.values()]))
         busy_per_s = 2 * self._recording.count("log")[0] * self._scale / self._partitions  # To forward, and to apply.
-        commits_per_s = min(1 / BATCH_S, busy_per_s + 1 / pace(self._partitions, quiet_s=0).moved_s)
-        return size * commits_per_s * self._partitions
+        commits_per_s = min(1 / _COMMIT_S, busy_per_s + 1 / pace(self._partitions, quiet_s=0).moved_s)
+        written = commits_per_s * self._compressed_bytes(msgspec.msgpack.encode(at))
+        for key, value in simulation.feeds.items():
+            # Every partition stores each report of a source, and then applies it when the clock gets there.
+            reports = simulation.counts["source_outcomes", *names_in(key), "joined"]
+            written += min(commits_per_s, 2 * reports * self._scale) * self._compressed_bytes(value)
+        return written * self._partitions
 
 
 def _batch(messages: Iterator[tuple[bytes, bytes | None]]) -> list[bytes]:
