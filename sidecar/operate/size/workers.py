@@ -14,10 +14,8 @@ from sidecar.rules.messages import Item
 from sidecar.runtime.replay.join import Join
 from sidecar.settings import Settings
 
-LIVE_COST = 1.5
-"""A worker's CPU time for a record, with its Kafka and store clients, over that of the join alone. See sizing.md."""
-LOAD = 0.5
-"""The share of its core that a worker is planned to use. The rest clears a backlog."""
+_HEADROOM = 3
+"""A worker's CPU time is planned as this multiple of the join's: half again for its clients, and then twice that."""
 MOST_PARTITIONS = 256
 
 
@@ -41,7 +39,7 @@ def measure_workers(settings: Settings, sample: Sample, scratch: Path, last_tick
         join.feed(sample)
         join.finish(ticks.time_of(last_tick), [])
         cpu_s = sample.reading_cpu_s + time.process_time() - started - loading_cpu_s
-    workers = max(1, math.ceil(cpu_s * scale * LIVE_COST / LOAD))
+    workers = max(1, math.ceil(cpu_s * scale * _HEADROOM))
     # Two for each worker leave room to double the workers, since changing the partitions takes a rebuild.
     partitions = min(MOST_PARTITIONS, max(settings.kafka.partitions, 2 * workers))
     return Workers(round(sample.records * scale, 2), round(cpu_s / sample.records * 1e6), workers, partitions)
