@@ -1,8 +1,5 @@
-"""What a worker costs while no record comes. Run it with `python -m benchmarks.idle --partitions 6 64`."""
+"""What a worker costs while no record comes."""
 
-import argparse
-import json
-import tempfile
 import time
 import uuid
 from collections import Counter
@@ -95,18 +92,3 @@ def _segments(data: Path, prefix: str) -> dict[Path, int]:
             with suppress(FileNotFoundError):
                 sizes[file] = file.stat().st_size
     return sizes
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--partitions", type=int, nargs="+", default=[6, 64])
-    parser.add_argument("--seconds", type=float, default=40)
-    args = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory(prefix="sidecar-idle-") as name,
-        Kafka(Path(name, "kafka")) as broker,
-        Redis(Path(name, "redis")) as store,
-    ):
-        for count in args.partitions:
-            found = idle(Path(name), broker, store, count, args.seconds)
-            print(json.dumps({"partitions": count} | found, indent=2), flush=True)

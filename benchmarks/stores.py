@@ -1,13 +1,10 @@
 """Measures the stores: Kvrocks' disk, its memory and cost as the state grows, and a restore from the changelog."""
 
-import argparse
-import json
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import redis
@@ -15,7 +12,7 @@ import redis
 from benchmarks.bench import Bench, Run, cpu_s, peak_mb
 from benchmarks.clones import SETTINGS, Cloner, Sample
 from tests.live import Deployment, Worker
-from tests.services import Kafka, Redis, wait_for
+from tests.services import wait_for
 from tests.services.redis import Kvrocks
 
 _LARGEST_SAMPLE = 20_000
@@ -126,26 +123,3 @@ def _table_bytes(kvrocks: Kvrocks) -> int:
     kvrocks.stop()  # The tables that were replaced are deleted in the background, or else at the next start.
     kvrocks.start()
     return sum(file.stat().st_size for file in kvrocks.data.glob("*.sst"))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=["disk", "growth", "restore"], default=["disk", "growth", "restore"]
-    )
-    parser.add_argument("--decisions", type=int, default=125_000, help="for disk")
-    parser.add_argument("--open-decisions", type=int, default=10_000_000, help="for growth; a tenth are restored")
-    args = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory(prefix="sidecar-stores-") as name,
-        Kafka(Path(name, "kafka")) as kafka,
-        Redis(Path(name, "redis")) as server,
-    ):
-        bench = Bench(Path(name), kafka, server, args.decisions)
-        parts = {
-            "disk": lambda: disk(bench),
-            "growth": lambda: growth(bench, args.open_decisions),
-            "restore": lambda: restore(bench, args.open_decisions // 10),
-        }
-        for part in args.only:
-            print(json.dumps(parts[part](), indent=2), flush=True)
