@@ -35,8 +35,8 @@ class Facts:
     def heard(self, path, source):
         return None
 
-    def loss(self, path, source, window):
-        return None
+    def has_losses(self, path):
+        return False
 
     def is_erased(self, path, case_id):
         return False
