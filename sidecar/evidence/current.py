@@ -39,7 +39,7 @@ _IN_HISTORIES = "histories.decision_id = revisions.decision_id AND recorded_time
 # Histories are told apart as in `ledger.histories`. Of each, this takes the last revision that was recorded in time.
 _CHOOSE = f"""
     CREATE OR REPLACE TABLE chosen AS
-    SELECT sequence, decision_time, lead(revision) OVER ({_IN_ORDER}) AS next
+    SELECT sequence, lead(revision) OVER ({_IN_ORDER}) AS next
     FROM revisions WHERE recorded_time <= $as_of
     QUALIFY next IS NULL OR next <= revision"""
 # One decision that was taken in twice, as after `keep` was raised, must not count twice.
@@ -87,7 +87,7 @@ class CurrentLabels:
         """
         self._choose(only, conditions)
         database = self._database
-        ((first, last),) = database.execute("SELECT min(decision_time), max(decision_time) FROM chosen").fetchall()
+        ((first, last),) = database.execute("SELECT min(decision_time), max(decision_time) FROM revisions").fetchall()
         numbers = Numbers(database.execute("SELECT sequence FROM chosen").fetchnumpy()["sequence"])
         database.execute("DROP TABLE revisions; DROP TABLE chosen")
         if first and last and last < datetime.max and not (only.start or only.end):  # It spares opening other files.

@@ -9,7 +9,7 @@ from sidecar.evidence.cohort import Cohort
 from sidecar.evidence.gate.chance import USUAL, too_few
 from sidecar.evidence.gate.training_set import TrainingSet
 from sidecar.evidence.gate.verdict import MOST_FIGURES, Finding, out_of, some
-from sidecar.evidence.measures.traceability import policy_traceability
+from sidecar.evidence.measures.traceability import list_outcomes
 from sidecar.rules.records import NATIVE_TOPICS
 from sidecar.rules.values import read_value
 from sidecar.settings.inputs import InputSettings
@@ -21,7 +21,7 @@ _MOST_VALUES = 1000
 def action_path_incomplete(training: TrainingSet) -> Finding:
     cohort, least = training.cohort, training.limits.min_traceable
     labels = cohort.ratios({"traceable": "traceable"}, source="judged")[0]["traceable"]
-    outcomes = policy_traceability(cohort)  # This also makes the table `all_outcomes`.
+    outcomes = list_outcomes(cohort)
     sources = _by_source(training)
     figures = {"traceable": labels, "policy_traceability": outcomes, "sources": sources[:MOST_FIGURES]}
     detail = f"{out_of(labels.numerator, labels.denominator, 'labels')} are traceable."

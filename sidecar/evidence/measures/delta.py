@@ -25,7 +25,9 @@ def deltas(cohort: Cohort, where: str = "true", confidence: float = statistics.C
 
     Errors in opposite directions cancel in the whole, but show in the groups and in the share that `differ`.
     """
-    pairs = PAIRS.format(where)
+    narrow = "shared_case, action, attribute_entries, said, found, gap, differ, weight"
+    cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE both_readings AS SELECT {narrow} FROM {PAIRS.format(where)}")
+    pairs = "both_readings"
     attributes = {"attributes": list(cohort.path.attributes)}
     subgroup = {"attribute": "attribute", "subgroup": "subgroup"}
     (whole,) = delta_by(cohort, pairs, {}, confidence)
@@ -34,6 +36,7 @@ def deltas(cohort: Cohort, where: str = "true", confidence: float = statistics.C
         whole["by_action"] = _largest(delta_by(cohort, pairs, {"action": "action"}, confidence))
     if whole["pairs"] and cohort.path.attributes:
         whole["by_subgroup"] = _largest(delta_by(cohort, _BY_ATTRIBUTE.format(pairs), subgroup, confidence, attributes))
+    cohort.database.execute("DROP TABLE both_readings")
     return whole
 
 

@@ -10,17 +10,18 @@ _AGES = (
     *(timedelta(minutes=minutes) for minutes in (1, 10, 60, 360)),
     *(timedelta(days=days) for days in (1, 3, 7, 14, 30, 60, 90, 180, 365, 730)),
 )
-# A correction keeps the time of the outcome that it corrects.
+# A correction keeps the time of the outcome that it corrects. A label has a `shared_case` here if it may have several
+# outcomes of one source.
 _DELAYS = """
     CREATE OR REPLACE TEMP TABLE delays AS
-    SELECT coalesce(shared_case, CASE WHEN len([one FOR one IN sources IF one = o.source]) > 1 THEN line END)
-            AS shared_case,
+    SELECT shared_case,
         o.source, epoch(o.event_time - decision_time) AS happened,
         epoch(o.recorded_time - decision_time) AS recorded, epoch($as_of::TIMESTAMP - decision_time) AS age,
         1 / coalesce([r.sample_probability FOR r IN readings IF r.source = o.source][1], 1) AS weight
     FROM (
-        SELECT line, shared_case, decision_time, readings, [one.source FOR one IN outcomes] AS sources,
-            unnest(outcomes) AS o
+        SELECT coalesce(shared_case, CASE WHEN len(outcomes) < 2 THEN NULL
+                WHEN len(outcomes) > 2 OR outcomes[1].source = outcomes[2].source THEN line END) AS shared_case,
+            decision_time, readings, unnest(outcomes) AS o
         FROM cohort)
     WHERE o.corrects IS NULL AND o.value::VARCHAR <> 'null' AND list_contains($sources::VARCHAR[], o.source)"""
 

@@ -8,7 +8,7 @@ from sidecar.evidence.measures.shadows import OF_LABEL, shadows
 
 _KEY = {"model": "model", "model_version": "model_version"}
 _SAID = f"{OF_LABEL}, model, model_version, score, scores"
-_NOT_THE_LIVE_ONE = "model IS DISTINCT FROM live_model OR model_version IS DISTINCT FROM live_version"
+_NOT_THE_LIVE_ONE = "NOT of_live_model OR model_version IS DISTINCT FROM live_version"
 
 
 def independent_evidence(source: str) -> str:

@@ -59,12 +59,29 @@ _IN_QUARANTINE = f"""
     GROUP BY coalesce(record, quarantine_id)"""
 
 
-def list_outcomes(cohort: Cohort) -> None:
+def list_outcomes(cohort: Cohort) -> Ratio:
     """Make the table `all_outcomes`: each that may belong to the cohort, with its `source`, `value` and `traced`.
 
     It includes the messages that could not be read, for which `is_outcome` is false. Their `input` or `topic` says
-    where they came from.
+    where they came from. It returns the policy traceability.
     """
+    outcomes, parameters = _all_outcomes(cohort)
+    cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE all_outcomes AS {outcomes}", parameters)
+    return _traced(cohort, "FROM all_outcomes")
+
+
+def policy_traceability(cohort: Cohort) -> Ratio:
+    return _traced(cohort, *_all_outcomes(cohort))
+
+
+def _traced(cohort: Cohort, outcomes: str, parameters: dict[str, Any] | None = None) -> Ratio:
+    source = f"(FROM ({outcomes}) WHERE is_outcome)"
+    traced: Ratio = cohort.ratios({"traced": "traced"}, source=source, parameters=parameters)[0]["traced"]
+    return traced
+
+
+def _all_outcomes(cohort: Cohort) -> tuple[str, dict[str, Any]]:
+    """A query, with its parameters."""
     scope, sources = cohort.scope, cohort.rules.targets[cohort.scope.target].sources
     parameters = {
         "other_paths": [name for name in cohort.settings.paths if name != scope.path],
@@ -77,7 +94,7 @@ def list_outcomes(cohort: Cohort) -> None:
     }
     outcomes = f"{_ON_LABELS} UNION ALL {_IN_QUARANTINE.format(named=_named_labels(cohort, parameters))}"
     cohort.database.execute(_ALIKE)
-    cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE all_outcomes AS {outcomes}", parameters)
+    return outcomes, parameters
 
 
 def _named_labels(cohort: Cohort, parameters: dict[str, Any]) -> str:
@@ -89,10 +106,3 @@ def _named_labels(cohort: Cohort, parameters: dict[str, Any]) -> str:
     )
     decisions, cases = ({row[name] for row in found} - {None} for name in ("decision_id", "case_id"))
     return cohort.anywhere(["decision_id", "case_id", "eligible", "ineligible"], Only(decisions=decisions, cases=cases))
-
-
-def policy_traceability(cohort: Cohort) -> Ratio:
-    list_outcomes(cohort)
-    outcomes = "(FROM all_outcomes WHERE is_outcome)"
-    traced: Ratio = cohort.ratios({"traced": "traced"}, source=outcomes)[0]["traced"]
-    return traced
