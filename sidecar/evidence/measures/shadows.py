@@ -9,7 +9,8 @@ OF_LABEL = "line, shared_case, has_value, value, value_text, stands_for, indepen
 # A score that the policy did not use may have been made with knowledge of the answer, and is then `late`.
 _SHADOWS = f"""
     CREATE TEMP TABLE IF NOT EXISTS shadows AS
-    SELECT * EXCLUDE (o, decision_time, first_outcome, live_model), o.model, o.model_version, o.score, o.scores, o.recommended,
+    SELECT * EXCLUDE (o, decision_time, first_outcome, live_model),
+        o.model, o.model_version, o.score, o.scores, o.recommended,
         o.model IS NOT DISTINCT FROM live_model AS of_live_model,
         o.event_time, coalesce(o.recorded_time > decision_time + to_microseconds($wait)
             AND o.recorded_time > first_outcome, false) AS late
