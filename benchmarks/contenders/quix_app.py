@@ -35,7 +35,7 @@ class Facts:
     def heard(self, path, source):
         return None
 
-    def has_losses(self, path):
+    def has_losses(self, path, source):
         return False
 
     def is_erased(self, path, case_id):
