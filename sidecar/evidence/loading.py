@@ -60,7 +60,7 @@ class Loader:
         tables = self.current.read(["sequence", "json"] if self.rejudge else names, only, *conditions)
         if self.rejudge:
             tables = typed_lines(self._ledger, LABELS, names, _rejudged(tables, self.rejudge))
-        rows = _WITH_WITHDRAWALS if "ineligible" in names and not self.rejudge else "batch"
+        rows = _WITH_WITHDRAWALS if "ineligible" in names else "batch"
         scratch.fill(self._database, table, f"SELECT {select} FROM {rows}", scratch.schema_of(LABELS, names), tables)
 
     def _refuse_damage(self) -> None:

@@ -1,9 +1,10 @@
 import json
+from datetime import timedelta
 
 import pytest
 
 from sidecar.evidence.gate.run import CHECKS
-from tests.evidence.desk import FORGETFUL, day, exported
+from tests.evidence.desk import FORGETFUL, counts, day, exported
 from tests.evidence.gate.lender import waiving
 
 TWO_TARGETS = FORGETFUL + '[paths.support.targets.other]\nwindow = "10d"\nsources.helpdesk.kind = "exposed"\n'
@@ -69,3 +70,12 @@ def test_a_cases_withdrawal_follows_its_attribution_and_its_target(desk, attribu
     assert rows(desk, 15)[0] == left[:-1]
     assert rows(desk, 40, "other") == (["d1", "d2", "x", "d3"], {})
     assert training(desk) == sorted(left)
+
+
+@pytest.mark.parametrize("age", [None, timedelta(days=5)])
+def test_a_late_withdrawal_is_not_a_lost_outcome(desk, age):
+    desk.configure(FORGETFUL)
+    desk.decide("a", 1, at=1)
+    desk.decide("b", 1, at=1)
+    desk.outcome("a", 1, at=20, consent=False)
+    assert counts(desk.replay().measure(age=age)["policy_traceability"]) == (2, 2)
