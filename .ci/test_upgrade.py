@@ -7,17 +7,15 @@ import sys
 import urllib.request
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
 from tests.conftest import kafka, prefix, redis_server  # noqa: F401
 from tests.ledgers import Ledger
 from tests.live import Deployment, Worker
+from tests.release import release_program
 from tests.services import wait_for
 
-ROOT = Path(__file__).parents[1]
-RELEASE = "e0cfe31"
 SETTINGS = """
 [paths.p]
 requires = []
@@ -52,14 +50,6 @@ BEFORE = [
 ]
 
 
-@pytest.fixture(scope="module")
-def old_program(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
-    return "-c", f"import sys; sys.path.insert(0, {str(folder)!r}); from sidecar.cli import main; main()"
-
-
 def post(worker, records):
     request = urllib.request.Request(f"http://127.0.0.1:{worker.port}/v1/records", json.dumps(records).encode())
     request.add_header("Content-Type", "application/json")
@@ -67,7 +57,7 @@ def post(worker, records):
 
 
 @pytest.mark.parametrize("mode", ["kafka", "embedded"])
-def test_what_the_release_stored_is_carried_on(mode, old_program, tmp_path, kafka, redis_server, prefix):  # noqa: F811
+def test_what_the_release_stored_is_carried_on(mode, tmp_path, kafka, redis_server, prefix):  # noqa: F811
     with Deployment(tmp_path, SETTINGS, kafka.bootstrap, redis_server.url, prefix) as live:
         environment = live.environment if mode == "kafka" else {"SIDECAR_EMBEDDED__FOLDER": str(tmp_path / "data")}
 
@@ -95,7 +85,7 @@ def test_what_the_release_stored_is_carried_on(mode, old_program, tmp_path, kafk
                 wait_for(lambda: said() == wanted, 60, "the labels")
             assert said() == wanted
 
-        worker = start(old_program)
+        worker = start(release_program())
         post(worker, BEFORE)
         reaches(silent=0, positive=1, text="1", word="NA", ruled=1, contested=["conflict"], shared=1)
         wait_for(lambda: "no_decision" in {entry["reason"] for entry in read("quarantine")}, 60, "the orphan's entry")

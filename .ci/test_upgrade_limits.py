@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sidecar.join.stores import sqlite
 from sidecar.join.values.layout import is_format_1
+from tests.release import in_the_release
 from tests.worst_cases import SETTINGS, verdict
 
-RELEASE = "e0cfe31"
 STEPS = """
 import json, re, sys
 from datetime import UTC, datetime, timedelta
@@ -38,7 +38,7 @@ def stored_decisions(folder):
     return [value for key, value in sqlite.everything(folder / "state.sqlite") if key.startswith(b"d")]
 
 
-def test_a_case_that_is_already_past_the_limit_gets_the_gap(tmp_path_factory, tmp_path):
+def test_a_case_that_is_already_past_the_limit_gets_the_gap(tmp_path):
     def steps(records, seconds, code=STEPS):
         usual = {"path": "p", "case_id": "anonymous", "event_time": "2025-03-01T00:00:00Z"}
         lines = "\n".join(json.dumps(usual | record) for record in records).encode()
@@ -50,11 +50,8 @@ def test_a_case_that_is_already_past_the_limit_gets_the_gap(tmp_path_factory, tm
 
     decisions = [{"type": "decision", "decision_id": n, "selected": "a"} for n in range(1000)]
     outcomes = [{"type": "outcome", "target": "t", "source": "s", "value": 1, "event_id": n} for n in range(40)]
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(["git", "archive", RELEASE, "sidecar", "schemas"], cwd=Path(__file__).parents[1])
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
-    release = f"import sys; sys.path.insert(0, {str(folder)!r})\n{STEPS}"
-    release = release.replace("sidecar.runtime.embedded", "sidecar.embedded")  # The release has the package there.
+    # The release has the package in another place.
+    release = in_the_release(STEPS.replace("sidecar.runtime.embedded", "sidecar.embedded"))
     assert steps(decisions + outcomes, 0, release)[0] == {1: 1000}
     before = stored_decisions(tmp_path)
     said, peak_kb = steps([], 60)

@@ -8,8 +8,8 @@ from tests.services.cache import cached
 RELEASE = "e0cfe31"
 
 
-def release_program():
-    """The arguments that make Python run the release's `sidecar` command."""
+def in_the_release(code):
+    """Python code that runs `code` with the release's `sidecar` package."""
 
     def unpack(folder):
         archive = subprocess.run(
@@ -19,4 +19,9 @@ def release_program():
         subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
 
     folder = cached(f"release-{RELEASE}", unpack)
-    return "-c", f"import sys; sys.path.insert(0, {str(folder)!r}); from sidecar.cli import main; main()"
+    return f"import sys; sys.path.insert(0, {str(folder)!r})\n{code}"
+
+
+def release_program():
+    """The arguments that make Python run the release's `sidecar` command."""
+    return "-c", in_the_release("from sidecar.cli import main; main()")

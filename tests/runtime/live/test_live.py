@@ -170,25 +170,30 @@ def test_the_partition_count_cannot_change(deploy):
         assert done.returncode == 2 and "kafka.partitions cannot change" in done.stderr
 
 
-def test_a_stuck_partition_fails_the_liveness_probe_until_it_moves_again(deploy, tmp_path):
+def test_a_stuck_partition_or_clock_reader_fails_the_liveness_probe_until_it_moves_again(deploy, tmp_path):
     (tmp_path / "sticking.py").write_text(
         "import os, time\n"
         "from sidecar.cli import main\n"
-        "from sidecar.runtime.live import task, worker\n"
-        "def step(self, step=task.PartitionTask.step):\n"
-        f"    while os.path.exists({str(tmp_path / 'stick')!r}): time.sleep(0.1)\n"
-        "    step(self)\n"
-        "task.PartitionTask.step, worker._STUCK_S = step, 5\n"
+        "from sidecar.runtime.live import clock_reader, task, worker\n"
+        "def sticking(method, file):\n"
+        "    def call(*arguments):\n"
+        f"        while os.path.exists(os.path.join({str(tmp_path)!r}, file)): time.sleep(0.1)\n"
+        "        method(*arguments)\n"
+        "    return call\n"
+        "task.PartitionTask.step = sticking(task.PartitionTask.step, 'partition')\n"
+        "clock_reader.ClockReader._post = sticking(clock_reader.ClockReader._post, 'reader')\n"
+        "worker._STUCK_S = 5\n"
         "main()\n"
     )
     with deploy(QUICK, partitions=1) as live:
         worker = live.new_worker([str(tmp_path / "sticking.py")]).start()
         live.catch_up()
-        (tmp_path / "stick").touch()
-        wait_for(lambda: "partition 0 is stuck" in worker.get("/healthz")[1], 60, "the probe to name the partition")
-        assert worker.get("/healthz")[0] == 503
-        (tmp_path / "stick").unlink()
-        wait_for(lambda: worker.get("/healthz")[0] == 200, 60, "the probe to pass")
+        for file, says in (("partition", "partition 0 is stuck"), ("reader", "nothing comes from the clock topic")):
+            (tmp_path / file).touch()
+            wait_for(lambda says=says: says in worker.get("/healthz")[1], 60, "the probe to name the cause")
+            assert worker.get("/healthz")[0] == 503
+            (tmp_path / file).unlink()
+            wait_for(lambda: worker.get("/healthz")[0] == 200, 60, "the probe to pass")
 
 
 def test_a_silent_coordinator_failure_stops_the_worker(deploy, tmp_path):
