@@ -134,6 +134,7 @@ def test_each_role_does_its_work_on_exactly_the_documented_acls(live, broker, pr
     )
     checked = worker_role.text("check", "--live")
     assert "the first worker will create 15 of the 15 topics" in checked and "clock is within" in checked
+    wait_for(lambda: f"{prefix}.log-check" not in broker.admin.list_topics().topics, 30, "the scratch topic to go")
     assert [name for name in broker.admin.list_topics().topics if name.startswith(prefix)] == [f"{prefix}-rows"]
 
     worker = live.start_worker()

@@ -16,22 +16,28 @@ T = TypeVar("T")
 # Below the range from which outgoing connections take their ports, so that no client
 # occupies a server's port while a test has that server down.
 _PORTS = range(15000, 32000)
-_handed_out: set[int] = set()
+_reservations: list[socket.socket] = []
 
 
 def free_port() -> int:
-    """Return a loopback port that nothing is bound to and that this process has not been given before."""
+    """Return a loopback port that nothing listens on, and that no running test process has been given before.
+
+    The UDP port of the same number stays bound as a reservation, since the server may take seconds to bind its own.
+    """
     while True:
-        port = random.SystemRandom().choice(_PORTS)
-        if port in _handed_out:
-            continue
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        _handed_out.add(port)
-        return port
+        address, reservation = (
+            ("127.0.0.1", random.SystemRandom().choice(_PORTS)),
+            socket.socket(type=socket.SOCK_DGRAM),
+        )
+        try:
+            with socket.socket() as probe:
+                reservation.bind(address)
+                probe.bind(address)
+        except OSError:
+            reservation.close()
+        else:
+            _reservations.append(reservation)
+            return address[1]
 
 
 def wait_for(predicate: Callable[[], T | None], seconds: float, what: str) -> T:

@@ -13,7 +13,7 @@ from tests.kafka.test_topics import EVENTS, create, setting
 from tests.live import Deployment
 from tests.operate.commands import Commands
 from tests.runtime.live.test_live import QUICK
-from tests.services import free_port
+from tests.services import free_port, wait_for
 
 
 def texts(settings, level):
@@ -31,6 +31,7 @@ def test_it_reports_every_problem_and_changes_nothing(tmp_path, kafka, prefix, m
         found = texts(live.settings, Level.PROBLEM)
     assert "Redis" in found["Redis"] and "is compacted" in found["Inputs"] and "ahead of" in found["Clocks"]
     assert "--add-config retention.ms=-1" in found["Topics"] and "kafka.partitions cannot change" in found["Topics"]
+    wait_for(lambda: f"{prefix}.log-check" not in live.admin.list_topics().topics, 30, "the scratch topic to go")
     assert {name for name in live.admin.list_topics().topics if name.startswith(prefix)} == {*made, f"{prefix}.labels"}
     assert setting(live.admin, f"{prefix}.labels", "max.message.bytes") == "1048588"
 

@@ -71,7 +71,8 @@ def test_a_sample_of_one_moment_is_run_on_until_its_labels_mature_and_are_forgot
 
 def test_an_outcome_counts_only_from_when_it_comes(size):
     none, late, early = (size(decisions(20) + more) for more in ([], outcomes(20, 89), outcomes(20, 1)))
-    added = [plan["redis_ram_bytes"] - none["redis_ram_bytes"] for plan in (late, early)]
+    # Redis rounds a value up to a block of its allocator, which can hide an outcome.
+    added = [plan["kvrocks_disk_bytes"] - none["kvrocks_disk_bytes"] for plan in (late, early)]
     assert added[0] == pytest.approx(added[1] * 11 / 99, rel=0.25)
     assert added[0] > 0
     assert (codes(late), codes(early)) == (["small_sample"], ["small_sample", "ends_early"])
