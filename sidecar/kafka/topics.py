@@ -133,9 +133,10 @@ def connect(kafka: KafkaSettings) -> AdminClient:
         raise SidecarError("no Kafka is configured: set kafka.bootstrap, or SIDECAR_KAFKA__BOOTSTRAP")
     logger, last = logging.Logger("kafka-admin"), _LastError()
     logger.addHandler(last)
-    admin = None
+    # Most requests go to one broker. If that dies, the client waits for it until it next refreshes its metadata.
+    admin, refresh = None, {"topic.metadata.refresh.interval.ms": 5000}
     try:
-        admin = AdminClient(dict(client_config(kafka)), logger=logger)
+        admin = AdminClient({**refresh, **client_config(kafka)}, logger=logger)
         admin.list_topics(timeout=_TIMEOUT_S)
     except KafkaException as error:
         if admin is not None:
