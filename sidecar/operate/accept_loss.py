@@ -9,7 +9,7 @@ from sidecar.errors import SidecarError
 from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topics import connect
 from sidecar.ledger.clock_reports import InputReport
-from sidecar.ledger.finding import find_in_order
+from sidecar.ledger.finding import find_all
 from sidecar.ledger.only import Only
 from sidecar.operate import outages, text
 from sidecar.operate.deployment import Deployment
@@ -94,8 +94,9 @@ def _await_journal(deployment: Deployment, deadline: float) -> None:
 
 
 def _declared(deployment: Deployment, topic: str) -> list[JournalEntry]:
+    """Whatever their time: an outage is recorded where the clock stood, and another input may hold it there."""
     with deployment.ledger() as ledger:
-        lines = (line for _, _, line in find_in_order(ledger, JOURNAL, Only(types=["outage"])))
+        lines = (line for _, _, line in find_all(ledger, JOURNAL, Only(types=["outage"])))
         return [entry for line in lines if (entry := ledger.decode(JOURNAL, line, JournalEntry)).topic == topic]
 
 

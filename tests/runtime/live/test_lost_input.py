@@ -110,6 +110,21 @@ def test_lost_outcomes_hold_the_clock_until_accepted_and_never_become_negatives(
         assert [live.labels()["p", str(number), "t"]["value"] for number in range(3)] == [1, 1, 0]
 
 
+def test_accepting_a_loss_names_the_vouch_while_another_loss_still_holds_the_clock(deploy):
+    with deploy(SILENT, partitions=1) as live:
+        worker = live.start_worker()
+        live.catch_up()
+        assert worker.stop() == 0
+        topics = [live.kafka.topic(name) for name in ("actions", "outcomes")]
+        for name in ("actions", "outcomes"):
+            make_again(live, name)
+        live.start_worker()
+        for topic in topics:
+            wait_for(lambda t=topic: f"accept-loss --topic {t}" in live.command("status").stdout, 60, "the loss")
+            accepted = live.command("accept-loss", "--topic", topic, "--reason", "made again")
+            assert accepted.stdout.count("sidecar vouch") == 1, accepted
+
+
 def test_an_input_that_is_replaced_under_a_running_worker_is_read_again_once_that_is_accepted(deploy):
     with deploy(SILENT, partitions=1) as live:
         worker, topic = live.start_worker(), live.kafka.topic("decisions")
