@@ -28,6 +28,8 @@ class Found(Struct, gc=False):
     """None if the message has nothing there."""
     untyped: bool = False
     """It is text with no type of its own, such as a CSV cell or a header."""
+    has_other_spellings: bool = False
+    """It is text made from a value such as the float 1.0, which another file may write as `1` or as `1.0`."""
 
 
 Lookup = Callable[[Message], Found]
@@ -67,7 +69,8 @@ def lookup(source: Source, use: Use) -> Lookup:
             return found
         if use.field in cells.ID_FIELDS:
             _require_exact(found.value)
-        return Found(_read_as(found.value, source, message), found.untyped and source.read_as == "lower")
+        unsure = found.has_other_spellings or message.parser.has_other_spellings(found.value, untyped=False)
+        return Found(_read_as(found.value, source, message), found.untyped and source.read_as == "lower", unsure)
 
     return converted
 
@@ -224,7 +227,8 @@ def _joined(source: Source, use: Use) -> Lookup:
     boundaries = source.boundaries() if is_id else {}
 
     def find(message: Message) -> Found:
-        values = [one(message).value for one in finders]
+        found = [one(message) for one in finders]
+        values = [one.value for one in found]
         if missing := [at for at in variable if is_blank(values[at])]:
             if missing == variable:
                 return Found(None)
@@ -238,7 +242,10 @@ def _joined(source: Source, use: Use) -> Lookup:
                     f"{parts[at]} holds {boundary!r}, so different parts could give the same id: "
                     "choose another separator, or set unambiguous = true if they cannot"
                 )
-        return Found(source.separator.join(texts))
+        unsure = use.field == "value" and any(
+            one.has_other_spellings or message.parser.has_other_spellings(one.value, one.untyped) for one in found
+        )
+        return Found(source.separator.join(texts), has_other_spellings=unsure)
 
     return find
 

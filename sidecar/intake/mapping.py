@@ -25,6 +25,10 @@ __all__ = ["NO_VALUE", "RECORDS_PER_MESSAGE", "TOO_MANY", "Mapping"]
 NO_VALUE = "An outcome needs a value of its target's type: to delete one, say so with deleted"
 _BASE64 = re.compile(r"(?![A-Z]?[a-z]+$)(?:[A-Za-z0-9+/]{4}){0,10}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
 _BASE64_ADVICE = '. If it is a decimal in base64, map it with as = "decimal" and its scale'
+_NAME_THE_CLASS = (
+    "files write a float or a boolean in several ways, which would be different classes: "
+    "list the target's classes, or name them with values"
+)
 _PERSONAL = ("case_id", "actor")
 """These fields may identify a person, so the detail of a refusal never quotes their values."""
 _NEVER_MASKED = ("decision_id", "case_id", "selected", "action", "value")
@@ -193,6 +197,8 @@ class Mapping:
         found = self._found("value", find, message)
         if found.value is None:
             raise ValueError(f"the message has nothing there. {NO_VALUE}")
+        if found.has_other_spellings and target and target.type == "category" and not target.classes:
+            raise ValueError(_NAME_THE_CLASS)
         value = message.parser.outcome_value(found.value, found.untyped, target)
         checked = self._checks_values and isinstance(value, (str, int, float))
         if target and checked and read_value(target.type, target.classes, value) is None:

@@ -88,10 +88,10 @@ class ValueParser:
 
     def outcome_value(self, value: Any, untyped: bool, target: Target | None) -> Any:
         """Read an outcome's value. Text that is left is read by the rules, whose only decimal mark is the point."""
-        if untyped and target and target.classes and isinstance(value, str) and value not in target.classes:
-            return self.tidy_cell("action", value)  # The cell `2.0` may be the class `2`.
-        if not isinstance(value, str) or not (untyped or self.decimal) or (target and target.type == "category"):
+        if not isinstance(value, str) or not (untyped or self.decimal):
             return value
+        if target and target.type == "category":
+            return self._class(value, target.classes) if untyped else value
         if (number := self._number(_LEADING_ZEROS.sub(r"\1", value.strip()))) is not None:
             return number
         if len(value) <= 60 and _NEARLY_A_NUMBER.search(value):
@@ -99,6 +99,22 @@ class ValueParser:
                 f'{value!r} is no plain number: write the bare number, or give the target type = "category"'
             )
         return _TRUTH.get(value.lower(), value)
+
+    def _class(self, cell: str, classes: tuple[str, ...] | None) -> Any:
+        if classes:
+            return cell if cell in classes else self.tidy_cell("action", cell)  # The cell `2.0` may be the class `2`.
+        if self.has_other_spellings(cell, untyped=True):
+            raise Ambiguous(
+                f"{cell[:40]!r} may be a whole number that was written as a float: list the target's classes, "
+                'or map it as = "text" to take it as written'
+            )
+        return cell
+
+    def has_other_spellings(self, value: Any, untyped: bool) -> bool:
+        """Whether another file may have other text for it: `1.0` is also written `1`, and `true` is also `TRUE`."""
+        if isinstance(value, str):
+            return untyped and bool(_ROUNDED.fullmatch(value) or self.tidy_cell("action", value) != value)
+        return isinstance(value, (float, bool))
 
     def field(self, name: str, value: Any, untyped: bool) -> Any:
         """Convert a value to the type of the field `name`.

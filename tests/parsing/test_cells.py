@@ -76,11 +76,43 @@ def test_the_parts_of_an_id_are_cells_too_unless_they_are_mapped_as_text(tmp_pat
     assert (arrival.decision_id, arrival.record.case_id) == ("7:2", "NA")
 
 
-@pytest.mark.parametrize("cell", ["3", "007", "true", "1,234", "2.0", "$5"])
+@pytest.mark.parametrize("cell", ["3", "007", "true", "1,234", "2.5", "$5"])
 def test_a_cell_of_a_category_stays_text(tmp_path, cell):
     assert outcome_with(tmp_path, target="verdict", value=cell)[0].record.value == cell
     text = f"id;y;t\nd1;{cell};verdict\n"
     assert row_with(tmp_path, text, 'decimal = ","', target='{ column = "t" }')[0].record.value == cell
+
+
+@pytest.mark.parametrize("cell", ["3.0", "3.00", "1.2345678E7", "1.23457E+11"])
+def test_a_whole_number_that_was_written_as_a_float_starts_no_class_of_its_own(tmp_path, cell):
+    def row(**fields):
+        return row_with(tmp_path, f"id,y\nd1,{cell}\n", target='"verdict"', **fields)
+
+    for found in (outcome_with(tmp_path, target="verdict", value=cell), row()):
+        assert "list the target's classes" in refusal(found).detail and refusal(found).decision_id
+    assert row(value='{ column = "y", as = "text" }')[0].record.value == cell
+
+
+@pytest.mark.parametrize("how", ['body = "y", as = "text"', 'body = "y", as = "lower"', 'join = ["q", { body = "y" }]'])
+def test_a_float_or_a_boolean_has_no_text_that_could_be_its_class(how):
+    settings = outcomes(target='"verdict"', value=f"{{ first = [{{ {how} }}] }}")
+    for value in (3.0, 3.5, True):
+        assert "list the target's classes" in refusal(mapped(settings, {"y": value})).detail
+    assert mapped(settings, {"y": 3})[0].record.value == mapped(settings, {"y": "3"})[0].record.value
+
+
+def test_a_part_of_a_class_is_not_taken_from_a_float_in_a_cell(tmp_path):
+    joined = '{ join = [{ column = "y" }, { column = "z" }], separator = "/" }'
+    first, second = row_with(tmp_path, "id,y,z\nd1,3.0,a\nd2,3,a\n", target='"verdict"', value=joined)
+    assert "list the target's classes" in first.detail and second.record.value == "3/a"
+
+
+@pytest.mark.parametrize(("target", "more"), [("grade", 'as = "lower"'), ("verdict", 'values = { 3 = "3" }')])
+def test_a_class_that_is_named_is_the_same_from_every_format(tmp_path, target, more):
+    fields = {"target": f'{{ column = "t", default = "{target}" }}', "value": f'{{ column = "y", {more} }}'}
+    found = row_with(tmp_path, "id,y\nd1,3\nd2,3.0\n", **fields)
+    found += [mapped(outcomes(**fields), {"y": value})[0] for value in (3, 3.0, "3")]
+    assert [one.record.value for one in found] == ["3"] * 5
 
 
 @pytest.mark.parametrize("word", ["NULL", "NA"])
