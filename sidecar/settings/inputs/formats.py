@@ -20,6 +20,7 @@ Format = Literal[
 ]
 
 OF_ONE_FORMAT = {
+    "ids_never_change": "debezium",
     "bundle": "opa",
     "component": "kserve",
     "message_type": "protobuf",

@@ -40,6 +40,8 @@ class InputSettings(Section):
     """A table's escape character."""
     columns: tuple[str, ...] = ()
     """The names of the columns, in order, of a table that has no header."""
+    ids_never_change: bool = False
+    """Debezium: no update moves a row to another decision, case, target or source, so it needs no old row."""
     bundle: str | None = None
     """OPA: the bundle whose revision is the policy version."""
     component: str = "predictor"

@@ -23,6 +23,7 @@ def settings(for_input="", **fields):
 
 
 SETTINGS = settings()
+FIXED_IDS = "ids_never_change = true"
 
 
 def change(op, before=None, after=None, **source):

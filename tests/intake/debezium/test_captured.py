@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from sidecar.cli import cli
 from sidecar.rules.messages import Refusal
-from tests.intake.debezium.events import CAPTURED, SETTINGS, items, refusal_with_outage, settings
+from tests.intake.debezium.events import CAPTURED, FIXED_IDS, SETTINGS, items, refusal_with_outage, settings
 from tests.intake.debezium.shop import TEXT
 from tests.intake.reading import records, refusal
 
@@ -26,7 +26,8 @@ HISTORY = [
     [("9042", None)],
     [],
 ]
-WITHOUT_SCHEMA = settings("time_is_local = true", value='{ column = "amount", as = "decimal", scale = 2 }')
+DECIMAL = '{ column = "amount", as = "decimal", scale = 2 }'
+WITHOUT_SCHEMA = settings("time_is_local = true", value=DECIMAL)
 
 
 def read_all(topic, using=SETTINGS):
@@ -54,7 +55,10 @@ def test_the_same_history_without_schemas():
 
 def test_the_same_history_flattened_lacks_only_the_old_row_of_an_update():
     expected = [one[-1:] for one in HISTORY if one]
-    assert list(map(in_brief, read_all("flat.public.disputes", WITHOUT_SCHEMA))) == expected
+    trusting = settings(f"time_is_local = true\n{FIXED_IDS}", value=DECIMAL)
+    assert list(map(in_brief, read_all("flat.public.disputes", trusting))) == expected
+    refused, moved, outage = read_all("flat.public.disputes", WITHOUT_SCHEMA)[5]
+    assert "ids_never_change" in refusal_with_outage([refused, outage]).detail and moved.decision_id == "9042"
 
 
 def test_flattened_with_the_defaults_no_row_is_believed():
@@ -63,11 +67,12 @@ def test_flattened_with_the_defaults_no_row_is_believed():
 
 
 def test_a_table_with_the_default_replica_identity():
-    inserted, won, deleted, tombstone, truncated = read_all("whole.public.keys_only")
-    assert (in_brief(inserted), in_brief(won), tombstone) == ([("9041", 12.5)], [("9041", None)], [])
+    inserted, (doubt, won, outage), deleted, tombstone, truncated = read_all("whole.public.keys_only")
+    assert (in_brief(inserted), in_brief([won]), tombstone) == ([("9041", 12.5)], [("9041", None)], [])
+    assert "REPLICA IDENTITY" in refusal_with_outage([doubt, outage]).detail
     assert "REPLICA IDENTITY" in refusal_with_outage(deleted).detail
     assert "truncated" in refusal_with_outage(truncated).detail
-    by_note = settings(where='{ column = "note" }')
+    by_note = settings(FIXED_IDS, where='{ column = "note" }')
     assert "large, unchanged value" in refusal(read_all("whole.public.keys_only", by_note)[1]).detail
 
 

@@ -10,6 +10,7 @@ from sidecar.intake.reader import Reader
 from sidecar.runtime.replay.run import replay
 from sidecar.settings import parse_settings
 from tests.intake.debezium.events import (
+    FIXED_IDS,
     KEY,
     ROW,
     SETTINGS,
@@ -27,6 +28,7 @@ from tests.runtime.replay.files import labels, write
 WON = ROW | {"status": "won"}
 KEY_ONLY = {"id": 1, "txn": 0, "status": "open", "amount": None, "opened_at": "1970-01-01T00:00:00Z"}
 FLAT = ROW | {"__op": "u", "__deleted": "false", "__lsn": 800}
+FIXED = settings(FIXED_IDS)
 WITHDRAWN = [("9041", None)]
 
 
@@ -44,9 +46,8 @@ def test_a_row_is_an_outcome_named_by_its_key_and_ordered_by_the_log():
         (change("d", WON), []),
         (change("u", WON, ROW), [("9041", "12.50")]),
         (change("u", ROW, WON), WITHDRAWN),
-        (change("u", None, WON), WITHDRAWN),
-        (change("u", {"id": 1}, WON), WITHDRAWN),
-        (change("u", None, ROW), [("9041", "12.50")]),
+        (change("u", {"id": 1, "txn": 9041}, WON), WITHDRAWN),
+        (change("u", WON | {"txn": None, "opened_at": None}, ROW), [("9041", "12.50")]),
         (change("u", ROW, ROW | {"txn": 7}), [*WITHDRAWN, ("7", "12.50")]),
         (change("u", ROW, WON | {"txn": None}), WITHDRAWN),
         (change("u", WON | {"txn": None}, ROW), [("9041", "12.50")]),
@@ -61,6 +62,41 @@ def test_the_outcome_follows_its_row(event, expected):
     assert outcomes(event) == expected
 
 
+@pytest.mark.parametrize(
+    ("event", "expected"),
+    [
+        (change("u", None, ROW), [("9041", "12.50")]),
+        (change("u", None, WON), WITHDRAWN),
+        (change("u", None, WON | {"txn": None}), []),
+        (change("u", {"id": 1}, WON), WITHDRAWN),
+        (change("u", {"id": 1, "txn": None, "status": None}, WON), WITHDRAWN),
+        (change("u", KEY_ONLY, ROW), [("9041", "12.50")]),
+        (FLAT, [("9041", "12.50")]),
+    ],
+)
+def test_an_update_without_the_old_row_applies_and_is_in_doubt_unless_its_ids_cannot_change(event, expected):
+    refused, *applied, outage = items(event)
+    detail = refusal_with_outage([refused, outage]).detail
+    assert all(part in detail for part in ("old row's txn", "ids_never_change", "REPLICA IDENTITY FULL"))
+    assert [(one.decision_id, one.record.value) for one in applied] == expected
+    assert records(read(settings(FIXED_IDS), refused.raw)) == records(applied)
+    assert outcomes(event, key={"id": 1, "txn": 9041}) == expected
+
+
+def test_an_old_row_that_has_the_decision_and_not_the_source_is_in_doubt_too():
+    event = change("u", {"id": 1, "txn": 9041, "desk": None}, ROW | {"desk": "disputes"})
+    assert "old row's desk" in items(event, settings(source='{ column = "desk" }'))[0].detail
+
+
+def test_an_outcome_that_moves_unseen_never_counts_for_two_decisions(tmp_path):
+    decision = {"type": "decision", "path": "payments", "selected": "approve", "event_time": "2026-03-01T00:00:00Z"}
+    native = write(tmp_path / "native.jsonl", *(decision | {"decision_id": txn} for txn in (9041, 7)))
+    changes = write(tmp_path / "rows.jsonl", change("c", after=ROW), change("u", None, ROW | {"txn": 7}, lsn=900))
+    using = settings(event_id='{ column = "id" }')
+    replay(using, [(native, None), (changes, "disputes")], tmp_path / "ledger", datetime(2026, 6, 1, tzinfo=UTC))
+    assert [(one["value"], "feed_outage" in one["gaps"]) for one in labels(tmp_path).values()] == [(None, True)] * 2
+
+
 def test_a_row_that_changes_target_or_case_is_withdrawn_from_the_old_one():
     by_case = settings(decision_id=None, case_id='{ column = "txn" }')
     found = records(items(change("u", ROW, ROW | {"txn": 7}), by_case))
@@ -72,7 +108,8 @@ def test_a_row_that_changes_target_or_case_is_withdrawn_from_the_old_one():
 
 def test_two_tables_for_one_outcome_never_give_two_versions_of_one_change():
     table = TEXT[TEXT.index("[[inputs") :].replace('"lost"', '"won"').replace('{ column = "amount" }', "0")
-    both = parse_settings(TEXT + table.replace('{ column = "opened_at" }', '{ meta = "time" }'))
+    table = table.replace('{ column = "opened_at" }', '{ meta = "time" }')
+    both = parse_settings(TEXT.replace("[[inputs", f"{FIXED_IDS}\n[[inputs") + table)
     assert outcomes(change("u", ROW, WON), both) == outcomes(change("u", None, WON), both) == [("9041", 0)]
     assert outcomes(change("u", WON, ROW), both) == [("9041", "12.50")]
     assert outcomes(change("u", None, ROW | {"status": "open"}), both) == outcomes(change("d", WON), both) == WITHDRAWN
@@ -120,10 +157,11 @@ def test_the_key_is_enough_if_it_names_the_decision():
 def test_filters_on_the_event_apply_even_to_a_delete_with_only_the_key():
     for where in ('{ meta = "op", none_of = ["d"] }', '{ body = "source.table", one_of = ["refunds"] }'):
         assert items(change("d", KEY_ONLY), settings(where=where)) == []
+    assert items(change("u", None, ROW), settings(where=where)) == []
 
 
 def test_fields_and_filters_may_read_the_row_through_the_envelope():
-    through = settings(decision_id='{ body = "after.txn" }', where="{ body = \"after.status == 'lost'\" }")
+    through = settings(FIXED_IDS, decision_id='{ body = "after.txn" }', where="{ body = \"after.status == 'lost'\" }")
     assert outcomes(change("d", ROW), through) == outcomes(change("u", None, WON), through) == WITHDRAWN
     assert outcomes(FLAT, through) == [("9041", "12.50")]
     assert outcomes(FLAT | {"__deleted": "true"}, through) == WITHDRAWN
@@ -132,22 +170,23 @@ def test_fields_and_filters_may_read_the_row_through_the_envelope():
 @pytest.mark.parametrize("where", ['{ column = "state" }', '{ body = "after.txn > `0` && after.state == `1`" }'])
 def test_a_filter_on_a_column_that_was_renamed_neither_drops_nor_withdraws(where):
     for event in (change("c", after=ROW), change("u", None, ROW), FLAT):
-        refused = refusal(items(event, settings(where=where)))
+        refused = refusal(items(event, settings(FIXED_IDS, where=where)))
         assert "no column state" in refused.detail and refused.decision_id == "9041"
-    assert outcomes(FLAT, settings(where='{ column = "state", default = true }')) == [("9041", "12.50")]
+    assert outcomes(FLAT, settings(FIXED_IDS, where='{ column = "state", default = true }')) == [("9041", "12.50")]
 
 
 def test_a_null_value_is_a_gap_unless_a_filter_says_that_it_is_no_outcome():
     event = change("u", ROW, ROW | {"amount": None})
     assert refusal(items(event)).decision_id == "9041"
-    filtered = settings(where='{ body = "after.amount != null" }')
+    filtered = settings(FIXED_IDS, where='{ body = "after.amount != null" }')
     assert outcomes(event, filtered) == outcomes(FLAT | {"amount": None}, filtered) == WITHDRAWN
     assert outcomes(FLAT, filtered) == [("9041", "12.50")]
-    assert outcomes(FLAT | {"gone_at": 1}, settings(deleted='{ body = "after.gone_at != null" }')) == WITHDRAWN
+    marked = settings(FIXED_IDS, deleted='{ body = "after.gone_at != null" }')
+    assert outcomes(FLAT | {"gone_at": 1}, marked) == WITHDRAWN
 
 
 def test_a_row_that_is_marked_as_deleted():
-    marked = settings(deleted='{ column = "deleted" }')
+    marked = settings(FIXED_IDS, deleted='{ column = "deleted" }')
     assert outcomes(FLAT | {"deleted": True}, marked) == WITHDRAWN
     assert outcomes(change("d", ROW | {"deleted": False}), marked) == WITHDRAWN
 
@@ -159,10 +198,10 @@ def test_a_delete_outranks_the_last_version_when_a_column_gives_the_sequence():
 
 def test_a_large_value_that_was_not_sent_is_never_taken_for_the_value():
     unsent = "__debezium_unavailable_value"
-    assert outcomes(change("u", None, ROW | {"note": unsent})) == [("9041", "12.50")]
+    assert outcomes(change("u", None, ROW | {"note": unsent}), FIXED) == [("9041", "12.50")]
     assert outcomes(change("u", ROW, ROW | {"status": unsent})) == [("9041", "12.50")]
     for column in ("status", "amount"):
-        refused = refusal(items(change("u", None, ROW | {column: unsent})))
+        refused = refusal(items(change("u", None, ROW | {column: unsent}), FIXED))
         assert f"column {column}" in refused.detail and refused.decision_id == "9041"
 
 
@@ -187,12 +226,12 @@ def test_a_flattened_row_must_show_its_deletes_and_its_position():
     def without(name):
         return {key: value for key, value in FLAT.items() if key != name}
 
-    assert outcomes(FLAT) == outcomes(without("__op")) == [("9041", "12.50")]
+    assert outcomes(FLAT, FIXED) == outcomes(without("__op"), FIXED) == [("9041", "12.50")]
     assert outcomes(without("__op") | {"__deleted": "true"}) == WITHDRAWN
     assert "rewrite" in refusal(items(without("__deleted"))).detail
-    assert outcomes(without("__deleted"), settings(deleted="false")) == [("9041", "12.50")]
-    assert "add.fields" in refusal(items(without("__lsn"))).detail
-    assert records(items(without("__lsn"), headers={"__lsn": b"808"}))[0]["sequence"] == 808
+    assert outcomes(without("__deleted"), settings(FIXED_IDS, deleted="false")) == [("9041", "12.50")]
+    assert "add.fields" in refusal(items(without("__lsn"), FIXED)).detail
+    assert records(items(without("__lsn"), FIXED, headers={"__lsn": b"808"}))[0]["sequence"] == 808
 
 
 @pytest.mark.parametrize(

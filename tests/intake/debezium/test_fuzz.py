@@ -23,6 +23,7 @@ SAMPLES = {
         "schema": {"fields": [{"field": side, "fields": COLUMNS} for side in ("before", "after")]},
         "payload": change("u", RAW, RAW | {"txn": 7}),
     },
+    "update without the old row": change("u", None, ROW),
     "delete": change("d", ROW, connector="sqlserver", change_lsn="00000027:00000758:0003"),
     "flattened": ROW | {"__op": "r", "__deleted": "false", "__file": "bin.000003", "__pos": 4, "__row": 0},
 }

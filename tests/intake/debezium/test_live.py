@@ -14,6 +14,8 @@ def settings_for(path, prefix):
     """The manual's settings, with a window that has passed and a zone that is never UTC."""
     text = TEXT.replace("payments", path).replace("inputs.disputes", f"inputs.{path}").replace("Europe/Lisbon", ZONE)
     text = text.replace('window = "90d"', 'window = "1h", grace = "1s"')
+    if path == "flat":
+        text = text.replace("[[inputs", "ids_never_change = true\n[[inputs")
     return text.replace('"shop.', f'"{prefix}-{path}.')
 
 
@@ -65,7 +67,7 @@ def test_labels_follow_the_rows_of_a_table(kafka, deploy, prefix, tmp_path):
         database.sql("DELETE FROM disputes WHERE id = 1")
         losses_become(None, 7.25)
         database.sql("UPDATE disputes SET txn = 9041 WHERE id = 2")
-        losses_become(7.25, None, ["whole"])
+        losses_become(7.25, None, ["whole"])  # The flattened input was told that this never happens.
 
         assert list(live.records("quarantine")) == []
         assert all(label["gaps"] == [] for label in live.labels().values())

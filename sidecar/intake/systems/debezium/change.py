@@ -32,7 +32,7 @@ class Change:
     shows_deletes: bool = True
     key_columns: tuple[str, ...] = ()
     in_doubt: set[tuple[str, str]] = field(default_factory=set)
-    """The paths and sources of which it removes outcomes without saying which."""
+    """The paths and sources of which it may remove outcomes without saying which."""
 
 
 def is_other_event(payload: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""A truncate, or a delete that has only its key, withdraws outcomes without saying which.
+"""A truncate, or a delete or update that lacks the old row, may withdraw outcomes without saying which.
 
 Any label of the source may then rest on a row that is gone. So it counts as a loss of input: the labels get the gap
 `feed_outage` until an operator has withdrawn those outcomes and vouched for the source.
@@ -12,7 +12,7 @@ from sidecar.rules.feeds import LONG_AGO
 from sidecar.rules.records import Outage
 from sidecar.settings.inputs import RecordSettings
 
-_REASON = "Debezium reported that rows were removed, without saying which decisions they were about"
+_REASON = "Debezium reported that rows were removed or changed, without saying which decisions they had been about"
 
 
 def sources_of(record: RecordSettings, declared: DeclaredPaths) -> set[tuple[str, str]]:

@@ -2,7 +2,8 @@
 
 An outcome is stored with its decision, so a withdrawal has to name that decision. Only the old row can say which it
 was. By default PostgreSQL sends none for an update, and for a delete only the key, with a null, a zero or the default
-in each other column.
+in each other column. Such a change puts every label of the source in doubt, unless the key or the settings show that
+the row cannot have named another decision.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,6 +33,12 @@ _NO_OLD_ROW = (
     "the gap feed_outage. Set the table's REPLICA IDENTITY to FULL, or have the database log whole rows. Then "
     "withdraw the outcome, dismiss this entry, and vouch for the source."
 )
+_MAY_HAVE_MOVED = (
+    "The update lacks the old row's {column}, so its outcome may also stand on another label, and the source's labels "
+    "get the gap feed_outage. If no update changes that column, set ids_never_change = true on the input and redrive "
+    "this entry. Otherwise send whole rows, unflattened and with REPLICA IDENTITY FULL, withdraw the outcomes that "
+    "moved, and dismiss this entry. Then vouch for the source."
+)
 _NO_DELETES = (
     "The flattened row has no __deleted, so deletes are dropped or sent as bare tombstones. Set the transform's "
     "delete.tombstone.handling.mode to rewrite, or map deleted = false if no row is ever deleted."
@@ -57,7 +64,8 @@ class OutcomeMapping(RowMapping):
         owner = fields.get("decision_id") or fields["case_id"]
         self._owner_columns, self._witness_columns = Columns([owner]), Columns([owner, fields["event_time"]])
         self._event_id_columns, self._sequence_columns = Columns([fields["event_id"]]), Columns([fields["sequence"]])
-        self._needed_columns = Columns([owner, *(fields[name] for name in (*_SERIES, "sequence"))])
+        self._identity_columns = Columns([owner, *(fields[name] for name in _SERIES)])
+        self._ids_never_change = settings.ids_never_change
         withdrawal = dict.fromkeys(["value", "day_start", "saw_model_output", "sample_probability"]) | {
             DELETED: Source(constant=True),
             "event_time": Source(first=(fields["event_time"], Source(meta="time"))),
@@ -67,15 +75,45 @@ class OutcomeMapping(RowMapping):
 
     def records(self, message: Message) -> Iterator[UncheckedRecord | None]:
         change: Change = message.unwrapped
+        hides_deletes = not (change.shows_deletes or self._maps_deleted)
+        if not hides_deletes and (doubt := self._doubt(message, change)):
+            change.in_doubt |= self.sources
+            yield doubt  # The new row still applies, so dismissing the entry loses nothing.
         new, withdrawal = self._new_version(message), self._withdrawal(message, change)
         if withdrawal and _identity(withdrawal) in map(_identity, chain([new], self._from_siblings(message))):
             withdrawal = None  # It would conflict with that record, which has the same sequence.
         found = [record for record in (withdrawal, new) if record]
-        if not (change.shows_deletes or self._maps_deleted):
+        if hides_deletes:
             found = [UncheckedRecord(record.fields, _NO_DELETES) for record in found]
         yield from found
         if not found:
             yield None
+
+    def _doubt(self, message: Message, change: Change) -> UncheckedRecord | None:
+        """The refusal of an update that may have taken its outcome from a label without saying which."""
+        if change.op != "u" or change.after is None or self._ids_never_change:
+            return None
+        if not (unknown := self._unknown_old_ids(change, change.before or {}, change.after)):
+            return None
+        if not self._may_pass(view := self._view(message, change.after), of_row=False):
+            return None
+        [record] = self._withdrawals.records(view)
+        assert record  # It has no filters.
+        return UncheckedRecord(record.fields, _MAY_HAVE_MOVED.format(column=min(unknown)[:100]))
+
+    def _unknown_old_ids(self, change: Change, before: Row, after: Row) -> set[str]:
+        """The columns that place the outcome and that an update may have changed unseen. It cannot change the key."""
+        key = self._key_columns(change)
+        names = self._identity_columns.names(change) - key
+        old, new = ({fold(name): value for name, value in row.items()} for row in (before, after))
+        sent = {name for name, value in old.items() if not _is_placeholder(value)} - key
+        if self._has_ids(change, before, key):
+            return set() if self._is_whole(change, before, key) else names - sent
+        # An old row with more than its key may have had no ids yet, and so no outcome.
+        return {name for name in names if not (sent and name in old and old[name] in (None, new.get(name)))}
+
+    def _key_columns(self, change: Change) -> set[str]:
+        return {*map(fold, change.key_columns)} or self._event_id_columns.names(change)
 
     def _new_version(self, message: Message) -> UncheckedRecord | None:
         return next(super().records(message))
@@ -92,13 +130,12 @@ class OutcomeMapping(RowMapping):
         """Withdraw the outcome that the old row gave. Where it may have given none, withdrawing does no harm."""
         if change.op not in ("u", "d"):
             return None
-        key = {*map(fold, change.key_columns)} or self._event_id_columns.names(change)
-        before = change.before or {}
+        key, before = self._key_columns(change), change.before or {}
         has_ids = self._has_ids(change, before, key)
         is_whole = has_ids and self._is_whole(change, before, key)
         if is_whole or (has_ids and change.after):
             row = before
-        elif change.after:  # All that can be done is to assume that its ids have not changed.
+        elif change.after:  # If its ids may have changed, `_doubt` says so.
             row = change.after
         else:
             sent = (name for name in before if fold(name) in key or (has_ids and not _is_placeholder(before[name])))
@@ -133,7 +170,8 @@ class OutcomeMapping(RowMapping):
         return proof <= {fold(name) for name, value in row.items() if not _is_placeholder(value)}
 
     def _key_is_enough(self, change: Change, row: Row, key: set[str]) -> bool:
-        return self._needed_columns.names(change) <= key & {*map(fold, row)}
+        needed = self._identity_columns.names(change) | self._sequence_columns.names(change)
+        return needed <= key & {*map(fold, row)}
 
 
 def _is_placeholder(value: Any) -> bool:
