@@ -11,7 +11,8 @@ from sidecar.settings.kafka import KafkaSettings
 
 TOLERANCE_S = 5.0
 """How far this machine's clock may be from the broker's."""
-_KEY = b"time"
+KEY = b"time"
+"""Of the tombstones that are written only to see how the broker takes them."""
 _TIMEOUT_S = 5
 _SLOW_S = 1.0
 """An answer that takes longer says too little about when the broker read its clock."""
@@ -54,7 +55,7 @@ class BrokerClock:
 
     def _stamp_ms(self) -> int:
         reports: list[tuple[Any, Any]] = []
-        self._producer.produce(self._topic, None, _KEY, 0, on_delivery=lambda *report: reports.append(report))
+        self._producer.produce(self._topic, None, KEY, 0, on_delivery=lambda *report: reports.append(report))
         self._producer.flush()
         error, message = reports[0]
         if error:

@@ -13,6 +13,7 @@ from sidecar.settings.kafka import KafkaSettings
 FALLBACK_TOPIC = "decisions"
 """For a message whose type is not known. Any native topic takes any type of record."""
 _ZSTD_LEVEL = 1
+_TRIAL_TIMEOUT_S = 30
 _CODEC_REFUSED = (KafkaError.UNSUPPORTED_COMPRESSION_TYPE, KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT)
 
 
@@ -35,6 +36,18 @@ def explaining_refused_codec(kafka: KafkaSettings) -> Iterator[None]:
             f'Kafka refuses what is written with kafka.compression = "{kafka.compression}" ({failure.args[0].str()}): '
             'set it to a codec that the cluster takes, such as "gzip" or "none"'
         ) from None
+
+
+def try_codec(kafka: KafkaSettings, topic: str, key: bytes) -> None:
+    """Write one compressed tombstone, and raise if Kafka refuses it."""
+    producer = new_producer(kafka, _TRIAL_TIMEOUT_S)
+    errors: list[KafkaError | None] = []
+    # librdkafka sends a batch as it is unless compressing makes it smaller.
+    producer.produce(topic, None, key, 0, headers={"padding": bytes(2048)}, on_delivery=lambda e, _: errors.append(e))
+    producer.flush()
+    with explaining_refused_codec(kafka):
+        if errors[0]:
+            raise KafkaException(errors[0])
 
 
 def is_too_large(error: KafkaError) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import cached_property
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer
@@ -15,8 +16,9 @@ from sidecar.errors import SidecarError
 from sidecar.join.stores import redis
 from sidecar.kafka import permissions, topic_settings, topics
 from sidecar.kafka.aiokafka_connection import connection_options
-from sidecar.kafka.broker_clock import TOLERANCE_S, BrokerClock, describe_offset
+from sidecar.kafka.broker_clock import KEY, TOLERANCE_S, BrokerClock, describe_offset
 from sidecar.kafka.findings import Finding, Level
+from sidecar.kafka.producing import try_codec
 from sidecar.kafka.reading import Stalled
 from sidecar.kafka.requirements import BROKER_TIME
 from sidecar.kafka.startup import check_mapped_inputs
@@ -47,6 +49,7 @@ def check_live(settings: Settings) -> Iterator[Section]:
         yield Section("Topics", _attempt(check.own_topics))
         yield Section("Inputs", _attempt(check.mapped_topics))
         yield Section("Clocks", _attempt(check.clocks))
+        yield Section("Compression", _attempt(check.compression))
         yield Section("Permissions", _attempt(check.permissions))
     if check.left_behind:
         yield Section("Scratch topic", [check.left_behind])
@@ -111,7 +114,7 @@ class _KafkaCheck:
 
     def clocks(self) -> Iterator[Finding]:
         try:
-            offset_s = BrokerClock(self._kafka, self._topic_with_broker_time()).measure()
+            offset_s = BrokerClock(self._kafka, self._topic_with_broker_time).measure()
         except Stalled as error:
             yield Finding(Level.UNCHECKED, f"this machine's clock was not compared with the broker's: {error}")
             return
@@ -119,6 +122,17 @@ class _KafkaCheck:
             yield Finding(Level.PROBLEM, f"a worker cannot run on this machine, since {describe_offset(offset_s)}")
         else:
             yield Finding(Level.OK, f"this machine's clock is within {TOLERANCE_S:g} s of the broker's")
+
+    def compression(self) -> Iterator[Finding]:
+        if (codec := self._kafka.compression) == "none":
+            return
+        try:
+            try_codec(self._kafka, self._topic_with_broker_time, KEY)
+        except (Stalled, KafkaException) as error:
+            cause = error if isinstance(error, Stalled) else error.args[0].str()
+            yield Finding(Level.UNCHECKED, f"whether Kafka takes {codec}, since nothing could be written: {cause}")
+        else:
+            yield Finding(Level.OK, f"Kafka takes {codec}")
 
     def permissions(self) -> Iterator[Finding]:
         existing, ours = self._existing(), [topic.name for topic in self._wanted]
@@ -134,6 +148,7 @@ class _KafkaCheck:
         yield from permissions.on_groups(self._admin, self._kafka)
         yield from permissions.on_transactions(self._kafka)
 
+    @cached_property
     def _topic_with_broker_time(self) -> str:
         """The clock topic, or before a worker has prepared that, a scratch topic that is deleted afterwards."""
         clock, scratch = self._kafka.topic("clock"), self._scratch

@@ -4,8 +4,10 @@ import json
 import time
 
 import pytest
+from confluent_kafka import KafkaError
 
 from sidecar.errors import SidecarError
+from sidecar.kafka import producing
 from sidecar.kafka.findings import Level
 from sidecar.operate.check.live import check_live
 from sidecar.settings import parse_settings
@@ -39,7 +41,8 @@ def test_it_reports_every_problem_and_changes_nothing(tmp_path, kafka, prefix, m
 def test_it_says_when_the_clocks_could_not_be_compared(tmp_path, kafka, redis_server, prefix):
     environment = {"SIDECAR_KAFKA__CREATE_TOPICS": "false"}
     live = Deployment(tmp_path, QUICK, kafka.bootstrap, redis_server.url, prefix, environment=environment)
-    assert "clock was not compared" in texts(live.settings, Level.UNCHECKED)["Clocks"]
+    unchecked = texts(live.settings, Level.UNCHECKED)
+    assert "clock was not compared" in unchecked["Clocks"] and "whether Kafka takes zstd" in unchecked["Compression"]
     with pytest.raises(SidecarError, match="found 1 problem"):
         Commands(live.config, environment=live.environment).invoke("check", "--live")
 
@@ -51,11 +54,25 @@ def test_it_tries_the_client_that_joins_the_group_too(tmp_path, kafka, redis_ser
     assert "aiokafka does not" in texts(live.settings, Level.PROBLEM)["Kafka"]
 
 
+def test_it_tries_the_codec_with_a_batch_that_is_really_compressed(deploy, prefix, monkeypatch):
+    live = deploy(QUICK)
+    only_compressed = {"message.timestamp.type": "LogAppendTime", "max.message.bytes": 500}
+    create(live.admin, {f"{prefix}.clock": only_compressed})
+    assert texts(live.settings, Level.OK)["Compression"] == "Kafka takes zstd"
+    assert {(message.key(), message.value()) for message in live.messages("clock")} == {(b"time", None)}
+
+    # Apache Kafka takes every codec, so its refusal for size stands in for that of a service which does not.
+    monkeypatch.setattr(producing, "compression_config", lambda _: {})
+    assert "nothing could be written" in texts(live.settings, Level.UNCHECKED)["Compression"]
+    monkeypatch.setattr(producing, "_CODEC_REFUSED", (KafkaError.MSG_SIZE_TOO_LARGE,))
+    assert 'kafka.compression = "zstd"' in texts(live.settings, Level.PROBLEM)["Compression"]
+
+
 def test_json_has_a_line_for_each_subject(tmp_path, kafka, redis_server, prefix):
     live = Deployment(tmp_path, QUICK, kafka.bootstrap, redis_server.url, prefix)
     lines = Commands(live.config, environment=live.environment).text("check", "--live", "--json").splitlines()
     subjects = [json.loads(line)["subject"] for line in lines]
-    assert subjects == ["Redis", "Kafka", "Topics", "Inputs", "Clocks", "Permissions"]
+    assert subjects == ["Redis", "Kafka", "Topics", "Inputs", "Clocks", "Compression", "Permissions"]
 
 
 def test_with_neither_service_configured_it_names_both():
