@@ -75,7 +75,8 @@ def test_what_the_release_stored_is_carried_on(mode, tmp_path, kafka, redis_serv
         def read(stream):
             if mode == "kafka":
                 return list(live.records(stream))
-            return [json.loads(line) for line in (tmp_path / "data" / f"{stream}.jsonl").read_text().splitlines()]
+            *whole, _being_written = (tmp_path / "data" / f"{stream}.jsonl").read_bytes().split(b"\n")
+            return list(map(json.loads, whole))
 
         def reaches(**wanted):
             def said():

@@ -33,7 +33,7 @@ class Worker(Server):
         """The status and text of a GET, or status 0 when nothing answers."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with opener.open(f"http://127.0.0.1:{self.port}{route}", timeout=5) as reply:
+            with opener.open(f"http://127.0.0.1:{self.port}{route}", timeout=30) as reply:
                 return reply.status, reply.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

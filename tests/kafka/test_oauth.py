@@ -62,7 +62,8 @@ def cluster(tmp_path_factory):
 def live(cluster, tmp_path, redis_server, prefix):
     """The test's own clients use the plain listener, so that every token is a worker's."""
     cluster.provider.lifetime_s, cluster.provider.answer = 300, None
-    with Deployment(tmp_path, QUICK, cluster.plain, redis_server.url, prefix, partitions=1) as deployment:
+    patient = {"SIDECAR_HTTP__TIMEOUT_S": "50"}  # A request may have to wait for its producer to sign in again.
+    with Deployment(tmp_path, QUICK, cluster.plain, redis_server.url, prefix, 1, patient) as deployment:
         yield deployment
 
 

@@ -32,7 +32,6 @@ from tests.services import Kafka, free_port, wait_for
 from tests.services.kafka import compile_plugin
 
 ROLES = ("worker", "producer", "reader", "operator")
-SETTINGS = QUICK.replace('keep = "2s"', 'keep = "1d"')
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +115,7 @@ def signed_in(role):
 def live(tmp_path, broker, redis_server, prefix):
     """A deployment with one mapped input, whose workers sign in as `worker`."""
     create(broker.admin, {f"{prefix}-rows": {}})
-    text = SETTINGS + EVENTS.replace("TOPIC", f"{prefix}-rows")
+    text = QUICK + EVENTS.replace("TOPIC", f"{prefix}-rows")
     with Deployment(tmp_path, text, broker.guarded, redis_server.url, prefix, 1, signed_in("worker")) as deployment:
         yield deployment
 
@@ -134,11 +133,12 @@ def test_each_role_does_its_work_on_exactly_the_documented_acls(live, broker, pr
     )
     checked = worker_role.text("check", "--live")
     assert "the first worker will create 15 of the 15 topics" in checked and "clock is within" in checked
+    assert "Kafka takes zstd" in checked
     wait_for(lambda: f"{prefix}.log-check" not in broker.admin.list_topics().topics, 30, "the scratch topic to go")
     assert [name for name in broker.admin.list_topics().topics if name.startswith(prefix)] == [f"{prefix}-rows"]
 
     worker = live.start_worker()
-    with Sidecar(tmp_path / "capture", SETTINGS, "capture", **live.environment | signed_in("producer")) as capture:
+    with Sidecar(tmp_path / "capture", QUICK, "capture", **live.environment | signed_in("producer")) as capture:
         decisions = [now("decision", decision_id=name, selected="a") for name in ("d1", "d2")]
         assert capture.post(decisions).status == 200
     connection = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN"}

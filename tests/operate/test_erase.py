@@ -174,21 +174,26 @@ def test_the_command_erases_a_pseudonymous_case_from_an_embedded_sidecar(tmp_pat
 
 def test_on_kafka_posted_records_join_and_a_forgotten_archived_case_is_erased(tmp_path, kafka, redis_server, prefix):
     (tmp_path / "privacy.key").write_text(KEY)
-    text = PRIVATE.replace('"14d"', '"5s"\ngrace = "0s"').replace("requires", 'keep = "1s"\nrequires')
+    text = PRIVATE.replace('"14d"', '"2s"\ngrace = "0s"').replace("requires", 'keep = "1s"\nrequires')
     text += f'\n[archive]\nlocation = "{tmp_path}/archive"\ntrim_after = "0s"\n'
     with Deployment(tmp_path, text, kafka.bootstrap, redis_server.url, prefix) as live:
         worker = live.start_worker()
         wait_for(lambda: worker.get("/readyz")[0] == 200, 120, "the worker")
 
-        def records():
-            return [decision(f"d{n}", case_id=f"c{n % 2}") for n in range(6)] + [outcome(case_id="c0")]
+        def records(**fields):
+            return [decision(f"d{n}", case_id=f"c{n % 2}", **fields) for n in range(6)] + [
+                outcome(case_id="c0", **fields)
+            ]
 
         def training():
             last = {record["decision_id"]: record for record in live.records("training")}
             return {name for name, record in last.items() if not record.get("retracted")}
 
-        assert call(worker.port, "/v1/records", [*records(), decision("bad", selected=None)]).status == 200
-        live.send(outcome(case_id="c1", event_time=time.time()))  # In the clear, straight to its topic.
+        soon = time.time() + 8  # So that no decision is forgotten before a slow producer has sent its outcome.
+        assert (
+            call(worker.port, "/v1/records", [*records(event_time=soon), decision("bad", selected=None)]).status == 200
+        )
+        live.send(outcome(case_id="c1", event_time=soon))  # In the clear, straight to its topic.
         live.flush()
         wait_for(lambda: len(training()) == 6, 120, "the labels to mature")
         wait_for(lambda: worker.metric("provenance_open_decisions") == 0, 120, "them to be forgotten")

@@ -88,7 +88,7 @@ def test_headers_that_trickle_in_are_given_up_on(earlier):
 
 @pytest.mark.slow
 def test_a_silent_connection_is_closed_and_one_between_requests_is_kept_longer():
-    with server(timeout_s=1, idle_timeout_s=4) as sink, connect(sink.port) as used:
+    with server(timeout_s=1, idle_timeout_s=8) as sink, connect(sink.port) as used:
         used.sendall(PROBE)
         assert used.recv(1000)
         with connect(sink.port) as silent:

@@ -35,10 +35,13 @@ def others_go_on(live, worker, count):
 
 
 def is_named(live, worker, topic, saying):
-    wait_for(lambda: saying in worker.get("/readyz")[1], 60, f"the probe to say {saying!r}")
-    wait_for(lambda: saying in live.command("status").stdout, 60, f"status to say {saying!r}")
-    texts = worker.get("/readyz")[1], live.command("status").stdout, worker.log.read_text()
-    return all(f"topic {topic}" in text for text in texts)
+    """The probe may name a passing trouble instead at any time, so each answer is asked for only until it fits."""
+
+    def text_with_it(read):
+        return wait_for(lambda: saying in (text := read()) and text, 60, f"{saying!r} to be said")
+
+    texts = text_with_it(lambda: worker.get("/readyz")[1]), text_with_it(lambda: live.command("status").stdout)
+    return all(f"topic {topic}" in text for text in (*texts, worker.log.read_text()))
 
 
 def test_an_open_transaction(deploy, prefix):
@@ -54,7 +57,7 @@ def test_an_open_transaction(deploy, prefix):
         producer.flush()
         others_go_on(live, worker, 25_000)  # More than an input may be ahead of a clock that is catching up.
         assert is_named(live, worker, topic, "left a transaction open")
-        assert worker.get("/readyz")[0] == 200
+        wait_for(lambda: worker.get("/readyz")[0] == 200, 60, "the probe to pass with the transaction still open")
         producer.commit_transaction(60)
         live.catch_up()
         assert worker.metric("provenance_decisions_total") == 25_001

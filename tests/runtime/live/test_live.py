@@ -22,7 +22,7 @@ QUICK = """
 [paths.p]
 requires = []
 link_wait = "1s"
-keep = "2s"
+keep = "1d"
 [paths.p.targets.t]
 window = "1s"
 grace = "500ms"
@@ -62,14 +62,15 @@ def test_random_keys_and_uneven_partitions_end_in_the_labels_of_a_replay(deploy,
 
 
 def test_a_window_closes_on_idle_topics_and_after_keep_nothing_is_left(deploy, redis_server, prefix):
-    with deploy(QUICK) as live:
+    with deploy(QUICK.replace('"1d"', '"2s"')) as live:
         worker = live.start_worker()
-        wait_for(lambda: worker.get("/readyz")[0] == 200, 60, "the worker to be ready")
-        decision = now("decision", decision_id="d", case_id="c", selected="a")
+        live.catch_up()
+        decided = datetime.now(UTC) + timedelta(seconds=6)  # So that a slow producer does not make it too late.
+        decision = now("decision", decision_id="d", case_id="c", selected="a", event_time=decided.isoformat())
         live.send(decision)
         live.send(decision | {"type": "outcome", "decision_id": None, "target": "t", "source": "s", "value": True})
         live.catch_up()
-        live.catch_up(beyond=datetime.now(UTC) + timedelta(seconds=4))
+        live.catch_up(beyond=max(decided, datetime.now(UTC)) + timedelta(seconds=4))
 
         history = live.histories()["p", "d", "t"]
         assert [history[0]["observation_state"], history[-1]["observation_state"]] == ["immature", "exposed"]
@@ -106,7 +107,7 @@ def test_a_sweep_outlasts_a_kill_and_the_loss_of_redis_and_revises_each_label_on
         "Engine.sweep = sweep\n"
         "main()\n"
     )
-    text = QUICK.replace('"2s"', '"forever"')
+    text = QUICK.replace('"1d"', '"forever"')
     with deploy(text) as live:
         worker = live.start_worker()
         for number in range(300):
@@ -141,7 +142,7 @@ def test_a_new_decision_of_an_erased_case_gets_no_label_in_any_partition(deploy)
 
 
 def test_garbage_is_quarantined_and_the_worker_goes_on(deploy):
-    with deploy(QUICK.replace('"2s"', '"1d"')) as live:
+    with deploy(QUICK) as live:
         live.create_inputs()
         junk = [b"\xff\x00\xfe", None, b"{not json", b"[1]", b"[" * 100_000, b'"' + b"x" * 1_100_000 + b'"']
         for value in junk:
@@ -190,8 +191,12 @@ def test_a_stuck_partition_or_clock_reader_fails_the_liveness_probe_until_it_mov
         live.catch_up()
         for file, says in (("partition", "partition 0 is stuck"), ("reader", "nothing comes from the clock topic")):
             (tmp_path / file).touch()
-            wait_for(lambda says=says: says in worker.get("/healthz")[1], 60, "the probe to name the cause")
-            assert worker.get("/healthz")[0] == 503
+
+            def naming_it(says=says):
+                status, text = worker.get("/healthz")
+                return says in text and status
+
+            assert wait_for(naming_it, 60, "the probe to name the cause") == 503
             (tmp_path / file).unlink()
             wait_for(lambda: worker.get("/healthz")[0] == 200, 60, "the probe to pass")
 

@@ -69,12 +69,13 @@ def test_lost_outcomes_hold_the_clock_until_accepted_and_never_become_negatives(
     with deploy(SILENT) as live:
         worker, started = live.start_worker(), datetime.now(UTC)
         live.catch_up()
-        for number in range(3):
-            live.send(now("decision", decision_id=number, selected="a"))
-        lost, ripe = [positive(0), positive(1)], datetime.now(UTC) + timedelta(seconds=7)
         live.send(now("heartbeat", source="s"), partition=0)
         live.catch_up()
         assert worker.stop() == 0
+        decided = datetime.now(UTC)  # Only now, so that the loss begins before the windows end, however slow the stop.
+        for number in range(3):
+            live.send(now("decision", decision_id=number, selected="a", event_time=decided.isoformat()))
+        lost, ripe = [positive(n) | {"event_time": decided.isoformat()} for n in (0, 1)], decided + timedelta(seconds=7)
         for record in lost:
             live.send(record, partition=0)
         lose(live)

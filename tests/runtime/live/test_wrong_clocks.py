@@ -1,6 +1,7 @@
 """Producers and workers whose clocks are wrong."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 from confluent_kafka.admin import NewTopic
@@ -52,10 +53,10 @@ def test_a_worker_whose_clock_is_fast_moves_no_clock_and_says_so(deploy, tmp_pat
         live.send(now("decision", decision_id="d", selected="a"))
         live.catch_up()
         (tmp_path / "fast").touch()
-        said = "its clock is 3,000 s ahead of the Kafka broker's"
-        wait_for(lambda: said in worker.get("/readyz")[1], 60, "the probe to name the clock")
-        wait_for(lambda: said in live.command("status").stdout, 60, "status to name the clock")
-        assert said in worker.log.read_text()
+        said = re.compile("its clock is 3,00[01] s ahead of the Kafka broker's").search  # An answer may take 1 s.
+        wait_for(lambda: said(worker.get("/readyz")[1]), 60, "the probe to name the clock")
+        wait_for(lambda: said(live.command("status").stdout), 60, "status to name the clock")
+        assert said(worker.log.read_text())
         assert live.clock() < datetime.now(UTC)
         (tmp_path / "fast").unlink()
         live.catch_up()
