@@ -29,7 +29,7 @@ decode_decision, decode_case = msgspec.msgpack.Decoder(DecisionState).decode, ms
 
 
 class Facts:
-    def policy_digest(self, key):
+    def policy_digest(self, key, recorded):
         return policy_digest
 
     def heard(self, path, source):

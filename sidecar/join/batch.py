@@ -41,7 +41,7 @@ class Progress(Struct):
     backlog: BacklogRange = BacklogRange()
     largest_bytes: int = 0
     sweeps_again: bool = False
-    """The holds changed during the sweep, so another follows it."""
+    """Holds or a policy changed during the sweep, so another follows it."""
     load_counts: list[LoadCounts] = []
 
     @property

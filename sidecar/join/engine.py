@@ -17,7 +17,7 @@ from sidecar.join.state import State
 from sidecar.join.store import DEADLINES, Store, key_in_entry
 from sidecar.rules import ticks
 from sidecar.rules.context import Counts
-from sidecar.rules.entities import CASE, DECISION, DECLARATION, HOLDS, KINDS, MARKER, names_in
+from sidecar.rules.entities import CASE, DECISION, DECLARATION, HOLDS, KINDS, MARKER, POLICY, names_in
 from sidecar.rules.ledger import Output
 from sidecar.rules.messages import (
     Arrival,
@@ -194,7 +194,7 @@ class Engine:
         return False
 
     def sweep(self, budget: int) -> None:
-        """Apply changed rules and holds to the next `budget` entries of the index of deadlines, once `advance` is done.
+        """Apply changed rules, holds and policies to the next `budget` entries of the deadlines, once `advance` is done.
 
         That index has every decision, in an order that a restore keeps. An entity moves in it only when it is derived
         again, so none can get behind the cursor while it is still under the old rules.
@@ -213,7 +213,7 @@ class Engine:
                 continue
             path = context.rules.paths[names_in(key)[0]]
             if found.version == path.version and not (
-                key[0] == DECISION and self.facts.holds.are_unmet(path.name, found)
+                key[0] == DECISION and self.facts.may_be_outdated(path.name, found)
             ):
                 continue
             if key[0] == DECISION:
@@ -266,6 +266,11 @@ class Engine:
         self._sweep = cursor
         self.state.assumed_bytes = 0 if cursor is None else _UNSEEN_VALUE_BYTES
 
+    def _request_sweep(self) -> None:
+        """A sweep under way goes on first, or holds that change every hour could keep it from ever reaching the end."""
+        self._sweeps_again = self._sweep not in (None, DEADLINES)
+        self._move_sweep(self._sweep or DEADLINES)
+
     def _wake(self, key: bytes) -> int:
         """Act on an entity's deadline. Return how many entities that touched."""
         if key[0] == DECISION:
@@ -279,11 +284,11 @@ class Engine:
             self.state.change(key, KINDS[key[0]])
             self.state.delete(key)
         elif key[0] == HOLDS:
-            # A sweep under way goes on, or holds that change every hour could keep it from ever reaching the end.
             if self.facts.holds.wake(key):
-                self._sweeps_again = self._sweep not in (None, DEADLINES)
-                self._move_sweep(self._sweep or DEADLINES)
+                self._request_sweep()
         else:
+            if key[0] == POLICY and self.state.read(key).displaced:
+                self._request_sweep()
             return 1 + self.facts.wake(key, self._wake_decision)
         return 1
 

@@ -10,7 +10,7 @@ from sidecar.join.state import State
 from sidecar.rules import policies, ticks
 from sidecar.rules.context import Context
 from sidecar.rules.coverage import Span
-from sidecar.rules.entities import PolicyState
+from sidecar.rules.entities import DecisionState, PolicyState, policy_key
 from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Policy
 from sidecar.rules.rulebook import Rulebook
@@ -28,9 +28,17 @@ class SharedFacts:
         self.erased = Erased(state, self.context.levels)
         self.holds = Holds(state, self.context, self.erased, reports=reports_policies)
 
-    def policy_digest(self, key: bytes) -> str | None:
+    def policy_digest(self, key: bytes, recorded: datetime) -> str | None:
         policy: PolicyState | None = self._state.read(key)
-        return policy.digest if policy else None
+        return policies.digest_for(policy, recorded) if policy else None
+
+    def may_be_outdated(self, path: str, state: DecisionState) -> bool:
+        """Whether a decision has yet to follow a change of holds, or names a policy that was displaced."""
+        if state.decision and (decision := state.decision.record).policy_id and decision.policy_version:
+            policy: PolicyState | None = self._state.read(policy_key(decision.policy_id, decision.policy_version))
+            if policy and policy.displaced:
+                return True
+        return self.holds.are_unmet(path, state)
 
     def heard(self, path: str, source: str) -> datetime | None:
         return self.feeds.heard(path, source)

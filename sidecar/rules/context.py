@@ -21,8 +21,8 @@ DELAY_BUCKETS_S = (1, 10, 60, 600, 3600, 6 * 3600, 86400, 3 * 86400, 7 * 86400, 
 class Facts(Protocol):
     """The policies, feeds, holds and erased cases that every partition has a copy of, as of the clock."""
 
-    def policy_digest(self, key: bytes) -> str | None:
-        """The digest of a policy version's definition, or None if it has not been published."""
+    def policy_digest(self, key: bytes, recorded: datetime) -> str | None:
+        """The digest of a policy version's definition, or None if a decision recorded then has to wait for it."""
 
     def heard(self, path: str, source: str) -> datetime | None:
         """The time up to which the source has reported."""

@@ -28,7 +28,7 @@ from sidecar.rules.records import (
 from sidecar.rules.renewals import Renewal
 from sidecar.rules.ticks import BEGINNING, NEVER, micros
 
-DECISION, CASE, DECLARATION, HOLDS, MARKER = b"dcvho"
+DECISION, CASE, POLICY, DECLARATION, HOLDS, MARKER = b"dcpvho"
 """The first byte of the key of each of these kinds of entity."""
 _STATES = tuple(ObservationState)
 _OVERRIDE_COUNTED, _ACTION_COUNTED = 16, 32
@@ -214,6 +214,10 @@ class PolicyState(Entity):
     digest: str | None = None
     """Set once the clock has reached the publication, since no earlier publication can turn up after that."""
     rejected: list[int] = []
+    expected: str | None = None
+    """Until then: the digest that it will have, unless an earlier publication with another definition turns up."""
+    displaced: bool = False
+    """One did, so immature labels may show the digest that was `expected`."""
 
 
 class PendingReports(Struct, array_like=True, gc=False):
@@ -358,7 +362,7 @@ def names_in(key: bytes) -> tuple[str, str]:
 KINDS: dict[int, type[Entity]] = {
     DECISION: DecisionState,
     CASE: CaseState,
-    ord("p"): PolicyState,
+    POLICY: PolicyState,
     ord("f"): FeedState,
     DECLARATION: DeclarationState,
     HOLDS: HoldsState,

@@ -117,7 +117,7 @@ class LabelBuilder:
         if decision.policy_id is None or decision.policy_version is None:
             return 0
         key = policy_key(decision.policy_id, decision.policy_version)
-        digest = self._context.facts.policy_digest(key)
+        digest = self._context.facts.policy_digest(key, recorded)
         self._policy = PolicyRef(decision.policy_id, decision.policy_version, digest)
         if digest is None:
             self.waits.append(Wait(key, ticks.micros(recorded)))
