@@ -13,7 +13,6 @@ import redis
 from xxhash import xxh3_128_hexdigest
 
 from benchmarks import workload
-from sidecar.join.routing import partition_of
 from sidecar.join.store import Changes, index_entries
 from sidecar.join.stores.redis import RedisStore
 from sidecar.join.values.layout import Positions, positions_of
@@ -68,7 +67,7 @@ class Cloner:
             (meta := Meta(live.kafka, reader)).refresh()
         client, partitions = redis.Redis.from_url(store_url, socket_timeout=600), range(live.kafka.partitions)
         self._stores = [RedisStore(client, live.kafka.prefix, meta.versions[0].ledger_id, n) for n in partitions]
-        self._live, self._outcomes = live, sample.outcomes
+        self._live, self._outcomes, self._owner = live, sample.outcomes, meta.versions[0].partitioning.owner
         for store in self._stores:
             store.open()
         self._writers = [ValueWriter(store.get) for store in self._stores]
@@ -107,7 +106,7 @@ class Cloner:
     def _original(self, path: str, decision_id: str, case_id: str) -> _Original:
         entities = []
         for key in decision_key(path, decision_id), case_key(path, case_id):
-            partition = partition_of(key, len(self._stores))
+            partition = self._owner(key)
             (value,) = self._stores[partition].get([key])
             entities.append(_Entity(key, self._readers[partition].expand(key, value), positions_of(key, value)))
         return _Original(decision_id.encode(), case_id.encode(), entities)
@@ -115,7 +114,7 @@ class Cloner:
     def _batches(self, decisions: int) -> Iterator[tuple[int, Changes]]:
         pending: list[list[_Entity]] = [[] for _ in self._stores]
         for entity in self._new_entities(decisions):
-            partition = partition_of(entity.key, len(pending))
+            partition = self._owner(entity.key)
             pending[partition].append(entity)
             if len(pending[partition]) == _BATCH:
                 yield partition, self._changes(partition, pending[partition])

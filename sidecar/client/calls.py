@@ -10,7 +10,7 @@ from sidecar.client import spans
 from sidecar.client.encoding import as_id, encode, is_missing
 from sidecar.client.losses import Losses
 from sidecar.client.outbox import ClientError, Outbox, Stats
-from sidecar.client.transports import HttpTransport, KafkaTransport
+from sidecar.client.transports import EncodedRecord, HttpTransport, KafkaTransport
 
 Id = str | int | float | UUID
 Time = datetime | str | float
@@ -207,9 +207,9 @@ class Client:
         try:
             if kind == "outage" and not spans.is_exact(fields, datetime.now(UTC)):
                 raise ValueError("since and event_time must have an offset, be in order, and not be in the future")
-            if kind == "outcome" and not _names_a_decision_or_case(fields):
+            if (key := _joining_id(fields)) is None and kind == "outcome":
                 self._outbox.declare_lost(fields)  # It will be quarantined, but without an id it gives no label a gap.
-            self._outbox.put(kind, encode(fields), self._strict)
+            self._outbox.put(EncodedRecord(kind, encode(fields), key), self._strict)
         except Exception as error:
             self._outbox.drop(fields, error)
             if self._strict:
@@ -218,5 +218,6 @@ class Client:
         return True
 
 
-def _names_a_decision_or_case(outcome: Map) -> bool:
-    return as_id(outcome["case_id" if is_missing(outcome["decision_id"]) else "decision_id"]) is not None
+def _joining_id(fields: Map) -> str | None:
+    """The id of the record's decision, or else of its case."""
+    return as_id(fields.get("case_id" if is_missing(fields.get("decision_id")) else "decision_id"))

@@ -37,5 +37,6 @@ class SummaryLog:
             unsent, self._unsent = self._unsent, []
         for what, count in counts.items():
             _log.warning("%d x %s", count, what)
-        for _, data in unsent:
-            _log.error("closed with an outage unsent: post it, or lost outcomes may read as silence: %s", data.decode())
+        for outage in unsent:
+            text = outage.data.decode()
+            _log.error("closed with an outage unsent: post it, or lost outcomes may read as silence: %s", text)

@@ -105,7 +105,7 @@ class Losses:
 
 
 def _sources_in(batch: list[EncodedRecord]) -> Iterator[str]:
-    for kind, data in batch:
+    for kind, data, _ in batch:
         if kind in ("outcome", "heartbeat"):
             source = as_id(decode(data).get("source"))
             if source is not None and len(source) <= _LONGEST_NAME:

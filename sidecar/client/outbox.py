@@ -71,7 +71,8 @@ class Outbox:
         self._transport.disown()
         self._reset()
 
-    def put(self, kind: str, data: bytes, wait: bool) -> None:
+    def put(self, record: EncodedRecord, wait: bool) -> None:
+        data = record.data
         with self._lock:
             if wait:
                 self._progress.wait_for(lambda: self._closed or self._has_room(data), self._timeout)
@@ -80,7 +81,7 @@ class Outbox:
             if not self._has_room(data):
                 raise ClientError("the buffer is full")
             self._start()
-            self._entries.append(EncodedRecord(kind, data))
+            self._entries.append(record)
             self._bytes += len(data)
             self._taken += 1
             if len(self._entries) == 1:
@@ -119,7 +120,7 @@ class Outbox:
             if left := len(self._entries):
                 self._log.note(f"dropped at close, not known to be stored: {self.last_trouble or 'no answer'}", left)
                 self._dropped += left
-                for kind, data in self._entries:
+                for kind, data, _ in self._entries:
                     if kind in _NEEDS_AN_OUTAGE:
                         self._losses.note(decode(data))
                 self._remove(left)
@@ -232,7 +233,7 @@ class Outbox:
         with self._lock:
             self._batch_records = len(batch) // 2 or _BATCH_RECORDS
             if len(batch) == 1 and not self._closed:
-                kind, data = batch[0]
+                kind, data, _ = batch[0]
                 record = decode(data) if kind in _NEEDS_AN_OUTAGE else {"type": kind}
                 self.drop(record, f"it is too large: {error}")
                 self._remove(1)

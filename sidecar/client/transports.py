@@ -18,6 +18,8 @@ class EncodedRecord(NamedTuple):
     """The record's `type`."""
     data: bytes
     """The record as JSON."""
+    key: str | None = None
+    """The id that it joins by. As the Kafka key, it spares the sidecar from passing the record between partitions."""
 
 
 class TooLarge(Exception):
@@ -50,7 +52,7 @@ class HttpTransport:
         self._connection: http.client.HTTPConnection | None = None
 
     def send(self, batch: Sequence[EncodedRecord]) -> list[str]:
-        body, reused = b"\n".join([data for _, data in batch]), self._connection is not None
+        body, reused = b"\n".join([record.data for record in batch]), self._connection is not None
         try:
             status, answer = self._post(body)
         except ConnectionError:
@@ -110,9 +112,9 @@ class KafkaTransport:
             self._producer = self._library.Producer(self._config)
         results: list[Any] = []
         try:
-            for kind, data in batch:
+            for kind, data, key in batch:
                 topic = f"{self._prefix}.{_TOPICS.get(kind, kind + 's')}"
-                self._producer.produce(topic, data, on_delivery=lambda error, _: results.append(error))
+                self._producer.produce(topic, data, key, on_delivery=lambda error, _: results.append(error))
         except self._library.KafkaException as refused:
             results.append(refused.args[0])
         self._producer.flush()

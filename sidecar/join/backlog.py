@@ -20,7 +20,7 @@ class Backlog:
                 page, size = self._state.change(_key(self.first_page + self.pages), BacklogPage).messages, 0
                 self.pages += 1
             page.append(message)
-            size += len(message.key) + len(message.value)
+            size += sum(map(len, message))
 
     def front(self) -> list[EncodedMessage]:
         return self._state.change(_key(self.first_page), BacklogPage).messages

@@ -11,7 +11,7 @@ from sidecar.join.backlog import Backlog
 from sidecar.join.batch import BYTES_PER_MESSAGE, BatchSize
 from sidecar.join.entities import Entities
 from sidecar.join.facts import SharedFacts
-from sidecar.join.routing import decode_message, encode_message, key_of, partition_of
+from sidecar.join.routing import Partitioning, decode_message, encode_message, key_of
 from sidecar.join.state import State
 from sidecar.rules import decisions
 from sidecar.rules.entities import CASE, DECISION, DecisionState, case_key
@@ -39,11 +39,11 @@ class Dispatcher:
         size: BatchSize,
         *,
         partition: int,
-        partitions: int,
+        partitioning: Partitioning,
     ) -> None:
         self._state, self._facts, self._context, self._entities = state, facts, facts.context, entities
         self._backlog, self._size = backlog, size
-        self._partition, self._partitions = partition, partitions
+        self._partition, self._partitions, self._owner = partition, partitioning.count, partitioning.owner
         self._outbox: defaultdict[int, list[EncodedMessage]] = defaultdict(list)
 
     def take_outbox(self) -> dict[int, list[EncodedMessage]]:
@@ -103,7 +103,7 @@ class Dispatcher:
             key = key_of(message)
             if type(message) is CaseErased or type(message) is CaseWithdrawn:
                 self._broadcast(message)
-            elif self._partitions == 1 or (partition := partition_of(key, self._partitions)) == self._partition:
+            elif self._partitions == 1 or (partition := self._owner(key)) == self._partition:
                 local.setdefault(key, []).append(message)
             else:
                 self._outbox[partition].append(self._encode(key, message))
@@ -125,7 +125,7 @@ class Dispatcher:
     def _deliver_backlog(self) -> None:
         """Deliver from the front of the backlog."""
         page, last, done = self._backlog.front(), b"", 0
-        self._state.prefetch(message.key for message in page)
+        self._state.prefetch(key for key, _ in page)
         for key, encoded in page:
             if key != last:
                 self.finish(last)
@@ -141,12 +141,12 @@ class Dispatcher:
     def _encode(self, key: bytes, message: _Internal) -> EncodedMessage:
         encoded = encode_message(message)
         self._size.message_bytes += BYTES_PER_MESSAGE + len(key) + len(encoded)
-        return EncodedMessage(key, encoded)
+        return key, encoded
 
     def _broadcast(self, message: SourceProgress | CoverageDeclaration | CaseErased | CaseWithdrawn) -> None:
         """Send a message to every partition, this one included."""
         if self._partitions > 1:
-            encoded = EncodedMessage(key_of(message), encode_message(message))
+            encoded = key_of(message), encode_message(message)
             for partition in range(self._partitions):
                 if partition != self._partition:
                     self._outbox[partition].append(encoded)

@@ -12,7 +12,7 @@ from sidecar.join.batch import BacklogRange, Batch, BatchSize, Progress
 from sidecar.join.dispatcher import Dispatcher
 from sidecar.join.entities import Entities
 from sidecar.join.facts import SharedFacts
-from sidecar.join.routing import decode_message
+from sidecar.join.routing import Partitioning, decode_message
 from sidecar.join.state import State
 from sidecar.join.store import DEADLINES, Store, key_in_entry
 from sidecar.rules import ticks
@@ -25,6 +25,7 @@ from sidecar.rules.messages import (
 )
 from sidecar.rules.rulebook import Rulebook
 
+_WHOLE = Partitioning(1)
 _UNSEEN_VALUE_BYTES = 1 << 20
 """The size to assume for a stored value during a sweep, since format 1 did not record the size of its largest."""
 
@@ -43,7 +44,7 @@ class Engine:
         progress: Progress | None = None,
         *,
         partition: int = 0,
-        partitions: int = 1,
+        partitioning: Partitioning = _WHOLE,
         topic_prefix: str = "",
         cache_bytes: int = 32 << 20,
         compresses: bool = True,
@@ -71,7 +72,7 @@ class Engine:
             self._backlog,
             self._size,
             partition=partition,
-            partitions=partitions,
+            partitioning=partitioning,
         )
 
     @property
@@ -194,7 +195,7 @@ class Engine:
         return False
 
     def sweep(self, budget: int) -> None:
-        """Apply changed rules, holds and policies to the next `budget` entries of the deadlines, once `advance` is done.
+        """Apply changed rules, holds and policies to the next `budget` deadlines in the index, once `advance` is done.
 
         That index has every decision, in an order that a restore keeps. An entity moves in it only when it is derived
         again, so none can get behind the cursor while it is still under the old rules.

@@ -24,7 +24,7 @@ from sidecar.rules.entities import (
     names_in,
 )
 from sidecar.rules.identity import Result, count
-from sidecar.rules.ledger import TRAINING, Output, to_json
+from sidecar.rules.ledger import TRAINING, to_json
 from sidecar.rules.records import Hold, Release, Restoration, Retraction, digest
 
 _REMEMBERED_ORDERS = 256
@@ -112,7 +112,7 @@ class Holds:
         labels = dict(zip(targets, decision.labels, strict=False)) if decision else {}
         is_replaced = (last := labels.get(record.target)) and last.eligible and not last.withheld
         if not is_replaced and self.has(path, record.target, record.decision_time):
-            self._context.outputs.append(Output(TRAINING, to_json((path, decision_id, record.target)), None))
+            self._context.outputs.append((TRAINING, to_json((path, decision_id, record.target)), None))
         count(self._context, record, Result.ACCEPTED)
 
     def restore(self, key: bytes, record: Restoration, tick: int) -> None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from operator import itemgetter
+from zlib import crc32
 
 import msgspec
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from sidecar.rules.entities import case_key, decision_key, draw_key, feed_key, holds_key, policy_key
@@ -19,7 +21,10 @@ from sidecar.rules.messages import (
 )
 from sidecar.rules.records import Draw, Erasure, Heartbeat, Hold, Outage, Outcome, Policy, Release, Resolution
 
-HASH = "xxh3-64"
+CRC32 = "crc32"
+"""Of the id alone, as librdkafka partitions by key. A record with its id as the key is then read where it is joined."""
+HASHES = (CRC32, "xxh3-64")
+"""Ledgers that began in format 1 have the second."""
 
 encode_message = msgspec.msgpack.Encoder().encode
 decode_message = msgspec.msgpack.Decoder(Message).decode
@@ -68,6 +73,14 @@ def encoded(messages: Iterable[Message]) -> tuple[list[bytes], list[bytes]]:
     return [key for key, _ in pairs], [message for _, message in pairs]
 
 
-def partition_of(key: bytes, partitions: int) -> int:
-    """The key's first byte, its kind, is left out, so a decision and a case with the same id share a partition."""
-    return xxh3_64_intdigest(key[1:]) % partitions
+class Partitioning(Struct, frozen=True):
+    """How a ledger's decisions and cases are divided. It is fixed when the ledger is made."""
+
+    count: int = 1
+    hash: str = CRC32
+
+    def owner(self, key: bytes) -> int:
+        """The partition of an entity. A decision and a case with the same id share one."""
+        if self.hash == CRC32:
+            return crc32(key.partition(b"\0")[2]) % self.count
+        return xxh3_64_intdigest(key[1:]) % self.count

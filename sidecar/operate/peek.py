@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from sidecar.errors import SidecarError
-from sidecar.join.routing import partition_of
 from sidecar.join.stores import redis
 from sidecar.join.values.reader import ValueReader
 from sidecar.kafka import topics
@@ -28,7 +27,7 @@ def peek_decisions(settings: Settings, names: Iterable[tuple[str, str]]) -> dict
             readers = list(map(_reader_of, stores))
             for name in names:
                 key = decision_key(*name)
-                partition = partition_of(key, version.partitions)
+                partition = version.partitioning.owner(key)
                 if value := stores[partition].peek(key):
                     found[name] = readers[partition].unpack(key, value)
     except redis.ERRORS as error:

@@ -6,7 +6,7 @@ from typing import Any
 from sidecar.rules import ticks
 from sidecar.rules.context import Context
 from sidecar.rules.entities import decision_key
-from sidecar.rules.ledger import TRAINING, JournalEntry, Output, to_json
+from sidecar.rules.ledger import TRAINING, JournalEntry, to_json
 from sidecar.rules.messages import CaseWithdrawn
 from sidecar.rules.records import Outcome
 from sidecar.rules.rulebook import PathRules
@@ -38,4 +38,4 @@ def note_withdrawal(context: Context, path: str, decision_id: str | None, record
 def retract(context: Context, path: PathRules, decision_id: str, record: Any) -> None:
     """Retract the labels of a decision that is not in the state. If it was forgotten, they are still in training."""
     for target in [record.target] if type(record) is Outcome else path.targets:
-        context.outputs.append(Output(TRAINING, to_json((path.name, decision_id, target)), None))
+        context.outputs.append((TRAINING, to_json((path.name, decision_id, target)), None))

@@ -83,7 +83,7 @@ class Context:
         self.write(JOURNAL, to_json((entry.type, *key)), to_json(entry))
 
     def write(self, stream: str, key: bytes, value: bytes) -> None:
-        self.outputs.append(Output(stream, key, value))
+        self.outputs.append((stream, key, value))
         self.output_bytes += len(value)
 
     def counts_of_load(self, tick: int) -> LoadCounts:

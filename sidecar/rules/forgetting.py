@@ -7,7 +7,7 @@ from sidecar.rules.codes import EntryStatus, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.entities import CaseState, DecisionState, decision_key
 from sidecar.rules.label_builder import defining_record
-from sidecar.rules.ledger import TRAINING, JournalEntry, Output, to_json
+from sidecar.rules.ledger import TRAINING, JournalEntry, to_json
 from sidecar.rules.messages import LeaveCase, Member
 from sidecar.rules.records import digest
 from sidecar.rules.resolutions import records_of
@@ -60,7 +60,7 @@ def erase(context: Context, path: PathRules, decision_id: str, state: DecisionSt
     _overwrite(state, DecisionState(erased=True))
     # Retract every target, even if the state has no labels: those of a forgotten decision are still in training.
     for target in path.targets:
-        context.outputs.append(Output(TRAINING, to_json((path.name, decision_id, target)), None))
+        context.outputs.append((TRAINING, to_json((path.name, decision_id, target)), None))
     note_erasure(context, path, decision_id, case_id, tick)
 
 

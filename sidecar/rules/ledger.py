@@ -5,7 +5,7 @@ that it does not know. Compare such a field with the enums of `codes` by `==`, n
 """
 
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -22,13 +22,8 @@ PARTS = ("decision", "recommendation", "policy", "action")
 to_json = msgspec.json.Encoder().encode
 
 
-class Output(NamedTuple):
-    """A record to be appended to one of the ledger's `STREAMS`."""
-
-    stream: str
-    key: bytes
-    value: bytes | None
-    """JSON. In the training stream, None retracts the label."""
+Output = tuple[str, bytes, bytes | None]
+"""A record for the ledger: one of `STREAMS`, its key, and its JSON. In the training stream, None retracts the label."""
 
 
 class RecommendationOut(RecommendationFields, omit_defaults=True):

@@ -4,7 +4,7 @@ They are stored as tagged arrays, so tags and the order of fields are part of th
 """
 
 from datetime import datetime
-from typing import NamedTuple, final
+from typing import final
 
 from msgspec import Struct
 
@@ -170,14 +170,11 @@ class CaseWithdrawn(_Message, tag=9):
     case_id: str
 
 
-class EncodedMessage(NamedTuple):
-    """A message that waits to be sent or applied. As objects, thousands of them would overflow the CPU's cache."""
+EncodedMessage = tuple[bytes, bytes]
+"""The key of the entity that a message is for, and the message. As objects, thousands would overflow the CPU's cache.
 
-    key: bytes
-    """The key of the entity that it is for."""
-    value: bytes
-
-
+It is a plain tuple because a named one takes five times as long to make.
+"""
 Item = Arrival | Refusal
 """What the intake makes of one record."""
 Message = (

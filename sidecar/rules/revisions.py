@@ -11,7 +11,7 @@ from sidecar.rules.codes import ObservationState, Reason
 from sidecar.rules.context import Context
 from sidecar.rules.entities import DecisionState, LastRevision
 from sidecar.rules.label_builder import Gaps, LabelBuilder
-from sidecar.rules.ledger import LABELS, TRAINING, LabelContent, Output, label_json, to_json
+from sidecar.rules.ledger import LABELS, TRAINING, LabelContent, label_json, to_json
 from sidecar.rules.parts import FLAG_OF, PartFlags
 from sidecar.rules.records import StoredRecord
 from sidecar.rules.rulebook import PathRules
@@ -138,7 +138,7 @@ def _write_labels(
         last, window_end = state.labels[at], builder.decision_time + windows[name]
         if last.eligible and not last.withheld and context.facts.is_held(path.name, name, builder.decision_time):
             # This needs no label, so it does not wait for one that is deferred.
-            context.outputs.append(Output(TRAINING, to_json((path.name, builder.decision_id, name)), None))
+            context.outputs.append((TRAINING, to_json((path.name, builder.decision_id, name)), None))
             last.withheld = True
         mature = builder.is_mature(name, window_end)
         evidence = builder.evidence(name, window_end)
@@ -188,12 +188,12 @@ def _write(
     last.digest = digest
     key = to_json((label.path, label.decision_id, label.target))
     value = label_json(content, last.revision, ticks.time_of(tick), _rules(path, label, window))
-    context.outputs.append(Output(LABELS, key, value))
+    context.outputs.append((LABELS, key, value))
     context.output_bytes += len(value)
     if label.eligible or last.eligible:
         held = label.eligible and context.facts.is_held(path.name, label.target, label.decision_time)
         if not held or (last.eligible and not last.withheld):
-            context.outputs.append(Output(TRAINING, key, value if label.eligible and not held else None))
+            context.outputs.append((TRAINING, key, value if label.eligible and not held else None))
         last.eligible, last.withheld = label.eligible, held
     if label.observation_state is _IMMATURE:
         last.matured = last.revised = None

@@ -11,6 +11,7 @@ from sidecar.client import Client, ClientError, Stats, losses
 from sidecar.client.losses import Losses
 from sidecar.client.outbox import Outbox
 from sidecar.client.spans import BEGINNING
+from sidecar.client.transports import EncodedRecord
 from sidecar.rules.messages import Arrival
 from sidecar.rules.records import Heartbeat, Outage, Outcome
 from tests.client.test_client import nowhere, url
@@ -228,7 +229,7 @@ class TakesOnlyOutages:
     def send(self, batch):
         if batch[0].kind != "outage":
             raise OSError("too slow")
-        self.stored += [json.loads(data) for _, data in batch]
+        self.stored += [json.loads(record.data) for record in batch]
         return []
 
     def disconnect(self):
@@ -238,7 +239,8 @@ class TakesOnlyOutages:
 def test_what_is_left_at_close_is_declared_if_anything_can_still_be_sent():
     transport = TakesOnlyOutages()
     outbox = Outbox(transport, Losses("support"), 1000, timeout=1)
-    outbox.put("outcome", json.dumps({"type": "outcome", "event_time": NOON.isoformat()} | REPORT).encode(), False)
+    data = json.dumps({"type": "outcome", "event_time": NOON.isoformat()} | REPORT).encode()
+    outbox.put(EncodedRecord("outcome", data), False)
     outbox.close()
     assert transport.done.wait(30)
     assert [(one["source"], one["since"]) for one in transport.stored] == [("helpdesk", "2025-03-01T11:59:55Z")]

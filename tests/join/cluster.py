@@ -7,7 +7,7 @@ from collections import Counter, defaultdict, deque
 
 from sidecar.intake.native import parse_json
 from sidecar.join.engine import Engine
-from sidecar.join.routing import encode_message, encoded, key_of, partition_of
+from sidecar.join.routing import Partitioning, encode_message, encoded, key_of
 from sidecar.join.store import NO_POSITION
 from sidecar.ledger.lines import lines_of
 from sidecar.rules import ticks
@@ -50,6 +50,7 @@ def arrivals(traffic):
 class Cluster:
     def __init__(self, rules, partitions=1, seed=0):
         self.rules, self.size, self.random = rules, partitions, random.Random(seed)
+        self.partitioning = Partitioning(partitions)
         self.stores = [MemoryStore() for _ in range(partitions)]
         self.engines = [self._engine(partition, None) for partition in range(partitions)]
         self.streams = {stream: [] for stream in STREAMS}
@@ -112,7 +113,7 @@ class Cluster:
         outbox = self._commit(partition, restart=self.random.random() < 0.3)
         for item in taken:
             everywhere = isinstance(item, Arrival) and isinstance(item.record, ON_EVERY_PARTITION)
-            for target in senders if everywhere else [partition_of(key_of(item), self.size)]:
+            for target in senders if everywhere else [self.partitioning.owner(key_of(item))]:
                 outbox[target].append((key_of(item), encode_message(item)))
         for target in senders:
             if outbox[target] or watermarks != self._sent[partition]:
@@ -134,7 +135,9 @@ class Cluster:
 
     def _engine(self, partition, progress):
         store = self.stores[partition]
-        return Engine(self.rules, store, progress, partition=partition, partitions=self.size, cache_bytes=3000)
+        return Engine(
+            self.rules, store, progress, partition=partition, partitioning=self.partitioning, cache_bytes=3000
+        )
 
     def ledger(self):
         return Ledger.of(self.streams["labels"], self.streams["training"], self.streams["quarantine"])

@@ -9,7 +9,7 @@ from sidecar.join import batch as batch_module
 from sidecar.join import erased as erased_module
 from sidecar.join.backlog import Backlog
 from sidecar.join.engine import Engine
-from sidecar.join.routing import encoded
+from sidecar.join.routing import Partitioning, encoded
 from sidecar.rules import ticks
 from sidecar.rules.messages import JoinCase, Member
 from sidecar.settings import parse_settings
@@ -99,7 +99,7 @@ def test_no_kind_of_work_holds_all_of_many_large_decisions():
 
 
 def test_messages_for_other_partitions_fill_a_batch():
-    engine = Engine(rules(), MemoryStore(), partition=0, partitions=1000)
+    engine = Engine(rules(), MemoryStore(), partition=0, partitioning=Partitioning(1000))
     outcome = {"case_id": "c", "target": "needed", "source": "helpdesk", "value": 1}
     for n in range(1000):
         member = Member(START, f"d{n}", 0)

@@ -25,7 +25,7 @@ def missing_retractions(ledger: Ledger, paths: Mapping[str, rulebook.PathRules])
             or any(one.includes(head) for one in withdrawn.get((head.path, head.decision_id), ()))
         ):
             standing[key] = None
-    return [Output(TRAINING, to_json(key), None) for key in standing]
+    return [(TRAINING, to_json(key), None) for key in standing]
 
 
 def write_drafts(ledger: Ledger, folder: Path, generation: int) -> dict[str, int]:

@@ -13,7 +13,6 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from sidecar.errors import SidecarError
-from sidecar.join.routing import partition_of
 from sidecar.join.stores import redis, sqlite
 from sidecar.join.values.reader import ValueReader
 from sidecar.kafka.reading import TopicReader, fetch_end_offsets
@@ -90,7 +89,7 @@ class RedisState:
         return partial(self._read, client, [ends.get(tp) for tp in tps])
 
     def _read(self, client: redis.Client, ends: list[int | None], key: bytes, others: Sequence[bytes]) -> Snapshot:
-        partition = partition_of(key, len(ends))
+        partition = self._version(1).partitioning.owner(key)
         if (end := ends[partition]) is None:
             raise NoAnswer(Code.UNAVAILABLE, "Kafka does not answer, so the state may be out of date: try again")
         store = redis.RedisStore(client, self._kafka.prefix, self._version(1).ledger_id, partition)

@@ -20,7 +20,7 @@ from xxhash import xxh3_64_intdigest
 from sidecar.errors import SidecarError
 from sidecar.intake.reader import Unavailable
 from sidecar.join.batch import Progress
-from sidecar.join.routing import partition_of
+from sidecar.join.routing import Partitioning
 from sidecar.join.stores import sqlite
 from sidecar.join.values.reader import ValueReader
 from sidecar.kafka.connection import client_config
@@ -48,13 +48,14 @@ _ON_EVERY_PARTITION = ("erased_cases",)
 
 def copy_ledger(
     settings: Settings,
+    partitioning: Partitioning,
     reader: TopicReader,
     folder: Path,
     scratch: Path,
     progress: Progress,
     inputs: list[checkpoint.InputPosition],
 ) -> None:
-    kafka, codec, count = settings.kafka, LedgerCodec(settings), settings.kafka.partitions
+    kafka, codec = settings.kafka, LedgerCodec(settings)
     config = {
         "transactional.id": kafka.topic("join-0"),
         "linger.ms": 50,
@@ -69,10 +70,10 @@ def copy_ledger(
         with explaining_refused_codec(kafka), FolderLedger(folder) as ledger:
             streams = {
                 JOURNAL: ((0, to_json((head.type, head.path)), line) for _, head, line in ledger.heads(JOURNAL)),
-                LABELS: _labels(ledger, count),
-                QUARANTINE: _entries(ledger, count),
-                TRAINING: _training_rows(ledger, database, count),
-                "changelog": _state(settings.rulebook(), folder / STATE, progress, inputs, count),
+                LABELS: _labels(ledger, partitioning),
+                QUARANTINE: _entries(ledger, partitioning.count),
+                TRAINING: _training_rows(ledger, database, partitioning),
+                "changelog": _state(settings.rulebook(), folder / STATE, progress, inputs, partitioning),
             }
             for name, messages in streams.items():
                 left: Iterable[_Message] = islice(messages, sum(1 for _ in reader.read(kafka.topic(name))), None)
@@ -101,9 +102,9 @@ def _send(producer: Producer, topic: str, messages: Iterable[_Message]) -> None:
         producer.commit_transaction(_TIMEOUT_S)
 
 
-def _labels(ledger: Ledger, partitions: int) -> Iterator[_Message]:
+def _labels(ledger: Ledger, partitioning: Partitioning) -> Iterator[_Message]:
     for _, head, line in ledger.heads(LABELS):
-        partition = partition_of(decision_key(head.path or "", head.decision_id or ""), partitions)
+        partition = partitioning.owner(decision_key(head.path or "", head.decision_id or ""))
         yield partition, to_json((head.path, head.decision_id, head.target)), line
 
 
@@ -113,7 +114,7 @@ def _entries(ledger: Ledger, partitions: int) -> Iterator[_Message]:
         yield xxh3_64_intdigest(key) % partitions, key, line
 
 
-def _training_rows(ledger: Ledger, database: sqlite3.Connection, partitions: int) -> Iterator[_Message]:
+def _training_rows(ledger: Ledger, database: sqlite3.Connection, partitioning: Partitioning) -> Iterator[_Message]:
     """Only the rows that stand, so a consumer is never sent one that was later corrected or retracted."""
     database.execute("CREATE TABLE last (key PRIMARY KEY, number) WITHOUT ROWID")
     rows = (
@@ -123,17 +124,18 @@ def _training_rows(ledger: Ledger, database: sqlite3.Connection, partitions: int
     lines = ledger.heads(TRAINING)
     for key, number in database.execute("SELECT key, number FROM last WHERE number NOT NULL ORDER BY number"):
         head, line = next((head, line) for at, head, line in lines if at == number)
-        yield partition_of(decision_key(head.path or "", head.decision_id or ""), partitions), key, line
+        yield partitioning.owner(decision_key(head.path or "", head.decision_id or "")), key, line
 
 
 def _state(
-    rules: Rulebook, file: Path, progress: Progress, inputs: list[checkpoint.InputPosition], partitions: int
+    rules: Rulebook, file: Path, progress: Progress, inputs: list[checkpoint.InputPosition], partitioning: Partitioning
 ) -> Iterator[_Message]:
     """A decision or a case goes to its own partition, and everything else to all. The checkpoints come last."""
+    partitions = partitioning.count
     entries, levels = Counter[int](), [Counter[tuple[str, ...]]() for _ in range(partitions)]
     unpack = ValueReader(partial(sqlite.peek, file)).unpack
     for key, value in sqlite.everything(file):
-        owner = partition_of(key, partitions)
+        owner = partitioning.owner(key)
         for partition in [owner] if key[0] in (DECISION, CASE) else range(partitions):
             entries[partition] += 1
             yield partition, key, value

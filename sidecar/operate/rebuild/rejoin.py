@@ -202,7 +202,5 @@ class Rejoin(Join[Step]):
                 if (path := self.engine.rules.paths.get(name)) and target in path.targets:
                     misplaced = Misplaced(ledger, path, target, history)
                     for decision_id in misplaced.to_retract:
-                        training.write(
-                            lines_of([Output(TRAINING, to_json((name, decision_id, target)), None)])[TRAINING]
-                        )
+                        training.write(lines_of([(TRAINING, to_json((name, decision_id, target)), None)])[TRAINING])
                     training.writelines(line + b"\n" for _, line in misplaced.labels_to_restore())

@@ -63,7 +63,7 @@ def rebuild_live(request: Request, work: Path, wait_s: float) -> str:
             meta.propose(settings, plan.follows, plan.id)
             if meta.versions[0].rebuild_id != plan.id:
                 raise SidecarError(f"a worker has started a ledger under {kafka.prefix} meanwhile: choose a new prefix")
-            copy_ledger(settings, reader, built, scratch, plan.progress, plan.inputs)
+            copy_ledger(settings, meta.versions[0].partitioning, reader, built, scratch, plan.progress, plan.inputs)
             meta.end_rebuild()
             shutil.rmtree(built)
     if not any(work.iterdir()):

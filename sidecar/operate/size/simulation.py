@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sidecar.join.batch import Progress
 from sidecar.join.engine import Engine
-from sidecar.join.routing import encode_message, encoded, key_of, partition_of
+from sidecar.join.routing import Partitioning, encode_message, encoded, key_of
 from sidecar.join.store import DEADLINES, split_entry
 from sidecar.join.stores.sqlite import SqliteStore
 from sidecar.operate.size.recording import Recording
@@ -25,6 +25,7 @@ BATCH_S = 0.1
 _BATCH_TICKS = int(BATCH_S * ticks.PER_SECOND)
 _PARTITIONS = 4
 """With several, most decisions are apart from their cases, and the two talk through the log."""
+_PARTITIONING = Partitioning(_PARTITIONS)
 _LAST_DAY = datetime(9000, 1, 1, tzinfo=UTC)
 _Inbox = list[tuple[bytes, bytes]]
 
@@ -47,7 +48,7 @@ class Simulation(ExitStack):
         for number in range(_PARTITIONS):
             store = self.enter_context(closing(SqliteStore(scratch / f"state-{number}", durable=False)))
             self._stores.append(store)
-            self._engines.append(Engine(rules, store, partition=number, partitions=_PARTITIONS, compresses=False))
+            self._engines.append(Engine(rules, store, partition=number, partitioning=_PARTITIONING, compresses=False))
         self._inboxes: list[_Inbox] = [list(zip(*encoded(healthy_feeds(rules)), strict=True)) for _ in self._engines]
         self._next_deadlines = [ticks.NEVER] * _PARTITIONS
         self.tick = ticks.BEGINNING + 2
@@ -67,7 +68,7 @@ class Simulation(ExitStack):
                 batch_end = tick + _BATCH_TICKS
             key, message = key_of(item), encode_message(item)
             is_for_all = isinstance(item, Arrival) and isinstance(item.record, ON_EVERY_PARTITION)
-            for number in range(_PARTITIONS) if is_for_all else [partition_of(key, _PARTITIONS)]:
+            for number in range(_PARTITIONS) if is_for_all else [_PARTITIONING.owner(key)]:
                 self._send(number, key, message)
         self._settle()
         while (due := min(self._next_deadlines)) < ticks.reached(_LAST_DAY):

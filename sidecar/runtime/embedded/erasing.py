@@ -34,7 +34,7 @@ class ErasedIds:
         left = self._erased.left_of(stream, msgspec.json.decode(line, type=Head), line)
         if left is None and stream == QUARANTINE:  # It may still close an entry that readers show.
             left = without_original(msgspec.json.decode(line))
-        return Output(stream, key, left or line)
+        return (stream, key, left or line)
 
 
 def next_purge_tick(tick: int, ledger_bytes: int) -> int:

@@ -100,7 +100,7 @@ class KafkaSink:
         for at in indexes:
             topic, value = _message(items[at])
             try:
-                producer.produce(self._kafka.topic(topic), value, on_delivery=partial(delivered, at))
+                producer.produce(self._kafka.topic(topic), value, _key(items[at]), on_delivery=partial(delivered, at))
             except KafkaException as failure:
                 delivered(at, failure.args[0])
             except BufferError as full:
@@ -150,6 +150,11 @@ def _too_large(item: Item) -> Refusal:
     detail = "Kafka refused it for its size: raise max.message.bytes on the native topics, and send it again."
     refusal = admission.refusal(item, Reason.TOO_LARGE, detail) if isinstance(item, Arrival) else item
     return replace(refusal, raw=b"", reason="too_large", detail=detail)
+
+
+def _key(item: Item) -> str | None:
+    """With the id that it joins by as its key, a record is read by the partition that joins it."""
+    return item.decision_id or getattr(item.record, "case_id", None) if isinstance(item, Arrival) else None
 
 
 def _message(item: Item) -> tuple[str, bytes]:

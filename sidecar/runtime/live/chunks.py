@@ -97,6 +97,7 @@ def _excerpt(key: bytes, encoded: bytes) -> EncodedMessage:
     """Only a refusal can be so large. A record takes 6 MiB at most with its original, and a case's message 5 MiB."""
     refusal = decode_message(encoded)
     assert type(refusal) is Refusal
-    return EncodedMessage(
-        key, encode_message(replace(refusal, raw=refusal.raw[:EXCERPT_BYTES], detail=refusal.detail[:EXCERPT_BYTES]))
+    return (
+        key,
+        encode_message(replace(refusal, raw=refusal.raw[:EXCERPT_BYTES], detail=refusal.detail[:EXCERPT_BYTES])),
     )

@@ -1,7 +1,9 @@
 """One partition's side of the exchange of chunks and watermarks. It works on the checkpoint, and does no I/O."""
 
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 
+from sidecar.join.engine import Engine
 from sidecar.rules.messages import EncodedMessage
 from sidecar.runtime.live.board import Announcement, View
 from sidecar.runtime.live.checkpoint import Checkpoint
@@ -11,6 +13,18 @@ from sidecar.runtime.live.chunks import Watermarks, encode_chunks
 class Exchange:
     def __init__(self, ledger_id: str, partition: int, checkpoint: Checkpoint) -> None:
         self._ledger_id, self._partition, self._at = ledger_id, partition, checkpoint
+
+    @property
+    def awaits_own_chunks(self) -> bool:
+        """If so, it must read no more input, or later records would overtake those in the log."""
+        return self._at.senders[self._partition].number < self._at.sent[self._partition]
+
+    def apply_own(self, engine: Engine, routed: dict[int, list[EncodedMessage]]) -> None:
+        """Apply the records that it has read for itself. Those that do not fit in the batch are left to be sent."""
+        if own := routed.get(self._partition):
+            own.sort(key=itemgetter(0))
+            keys, messages = zip(*own, strict=True)
+            del own[: engine.receive(keys, messages)]
 
     def hear(self, view: View) -> list[int]:
         """Take the watermarks of each sender whose chunks have all been applied, and whose rules are known.

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from sidecar.intake.left_out import Tally
 from sidecar.intake.reader import Reader, Unavailable
 from sidecar.join import loads
-from sidecar.join.routing import encode_message, key_of, partition_of
+from sidecar.join.routing import Partitioning, encode_message, key_of
 from sidecar.kafka.input_problems import InputProblem
 from sidecar.kafka.reading import TopicAndPartition, headers_of
 from sidecar.rules import admission, ticks
@@ -21,7 +21,7 @@ from sidecar.rules.feeds import LONG_AGO
 from sidecar.rules.messages import Arrival, EncodedMessage, Refusal
 from sidecar.rules.records import FOR_EVERY_LEDGER, NATIVE_TOPICS, ON_EVERY_PARTITION, ControlRecord, Origin
 from sidecar.runtime.live import losses
-from sidecar.runtime.live.checkpoint import InputPosition
+from sidecar.runtime.live.checkpoint import Checkpoint, InputPosition
 from sidecar.runtime.live.end_offsets import EndOffsets, input_topics
 from sidecar.runtime.live.fetcher import Fetcher
 from sidecar.runtime.live.input_partition import InputPartition
@@ -31,7 +31,7 @@ from sidecar.runtime.loads.topic import commit_in
 from sidecar.settings import Settings
 
 _log = logging.getLogger(__name__)
-_FORWARD, _FORWARD_BYTES = 2000, 1 << 20
+_FORWARD, _FORWARD_BYTES = 1000, 1 << 20
 """At most, from one input partition in one batch. The bytes are those that the records decode to."""
 _CLOCK_HELD_S = 3.0
 """A clock that has not moved for this long is not catching up, so the inputs stop waiting for it."""
@@ -54,9 +54,9 @@ class BlockedInput(NamedTuple):
 
 class Inputs:
     def __init__(
-        self, settings: Settings, partition: int, positions: list[InputPosition], read: int, loader: Loader
+        self, settings: Settings, partition: int, partitioning: Partitioning, at: Checkpoint, loader: Loader
     ) -> None:
-        self._loader = loader
+        self._loader, self._owner_of_key = loader, partitioning.owner
         self._settings, self._kafka, self._partition = settings, settings.kafka, partition
         self._sources: dict[str, str | int] = {self._kafka.topic(name): at for at, name in enumerate(NATIVE_TOPICS)}
         self.tally = Tally()
@@ -67,7 +67,7 @@ class Inputs:
         }
         self._mapped = set(settings.input_topics())
         self._followed_controls: set[str] = set()
-        self._positions = {(position.topic, position.partition): position for position in positions}
+        self._positions = {(position.topic, position.partition): position for position in at.inputs}
         self._offsets: EndOffsets | None = None
         self._clock, self._clock_moved_s = ticks.BEGINNING, time.monotonic()
         self._registry_failed_s = 0.0
@@ -77,7 +77,7 @@ class Inputs:
         """The topics that cannot be read at all. They hold the clock in every partition."""
         self.blocked: list[BlockedInput] = []
         """The unreadable topics, and those of its own input partitions that have a problem."""
-        self.read = read
+        self.read = at.watermarks.input
         """Every record of these inputs up to this tick has been forwarded."""
 
     @property
@@ -118,7 +118,7 @@ class Inputs:
                 self._activate(tp, offsets)
 
     def _owner(self, topic: str, partition: int) -> int:
-        """Partition 2 of every native topic goes to the same intake, so records with one key are read together."""
+        """Partition 2 of every native topic goes to the same intake, which joins the records that it has by id."""
         spread = 0 if topic in self._sources else xxh3_64_intdigest(topic.encode())
         return (spread + partition) % self._kafka.partitions
 
@@ -204,8 +204,7 @@ class Inputs:
         origin = Origin(*tp, position.offset or 0)
         for outage in losses.outages(self._settings, offsets.version.rules, origin, *span, reason):
             key = key_of(outage)
-            message = EncodedMessage(key, encode_message(outage))
-            routed[partition_of(key, self._kafka.partitions)].append((outage.recorded, message))
+            routed[self._owner_of_key(key)].append((outage.recorded, (key, encode_message(outage))))
         _log.warning("an accepted loss is skipped", extra={"topic": tp[0], "partition": tp[1]})
         one.loss_reason, position.topic_id = None, offsets.topic_ids[tp[0]]
         if tp not in offsets.ends:
@@ -258,7 +257,7 @@ class Inputs:
         if type(item) is Refusal or type(item.record) in _SPECIAL:
             return self._route_special(item, topic, routed)
         key, encoded = key_of(item), encode_message(item)
-        routed[partition_of(key, self._kafka.partitions)].append((item.recorded, EncodedMessage(key, encoded)))
+        routed[self._owner_of_key(key)].append((item.recorded, (key, encoded)))
         return len(encoded)
 
     def _route_special(self, item: Arrival | Refusal, topic: str, routed: _Routed) -> int:
@@ -268,10 +267,10 @@ class Inputs:
             item = admission.refusal(item, Reason.INVALID, f"A record of this type is taken only from topic {control}.")
         everywhere = isinstance(item, Arrival) and isinstance(item.record, ON_EVERY_PARTITION)
         key, encoded = key_of(item), encode_message(item)
-        owner = partition_of(key, kafka.partitions) if key else self._partition
+        owner = self._owner_of_key(key) if key else self._partition
         receivers = range(kafka.partitions) if everywhere else [owner]
         for partition in receivers:
-            routed[partition].append((item.recorded, EncodedMessage(key, encoded)))
+            routed[partition].append((item.recorded, (key, encoded)))
         return len(encoded) * len(receivers)
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from sidecar.errors import SidecarError, require_format
 from sidecar.intake.privacy import Privacy
-from sidecar.join.routing import HASH
+from sidecar.join.routing import CRC32, HASHES, Partitioning
 from sidecar.kafka.connection import client_config
 from sidecar.kafka.reading import LIBRDKAFKA, TopicReader, fetch_offsets
 from sidecar.kafka.topic_ids import Described, describe_topics, irreplaceable_topics, replaced, require_same_topics
@@ -56,6 +56,10 @@ class Version(Struct, frozen=True):
     """The prefixes of the ledgers that it was rebuilt from. Their native topics are its inputs too."""
     rebuild_id: str | None = None
     """It is set while that rebuild is still filling the topics."""
+
+    @property
+    def partitioning(self) -> Partitioning:
+        return Partitioning(self.partitions, self.hash)
 
     def accepted_loss(self, position: InputPosition) -> str | None:
         """The operator's reason, if the loss at this position has been accepted."""
@@ -106,7 +110,7 @@ class Meta:
                 number=len(self.versions) + 1,
                 ledger_id=last.ledger_id if last else uuid.uuid4().hex[:12],
                 partitions=self._kafka.partitions,
-                hash=HASH,
+                hash=last.hash if last else CRC32,
                 revision=settings.revision,
                 fingerprint=fingerprint,
                 rules=rules.after(last.rules) if last else rules,
@@ -169,7 +173,7 @@ class Meta:
             self.refresh()
 
     def _check(self, version: Version | None) -> None:
-        if version and (version.partitions, version.hash) != (self._kafka.partitions, HASH):
+        if version and (version.partitions != self._kafka.partitions or version.hash not in HASHES):
             raise SidecarError(
                 f"the ledger {self._kafka.prefix} was made with kafka.partitions = {version.partitions} "
                 f"and hash {version.hash}, and neither can change in place: use `sidecar rebuild --to-prefix`"

@@ -99,7 +99,7 @@ class PartitionTask(ExitStack):
             self._store,
             at.progress,
             partition=partition,
-            partitions=kafka.partitions,
+            partitioning=versions[0].partitioning,
             topic_prefix=kafka.prefix,
             cache_bytes=_CACHE_BYTES // kafka.partitions,
         )
@@ -108,7 +108,7 @@ class PartitionTask(ExitStack):
         at.version, at.format = len(versions), FORMAT
         loader = self.enter_context(closing(Loader(resources.settings, resources.admin, at.loads)))
         self._inputs = self.enter_context(
-            closing(Inputs(resources.settings, partition, at.inputs, at.watermarks.input, loader))
+            closing(Inputs(resources.settings, partition, versions[0].partitioning, at, loader))
         )
         self._exchange = Exchange(versions[0].ledger_id, partition, at)
         self.log_offset = at.log_offset
@@ -140,7 +140,8 @@ class PartitionTask(ExitStack):
     def _work(self, lock: ExitStack) -> None:
         engine, at, inputs, exchange = self._engine, self._at, self._inputs, self._exchange
         must_wait = self._inbox.is_full or self._resources.poller.clock_offset_s is not None
-        routed = {} if must_wait else inputs.forward(engine.tick)
+        routed = {} if must_wait or exchange.awaits_own_chunks else inputs.forward(engine.tick)
+        exchange.apply_own(engine, routed)
         received = self._inbox.apply(engine, at)
         self._inbox.expect(exchange.hear(self._resources.clock_reader.view), at, self._log_end())
         arrived = engine.advance(exchange.clock, _DEADLINES_AT_ONCE)

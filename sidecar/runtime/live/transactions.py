@@ -49,7 +49,7 @@ class Transactions:
         """Open a transaction and fill it. Nothing is visible until `commit`."""
         produce, topics, own, encode = self._producer.produce, self._topics, self._partition, self._encode
         if encode:  # It may wait for a registry, and an open transaction would hold up every reader.
-            outputs = [Output(stream, key, value and encode(stream, value)) for stream, key, value in outputs]
+            outputs = [(stream, key, value and encode(stream, value)) for stream, key, value in outputs]
         self._producer.begin_transaction()
         for stream, key, value in outputs:
             if stream == QUARANTINE:  # An entry may be resolved from another partition than opened it.

@@ -7,7 +7,6 @@ from datetime import timedelta
 
 import pytest
 
-from sidecar.join.routing import partition_of
 from sidecar.operate.lookup.finder import StateFinder
 from sidecar.operate.lookup.readers import Snapshot
 from sidecar.rules.entities import DECISION, names_in
@@ -29,7 +28,7 @@ class Watched(Cluster):
 
     def begin(self):
         def read(key, others):
-            at = partition_of(key, self.size)
+            at = self.partitioning.owner(key)
             values = {one: self.stores[at].values.get(one) for one in (key, *others)}
             return Snapshot(values, self.rules, self.engines[at].tick)
 

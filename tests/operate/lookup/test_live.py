@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sidecar.join.routing import partition_of
+from sidecar.join.routing import Partitioning
 from sidecar.join.stores import redis
 from sidecar.operate.lookup.finder import StateFinder
 from sidecar.rules.entities import decision_key
@@ -28,7 +28,7 @@ def answer(worker, rest):
 
 
 def test_either_worker_answers_for_every_partition_and_none_from_an_old_copy(deploy, prefix):
-    assert {partition_of(decision_key("support", name), 2) for name in NAMES} == {0, 1}
+    assert {Partitioning(2).owner(decision_key("support", name)) for name in NAMES} == {0, 1}
     with deploy(SETTINGS, environment=ENVIRONMENT) as sidecar:
         workers = [sidecar.start_worker(), sidecar.start_worker()]
         for record in (*(decision(name, case_id="c") for name in NAMES), outcome(case_id="c")):

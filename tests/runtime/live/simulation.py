@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from sidecar.rules.messages import EncodedMessage
 from sidecar.runtime.live.board import Board
 from sidecar.runtime.live.checkpoint import decode_checkpoint
 from sidecar.runtime.live.chunks import decode_chunk
@@ -111,10 +110,12 @@ class Partition:
         """One step of `PartitionTask`, or of the transaction that it is waiting for."""
         if self.transaction:
             return self._write()
-        state, self.outbox = self.state, defaultdict(list)
-        for tick in self.input[state.taken :][: self.random.randint(0, 3)]:
-            self.outbox[self.random.randrange(self.world.size)].append(_message(tick, 0))
+        state, routed, self.outbox = self.state, defaultdict(list), defaultdict(list)
+        for tick in self.input[state.taken :][: 0 if self.exchange.awaits_own_chunks else self.random.randint(0, 3)]:
+            routed[self.random.randrange(self.world.size)].append(_message(tick, 0))
             state.taken += 1
+        self.exchange.apply_own(self, routed)
+        self.world.seen["own records through the log"] += len(routed[self.number])
         read = min([self.polled, *(tick - 1 for tick in self.input[state.taken :])])
         if state.backlog and self.random.random() < 0.3:
             self._apply(*state.backlog.pop(0))
@@ -124,7 +125,7 @@ class Partition:
         self.world.seen["shortcuts"] += any(post.announcement.watermarks.cases < view.settled for post in view.posts)
         if not state.backlog:
             state.clock = max(state.clock, self.exchange.clock)
-        chunks = self.exchange.pack(self.exchange.watermarks(read, bool(state.backlog)), self.outbox)
+        chunks = self.exchange.pack(self.exchange.watermarks(read, bool(state.backlog)), routed, self.outbox)
         writes = [(self.world.partitions[receiver].log, chunk) for receiver, chunk in chunks]
         if self.random.random() < 0.7:
             said = self.exchange.announcement(
@@ -150,7 +151,7 @@ class Partition:
 
 
 def _message(tick, hop):
-    return EncodedMessage(b"", msgspec.msgpack.encode((tick, hop)))
+    return b"", msgspec.msgpack.encode((tick, hop))
 
 
 class World:

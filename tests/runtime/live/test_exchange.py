@@ -58,4 +58,5 @@ def test_under_delays_deaths_and_skips_every_record_comes_before_its_time_and_th
         except AssertionError as error:
             error.add_note(f"with seed {seed}")
             raise
-    assert min(seen[name] for name in ("records", "skips", "shortcuts", "transactions left open")) > 20
+    rare = ("records", "skips", "shortcuts", "transactions left open", "own records through the log")
+    assert min(seen[name] for name in rare) > 20

@@ -97,7 +97,13 @@ def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live,
             store = RedisStore(redis.Redis.from_url(redis_server.url), live.kafka.prefix, "sample", partition)
             restore(store, reader, live.kafka.topic("changelog"), partition, lambda: None)
             at = checkpoint.decode_checkpoint(store.get([checkpoint.KEY])[0], 2)
-            engine = Engine(meta.versions[0].rules, store, at.progress, partition=partition, partitions=2)
+            engine = Engine(
+                meta.versions[0].rules,
+                store,
+                at.progress,
+                partition=partition,
+                partitioning=meta.versions[-1].partitioning,
+            )
             engine.adopt(meta.versions[-1].rules)
             engine.sweep(100)
             assert engine.facts.is_erased("p", "gone") == (version == 2)
