@@ -21,20 +21,24 @@ class Entities:
         An action that revision 1 waits for is derived together with the records before it, however much later it is.
         """
         if self._open:
-            open_key, path, _, open_state = self._open
-            is_later = tick // ticks.PER_SECOND > (open_state.changed or tick) // ticks.PER_SECOND
-            if open_key != key or (is_later and not (for_action and awaits_first_action(path, open_state))):
-                self.finish()
+            open_key, path, _, state = self._open
+            changed = state.changed or tick
+            if open_key == key and (
+                tick // ticks.PER_SECOND <= changed // ticks.PER_SECOND
+                or (for_action and awaits_first_action(path, state))
+            ):
+                state.changed = tick if tick > changed else changed
+                return state
+            self.finish()
         state = self._state.change(key, DecisionState)
         if not state.erased:
             if state.changed is None or tick > state.changed:
                 state.changed = tick
-            if self._open is None:
-                name, decision_id = names_in(key)
-                path = self._context.rules.paths[name]
-                self._open = key, path, decision_id, state
-                if state.version != path.version:
-                    decisions.adopt(self._context, path, decision_id, state)
+            name, decision_id = names_in(key)
+            path = self._context.rules.paths[name]
+            self._open = key, path, decision_id, state
+            if state.version != path.version:
+                decisions.adopt(self._context, path, decision_id, state)
         return state
 
     def finish(self, not_before: int = ticks.BEGINNING) -> bool:

@@ -56,7 +56,7 @@ def receive(context: Context, path: PathRules, decision_id: str, state: Decision
             state.recommendations.sort(key=order)
             state.actions.sort(key=order)
             outcomes.regroup(path, state)
-    elif not _has_room(state, arrival.size):
+    elif not _take_room(state, arrival.size):
         quarantine.refuse(context, admission.refusal(arrival, Reason.TOO_LARGE, quarantine.GAPS[Reason.TOO_LARGE]))
         return Result.REFUSED
     else:
@@ -90,18 +90,18 @@ def _find_same_identity(state: DecisionState, record: object) -> StoredRecord[An
     return None
 
 
-def _has_room(state: DecisionState, size: int) -> bool:
+def _take_room(state: DecisionState, size: int) -> bool:
     """Count a record against the decision's limits, and return whether it fits.
 
     If it does not, the labels get the gap `too_large`, since they will lack the record.
     """
-    if _fits(state, 1, size):
+    if state.size + size <= limits.LEAST_RECORD_BYTES * limits.RECORDS_PER_DECISION or _fits(state, 1, size):
         state.size += size
         return True
     # The case's outcomes make room first, since the case can assign them again.
     if state.case_outcomes:
         _refuse_case_outcomes(state)
-        return _has_room(state, size)
+        return _take_room(state, size)
     state.overflow = True
     return False
 

@@ -17,8 +17,7 @@ def is_full(state: CaseState, size: int) -> bool:
     """Whether the case has no room for another outcome of `size` bytes."""
     if state.size + size > limits.BYTES_PER_CASE:
         return True
-    # No outcome is under 64 bytes, so the outcomes of a small case need not be counted.
-    may_be = state.size >= 64 * limits.OUTCOMES_PER_CASE
+    may_be = state.size >= limits.LEAST_RECORD_BYTES * limits.OUTCOMES_PER_CASE
     return may_be and outcomes.count(state.outcomes) + len(state.unmatched_corrections) >= limits.OUTCOMES_PER_CASE
 
 

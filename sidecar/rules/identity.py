@@ -28,6 +28,7 @@ class Result(Enum):
 ACCEPTED = Result.ACCEPTED
 """Nearly every record needs it, and looking a member up on its enum is slow."""
 _COUNTED_AS = {"accepted": "accepted", "duplicate": "duplicate", "outdated": "duplicate", "conflict": "quarantined"}
+_ACCEPTED_COUNTERS = {kind: ("records", name, "accepted") for kind, name in TYPE_NAMES.items()}
 
 
 def reconcile(
@@ -139,7 +140,10 @@ def migrate_conflicts(stored_records: Iterable[StoredRecord[Any]], rejected: lis
 
 
 def count(context: Context, record: object, result: Result) -> None:
-    context.count_record(TYPE_NAMES[type(record)], _COUNTED_AS[result._value_])
+    if result is ACCEPTED and context.loading is None:
+        context.counts[_ACCEPTED_COUNTERS[type(record)]] += 1
+    else:
+        context.count_record(TYPE_NAMES[type(record)], _COUNTED_AS[result._value_])
 
 
 def _wait_anew(context: Context, stored: StoredRecord[Any], loaded: int) -> None:

@@ -3,6 +3,8 @@
 from datetime import timedelta
 
 RECORD_BYTES = 1 << 20
+LEAST_RECORD_BYTES = 64
+"""No record is smaller, so the records of a small decision or case need not be counted."""
 EXCERPT_BYTES = 4096
 """How much the quarantine keeps of a record that is too large."""
 DECOMPRESSED_BYTES = 16 << 20

@@ -9,7 +9,7 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from hashlib import blake2b
+from hashlib import blake2s
 from typing import Any, cast
 
 import msgspec
@@ -109,7 +109,7 @@ def _field(key: bytes) -> bytes:
 
     Among a trillion keys in one partition, the chance that any two get the same name is 1 in 40 million.
     """
-    return key if len(key) < _FIELD_BYTES else key[:1] + blake2b(key, digest_size=_FIELD_BYTES - 1).digest()
+    return key if len(key) < _FIELD_BYTES else key[:1] + blake2s(key).digest()[: _FIELD_BYTES - 1]
 
 
 def _joined(parts: Sequence[Any]) -> tuple[bytes, bytes]:

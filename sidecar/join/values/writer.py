@@ -23,6 +23,7 @@ class _Group:
 
     def __init__(self, name: bytes, tag: bytes, compress: Compress) -> None:
         self.name, self.tag, self.compress = name, tag, compress
+        self.prefix = name + b"\0"
         self.sample: dict[bytes, bytes] = {}
         self.sample_bytes = 0
         self.stride = self.countdown = 1 if tag == NO_DICTIONARY else _STRIDE_AFTER_RESTART
@@ -45,14 +46,15 @@ class ValueWriter:
         Each call of zstd releases the GIL, which is costly in the midst of other work, so a batch is done together.
         """
         values: dict[bytes, bytes | None] = {}
-        groups, compresses, self.keys_added = self._groups, self._compresses, 0
+        group, compresses, self.keys_added = None, self._compresses, 0
         for key, encoded, positions in entities:
             if encoded is None or positions is None:
                 values[key] = None
             elif not compresses:
                 values[key] = layout.wrap(UNCOMPRESSED, encoded, positions)
             elif key[0] == DECISION or key[0] == CASE:
-                group = groups.get(name := key[: key.index(0)]) or self._open_group(name)
+                if group is None or not key.startswith(group.prefix):
+                    group = self._groups.get(name := key[: key.index(0)]) or self._open_group(name)
                 values[key] = layout.wrap(group.tag, group.compress(encoded), positions)
                 group.countdown -= 1
                 if not group.countdown:

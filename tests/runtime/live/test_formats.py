@@ -104,6 +104,7 @@ def test_stored_rules_state_and_clock_open_and_the_labels_run_their_course(live,
                 partition=partition,
                 partitioning=meta.versions[-1].partitioning,
             )
+            assert meta.versions[-1].partitioning.hash == "xxh3-64"
             engine.adopt(meta.versions[-1].rules)
             engine.sweep(100)
             assert engine.facts.is_erased("p", "gone") == (version == 2)
