@@ -2,8 +2,7 @@
 
 import time
 import uuid
-from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from confluent_kafka import TopicPartition
 
 from benchmarks import workload
 from benchmarks.bench import cpu_s, peak_mb, topics_of
+from benchmarks.draining import Written
 from sidecar.kafka.reading import fetch_offsets, new_consumer
 from tests.live import Deployment
 from tests.services import Kafka, Redis, wait_for
@@ -40,19 +40,13 @@ def idle(
         live.catch_up(300)
         time.sleep(_SETTLE_S)
 
-        data, lags = Path(str(kafka.properties["log.dirs"])), []
-        sizes, used, started = (
-            _segments(data, prefix),
-            [cpu_s(worker.pid, redis.pid), cpu_s(kafka.pid)],
-            time.monotonic(),
-        )
+        written, lags = Written(kafka, prefix, *_INTERNAL), []
+        sizes, used, started = written.by_topic(), [cpu_s(worker.pid, redis.pid), cpu_s(kafka.pid)], time.monotonic()
         while (took_s := time.monotonic() - started) < seconds:
             lags.append(time.time() - live.clock().timestamp())
             time.sleep(0.5)
-        grown: Counter[str] = Counter()
-        for file, size in _segments(data, prefix).items():
-            grown[file.parent.name.rpartition("-")[0].removeprefix(f"{prefix}.")] += max(0, size - sizes.get(file, 0))
-        by_topic = {topic: size / took_s * 86_400 / 1e9 for topic, size in grown.items() if size}
+        grown = written.by_topic() - sizes
+        by_topic = {topic.removeprefix(f"{prefix}."): size / took_s * 86_400 / 1e9 for topic, size in grown.items()}
         result = {
             "cores": (cpu_s(worker.pid, redis.pid) - used[0]) / took_s,
             "broker_cores": (cpu_s(kafka.pid) - used[1]) / took_s,
@@ -83,12 +77,3 @@ def _first_revision_ms(live: Deployment, count: int = 10) -> float:
         for _ in range(count):
             assert consumer.poll(60), "a label never came"
         return 1000 * (time.monotonic() - sent)
-
-
-def _segments(data: Path, prefix: str) -> dict[Path, int]:
-    sizes = {}
-    for file in data.glob("*/*.log"):
-        if file.parent.name.startswith((prefix, *_INTERNAL)):
-            with suppress(FileNotFoundError):
-                sizes[file] = file.stat().st_size
-    return sizes

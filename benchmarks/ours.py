@@ -6,12 +6,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,59 +15,11 @@ import redis
 from confluent_kafka import OFFSET_END, TopicPartition
 
 from benchmarks import workload
-from benchmarks.bench import PARTITIONS, Bench, Run, cpu_s, peak_mb
+from benchmarks.bench import PARTITIONS, Bench, Run
+from benchmarks.draining import drain
 from sidecar.kafka.reading import new_consumer
-from sidecar.kafka.topics import input_topics
 from tests.ledgers import fingerprint
-from tests.live import Deployment, Worker
-
-
-class _Written:
-    """The bytes in the broker's segments of the sidecar's own topics, including segments that it has since deleted."""
-
-    def __init__(self, bench: Bench, live: Deployment) -> None:
-        self._folder, self._prefix = Path(str(bench.kafka.properties["log.dirs"])), live.kafka.prefix
-        self._inputs = {topic.name for topic in input_topics(live.kafka)}
-        self._sizes: dict[Path, int] = {}
-
-    def by_topic(self) -> Counter[str]:
-        for file in self._folder.glob(f"{self._prefix}.*/*.log"):
-            with suppress(FileNotFoundError):
-                self._sizes[file] = max(self._sizes.get(file, 0), file.stat().st_size)
-        total: Counter[str] = Counter()
-        for file, size in self._sizes.items():
-            if (topic := file.parent.name.rpartition("-")[0]) not in self._inputs:
-                total[topic.rpartition(".")[2]] += size
-        return total
-
-
-def _drain(bench: Bench, live: Deployment, workers: int = 1, program: tuple[str, ...] = ("-m", "sidecar")) -> Run:
-    """From when the workers have started until their clocks have caught up."""
-    goal, written = time.time(), _Written(bench, live)
-    with ThreadPoolExecutor() as pool:
-        running = list(pool.map(Worker.start, [live.new_worker(program) for _ in range(workers)]))
-    skipped, pids = sum(map(_records, running)), [bench.redis.pid, bench.kafka.pid, *(one.pid for one in running)]
-    before, started = [cpu_s(pid) for pid in pids], time.monotonic()
-    while (
-        min(one.metric("provenance_clock_timestamp_seconds") for one in running) < goal
-        or sum(map(_owned, running)) < live.kafka.partitions
-    ):
-        assert all(one.running for one in running), [one.log.read_text() for one in running]
-        written.by_topic()
-        time.sleep(0.5)
-    store, broker, *ours = (cpu_s(pid) - was for pid, was in zip(pids, before, strict=True))
-    more = {"redis_cpu_s": store, "worker_peak_mb": max(peak_mb(one.pid) for one in running)}
-    more |= {"busiest_worker_cpu_s": max(ours), "kafka_bytes": written.by_topic().total()}
-    more |= {f"{topic}_bytes": size for topic, size in written.by_topic().items()}
-    return Run(sum(map(_records, running)) - skipped, sum(ours) + store, broker, time.monotonic() - started, more)
-
-
-def _records(worker: Worker) -> int:
-    return int(worker.metric("provenance_records_total"))
-
-
-def _owned(worker: Worker) -> int:
-    return int(worker.metric("provenance_partitions_owned"))
+from tests.live import Deployment
 
 
 def throughput(bench: Bench, sample: dict[str, Any], program: tuple[str, ...] = ("-m", "sidecar")) -> Run:
@@ -79,7 +27,7 @@ def throughput(bench: Bench, sample: dict[str, Any], program: tuple[str, ...] = 
     client = redis.Redis.from_url(bench.redis.url)
     with bench.deployment(bench.backlog()) as live:
         empty = client.info("memory")["used_memory"]
-        run = _drain(bench, live, program=program)
+        run = drain(bench, live, program=program)
         live.workers[0].stop()
         run.more["state_bytes_per_decision"] = (client.info("memory")["used_memory"] - empty) / bench.decisions
         labels = dict(last_labels(live, "labels"))
@@ -98,7 +46,7 @@ def throughput(bench: Bench, sample: dict[str, Any], program: tuple[str, ...] = 
 def with_workers(bench: Bench, workers: int) -> Run:
     """On four partitions, so that two workers have equal shares."""
     with bench.deployment(bench.backlog(), partitions=4) as live:
-        return _drain(bench, live, workers)
+        return drain(bench, live, workers)
 
 
 def last_labels(live: Deployment, topic: str):

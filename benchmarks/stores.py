@@ -9,9 +9,9 @@ from typing import Any
 
 import redis
 
-from benchmarks.bench import Bench, Run, cpu_s, peak_mb
+from benchmarks.bench import Bench, cpu_s, peak_mb
 from benchmarks.clones import SETTINGS, Cloner, Sample
-from tests.live import Deployment, Worker
+from benchmarks.draining import await_clock, drain
 from tests.services import wait_for
 from tests.services.redis import Kvrocks
 
@@ -29,7 +29,7 @@ def on_kvrocks(bench: Bench) -> Iterator[Bench]:
 def disk(bench: Bench) -> dict[str, Any]:
     """A real worker joins the whole workload, as for `state_bytes_per_decision`."""
     with on_kvrocks(bench) as bench, bench.deployment(bench.backlog()) as live:
-        run, worker = _drain(bench, live)
+        run, worker = drain(bench, live), live.workers[-1]
         assert worker.metric("provenance_open_decisions") == bench.decisions
         worker.stop()
         bench.redis.compact()
@@ -45,15 +45,17 @@ def growth(bench: Bench, open_decisions: int = 10_000_000, outcomes: int = 200_0
     """
     sample, stages = Sample(min(_LARGEST_SAMPLE, open_decisions // 50)), []
     with on_kvrocks(bench) as bench, bench.deployment(sample.events, SETTINGS) as live:
-        _drain(bench, live)[1].stop()
+        drain(bench, live)
+        live.workers[-1].stop()
         cloner = Cloner(live, sample, bench.redis.url)
         for size in open_decisions // 10, open_decisions:
             cloner.fill_store(size)
             cloner.send_outcomes(count := min(outcomes, open_decisions // 20))
             _settle(bench.redis)
-            run, worker = _drain(bench, live)
+            run, worker = drain(bench, live), live.workers[-1]
             assert worker.metric("provenance_outcomes_total", result="joined") == count
-            stages.append({"open_decisions": cloner.decisions, "outcomes_per_cpu_s": count / run.cpu_s} | run.more)
+            cost = {name: run.more[name] for name in ("busiest_worker_cpu_s", "store_cpu_s", "worker_peak_mb")}
+            stages.append({"open_decisions": cloner.decisions, "outcomes_per_cpu_s": count / run.cpu_s} | cost)
             worker.stop()
         bench.redis.compact()
         kvrocks_mb, size = peak_mb(bench.redis.pid), _table_bytes(bench.redis)
@@ -69,7 +71,8 @@ def restore(bench: Bench, decisions: int = 1_000_000) -> dict[str, Any]:
     """A worker fills each empty store from a compacted changelog. The time runs until every partition has committed."""
     sample, wall, cpu = Sample(min(_LARGEST_SAMPLE, decisions // 50)), {}, {}
     with bench.deployment(sample.events, SETTINGS) as live, on_kvrocks(bench) as other:
-        _drain(bench, live)[1].stop()
+        drain(bench, live)
+        live.workers[-1].stop()
         cloner = Cloner(live, sample, bench.redis.url)
         cloner.fill_changelog(decisions)
         for name, server in (("redis", bench.redis), ("kvrocks", other.redis)):
@@ -78,33 +81,12 @@ def restore(bench: Bench, decisions: int = 1_000_000) -> dict[str, Any]:
             live.environment["SIDECAR_REDIS__URL"] = server.url
             worker = live.start_worker()
             before, started = cpu_s(worker.pid, server.pid), time.monotonic()
-            _await(live, worker)
+            await_clock(live, [worker])
             wall[name] = (time.monotonic() - started) * 1e6 / cloner.decisions
             cpu[name] = (cpu_s(worker.pid, server.pid) - before) * 1e6 / cloner.decisions
             worker.stop()
             assert sum(map(client.hlen, client.scan_iter(f"{live.kafka.prefix}:*"))) > 2 * cloner.decisions
     return {"restore_s_per_million": wall, "restore_cpu_s_per_million": cpu}
-
-
-def _drain(bench: Bench, live: Deployment) -> tuple[Run, Worker]:
-    """From when a new worker has started until its clock has caught up."""
-    goal, worker = time.time(), live.start_worker()
-    pids = (worker.pid, bench.redis.pid)
-    before, started = [cpu_s(pid) for pid in pids], time.monotonic()
-    _await(live, worker, clock=goal)
-    ours, store = (cpu_s(pid) - was for pid, was in zip(pids, before, strict=True))
-    more = {"worker_cpu_s": ours, "store_cpu_s": store, "worker_peak_mb": peak_mb(worker.pid)}
-    records = int(worker.metric("provenance_records_total"))
-    return Run(records, ours + store, 0, time.monotonic() - started, more), worker
-
-
-def _await(live: Deployment, worker: Worker, clock: float = 0) -> None:
-    while (
-        worker.metric("provenance_partitions_owned") < live.kafka.partitions
-        or worker.metric("provenance_clock_timestamp_seconds") < clock
-    ):
-        assert worker.running, worker.log.read_text()
-        time.sleep(0.5)
 
 
 def _settle(kvrocks: Kvrocks) -> None:

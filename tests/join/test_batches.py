@@ -15,6 +15,7 @@ from sidecar.rules import ticks
 from sidecar.rules.entities import DecisionState, decision_key
 from sidecar.runtime.live.checkpoint import decode_checkpoint
 from sidecar.runtime.live.chunks import Watermarks, encode_chunks
+from sidecar.runtime.live.exchange import Exchange
 from sidecar.runtime.live.inbox import Inbox
 from sidecar.settings import parse_settings
 from tests.join.cluster import MemoryStore, arrivals
@@ -57,6 +58,28 @@ def test_a_chunk_that_overfills_a_batch_goes_on_from_the_checkpoint_after_a_rest
     assert sorted((label["decision_id"], label["revision"], len(label["actions"])) for label in labels) == sorted(
         (f"d{number}", actions + 1, actions) for number in range(20) for actions in range(5)
     )
+
+
+def test_own_records_that_overfill_a_batch_go_through_the_log_and_no_input_overtakes_them(monkeypatch):
+    monkeypatch.setattr(batch_module, "_BATCH_BYTES", 5000)
+    traffic, at, store = records("d", 30), decode_checkpoint(None, 1), MemoryStore()
+    engine, exchange, inbox, routed = (
+        Engine(RULES, store),
+        Exchange("x", 0, at),
+        Inbox(),
+        {0: encoded_messages(traffic)},
+    )
+    exchange.apply_own(engine, routed)
+    assert 0 < len(routed[0]) < len(traffic)
+    ((_, chunk),) = exchange.pack(Watermarks(), routed)
+    inbox.rewind(at)
+    inbox.put(0, chunk)
+    labels = []
+    while exchange.awaits_own_chunks or engine.unsaved:
+        store.save((batch := engine.drain()).changes)
+        labels += [json.loads(value) for _, _, value in batch.outputs]
+        inbox.apply(engine, at)
+    assert [len(label["actions"]) for label in labels] == list(range(31))
 
 
 @pytest.mark.parametrize("how", ["in order of time", "as one chunk"])

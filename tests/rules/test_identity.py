@@ -1,6 +1,7 @@
 """Duplicates and conflicts."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -143,6 +144,43 @@ def test_a_policy_cannot_be_redefined(desk):
     assert (entry.reason, entry.record_type, entry.policy_version) == ("conflict", "policy", "1")
     assert published.definition == {"threshold": 0.5}
     assert desk.label("d1").policy.digest == desk.label("d2").policy.digest == published.digest
+
+
+def decide_ahead_of_the_clock(desk, decision_id, recorded):
+    parts = {"recommendation": {"model": "m", "model_version": 1}, "action": {"action": "specialist"}}
+    desk.send(*(desk.record(kind, decision_id, **fields) for kind, fields in parts.items()), recorded=recorded)
+    desk.select(decision_id, policy_version="2", recorded=recorded)
+
+
+def publish_ahead_of_the_clock(desk, threshold, recorded):
+    policy = {"policy_id": "routing", "policy_version": "2", "definition": {"threshold": threshold}}
+    desk.send(desk.record("policy", **policy), recorded=recorded)
+
+
+def test_only_a_decision_recorded_after_its_policy_has_a_revision_before_the_clock_reaches_them(desk):
+    publish_ahead_of_the_clock(desk, 0.5, START + timedelta(seconds=20))
+    decide_ahead_of_the_clock(desk, "before", START + timedelta(seconds=10))
+    decide_ahead_of_the_clock(desk, "after", START + timedelta(seconds=30))
+    assert (len(desk.revisions("before")), len(desk.revisions("after"))) == (0, 1)
+    desk.wait(minutes=1)
+    assert not desk.is_sweeping
+    digests = [label.policy.digest for name in ("before", "after") for label in desk.revisions(name)]
+    assert digests == [desk.journal("policy")[-1].digest] * 2
+
+
+def test_an_earlier_definition_that_is_read_last_corrects_the_labels_that_showed_the_other(desk):
+    publish_ahead_of_the_clock(desk, 0.9, START + timedelta(seconds=20))
+    decide_ahead_of_the_clock(desk, "d1", START + timedelta(seconds=30))
+    publish_ahead_of_the_clock(desk, 0.1, START + timedelta(seconds=10))
+    decide_ahead_of_the_clock(desk, "d2", START + timedelta(seconds=30))
+    assert desk.revisions("d2") == []
+    desk.wait(minutes=1)
+    while desk.is_sweeping:
+        desk.sweep(1)
+    published = desk.journal("policy")[-1]
+    assert published.definition == {"threshold": 0.1} and desk.open_reasons() == ["conflict"]
+    assert desk.label("d1").policy.digest == desk.label("d2").policy.digest == published.digest
+    assert (len(desk.revisions("d1")), len(desk.revisions("d2"))) == (2, 1)
 
 
 def test_an_integer_id_means_its_decimal_text(desk):

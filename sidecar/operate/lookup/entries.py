@@ -33,7 +33,8 @@ def of_records(
     """Those of the records that name the decision or, with no `decision_id`, only the case."""
 
     def just_written() -> OpenEntry:
-        return msgspec.json.decode(context.outputs.pop().value or b"", type=OpenEntry)
+        _, _, line = context.outputs.pop()
+        return msgspec.json.decode(line or b"", type=OpenEntry)
 
     def without_record(name: str, reason: Reason, origin: Origin, detail: str | None) -> OpenEntry:
         quarantine.resolve_bare(context, name, reason, path, quarantine.Ids(decision_id, None), origin, context.clock)

@@ -19,11 +19,13 @@ from tests.traffic import START, Traffic, settings_text
 pytestmark = pytest.mark.slow
 
 SETTINGS = parse_settings(settings_text())
+DEFINING = ("recommendation", "decision")
 
 
 class Watched(Cluster):
-    def __init__(self, *arguments):
+    def __init__(self, traffic, *arguments):
         super().__init__(*arguments)
+        self.lines = {line: record for line, (_, record) in enumerate(traffic, 1)}
         self.finder, self.seen = StateFinder(SETTINGS, self), Counter()
 
     def begin(self):
@@ -59,6 +61,10 @@ class Watched(Cluster):
             for entry in answer["quarantine"]:
                 written = entries[entry["quarantine_id"]]
                 assert written["status"] == "open"
+                if entry["subject"] == "gap":  # The record that defines the decision may have come after the entry.
+                    shown_record = self.lines[entry["origin"]["line"]]
+                    assert str(shown_record["decision_id"]) == name and shown_record["type"] in DEFINING
+                    written = written | {"origin": entry["origin"]}
                 assert entry == {key: written[key] for key in entry} | {"detail": entry["detail"] and written["detail"]}
                 self.seen[entry["subject"]] += 1
             self.seen["being_revised"] += len(answer["being_revised"])
@@ -68,7 +74,7 @@ class Watched(Cluster):
 def test_a_lookup_says_only_what_the_ledger_does(seed):
     end = START + timedelta(hours=40)
     traffic = [item for item in Traffic(seed, untidy=0.2).generate(cases=30, span=15) if item[0] <= end]
-    cluster = Watched(SETTINGS.rulebook(), 2 + seed % 2, seed).at_random(arrivals(traffic), end, chunk=12)
+    cluster = Watched(traffic, SETTINGS.rulebook(), 2 + seed % 2, seed).at_random(arrivals(traffic), end, chunk=12)
     assert all(cluster.seen[kind] for kind in ("immature", "unknown", "gap", "record")), cluster.seen
     cluster.seen.clear()
     cluster.compare([key for store in cluster.stores for key in store.values if key[0] == DECISION])

@@ -11,7 +11,10 @@ import pytest
 import redis
 from confluent_kafka import ConsumerGroupTopicPartitions
 
+from sidecar.client import Client
 from sidecar.join.stores import paged_index
+from sidecar.kafka.reading import TopicReader
+from sidecar.ledger.clock_reports import read_reports
 from sidecar.operate.peek import peek_decisions
 from sidecar.runtime.replay.run import replay
 from tests.ledgers import Ledger
@@ -59,6 +62,26 @@ def test_random_keys_and_uneven_partitions_end_in_the_labels_of_a_replay(deploy,
         written = next(live.messages("labels"))
         assert abs(written.timestamp()[1] / 1000 - datetime.now(UTC).timestamp()) < 600
         assert written.key() == json.dumps(json.loads(written.key()), separators=(",", ":")).encode()
+
+
+def test_only_records_that_are_not_keyed_by_their_id_go_through_the_log(deploy):
+    with deploy(QUICK, partitions=3) as live:
+
+        def receivers():
+            live.catch_up()
+            with TopicReader(live.kafka, live.admin) as reader:
+                reports = read_reports(reader, live.kafka)
+            return {(one.partition, to) for one in reports for to, sent in enumerate(one.chunks_sent) if sent}
+
+        url = f"http://127.0.0.1:{live.start_worker().port}"
+        for first, place in (0, {"url": url}), (30, {"kafka": live.kafka.bootstrap, "prefix": live.kafka.prefix}):
+            with Client("p", strict=True, timeout=60, **place) as client:
+                for number in range(first, first + 30):
+                    client.decision(number, selected="a")
+        assert receivers() == set() and len(live.labels()) == 60
+        for number in range(60, 90):
+            live.send(now("decision", decision_id=number, selected="a"), partition=0)
+        assert receivers() == {(0, 1), (0, 2)} and len(live.labels()) == 90
 
 
 def test_a_window_closes_on_idle_topics_and_after_keep_nothing_is_left(deploy, redis_server, prefix):
