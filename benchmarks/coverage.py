@@ -93,7 +93,7 @@ def rates(cohort, weight="stands_for"):
 
 
 def deltas(cohort):
-    groups = delta_by(cohort, PAIRS.format("true"), BY_RUN, CONFIDENCE)
+    groups = delta_by(cohort, PAIRS, BY_RUN, CONFIDENCE)
     return [Estimate(one["value"], one["low"], one["high"]) for one in groups], [one["differ"] for one in groups]
 
 

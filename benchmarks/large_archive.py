@@ -18,7 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sidecar.ledger.archive.location import Location
-from sidecar.ledger.archive.table import DAY, Partition
+from sidecar.ledger.archive.purging import purge
+from sidecar.ledger.archive.table import DAY, NEXT_SEQUENCE, Partition
 from sidecar.ledger.archive.tables import Archive
 from sidecar.ledger.columns import typed
 from sidecar.ledger.only import hash_of
@@ -26,7 +27,7 @@ from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE
 
 SEASONS, SEASON = 4, timedelta(weeks=7)
 REQUESTS = 100
-"""The journal also gets this many erasures of cases, which the archive no longer holds, and as many withdrawals."""
+"""The journal also gets this many erasures of cases, of which the archive is purged, and as many withdrawals."""
 _COPY = b"@@@@@@"
 """It stands for the copy's number in each id, and is as long, so that it can be replaced in Arrow's own bytes."""
 _DATE = re.compile(rb'(?<=")\d{4}-\d\d-\d\d(?=T)')
@@ -59,6 +60,7 @@ def build(demo: Path, out: Path, revisions: int) -> Built:
             file for where, part in _partitions(rows) for file in labels.write(where, _repeated(part, numbers, each))
         ]
         labels.commit(files, [], {})
+        labels.commit([], [], {NEXT_SEQUENCE: max(file.last for file in labels.files) + 1})
         entries = _typed(QUARANTINE, _in_season(texts[QUARANTINE], season))
         archive.table(QUARANTINE).append(pa.concat_tables(_repeated(entries, numbers, each)))
         archive.copy(JOURNAL, _in_season(texts[JOURNAL], season), {}, "the demo")
@@ -67,6 +69,7 @@ def build(demo: Path, out: Path, revisions: int) -> Built:
     names = [first["decision_id"].replace(_COPY.decode(), f"{at:06}") for at in range(SEASONS * copies)]
     archive.copy(JOURNAL, _requests(first["path"], names[:: -(-len(names) // REQUESTS)], clock), {}, "the requests")
     archive.set_clock(clock, 0)
+    purge(archive)
     day = datetime.fromisoformat(first["decision_time"]).date() + timedelta(days=10)
     return Built(each * copies * SEASONS, copies * SEASONS, day, names[len(names) // 2 + 1])
 

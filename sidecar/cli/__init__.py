@@ -1,5 +1,6 @@
 """The `sidecar` command. Each module in `commands` defines one subcommand, and is imported only when used."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -28,6 +29,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage, and are half the work of a short command.
     try:
         cli(prog_name="sidecar")
     except SidecarError as error:

@@ -57,7 +57,9 @@ def _start(cohort: Cohort) -> datetime | None:
     if scope.start is None:
         return None
     periods = read_holds(cohort.ledger)[scope.path, scope.target].periods
-    if not (earlier := [one for one in periods if one.by == Holder.GATE and one.start < ticks.micros(scope.start)]):
+    earlier = [one for one in periods if one.by == Holder.GATE and one.start < ticks.micros(scope.start)]
+    # Where labels have expired, a period only seems to have no decision. The sidecar may still have them.
+    if not (earlier := [one for one in earlier if cohort.ledger.is_whole_from(one.since, cohort.path.clock_skew)]):
         return scope.start
     table = cohort.anywhere(["decision_time"], Only(start=earlier[0].since, end=scope.start))
     before = cohort.one(f"SELECT max(decision_time) AS time FROM {table}")

@@ -1,5 +1,6 @@
 """The cohort: the labels of one path and target, as they stood at a time, for decisions made in a period."""
 
+import logging
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -24,6 +25,8 @@ from sidecar.ledger.only import Only
 from sidecar.ledger.row_groups import Condition
 from sidecar.settings import Settings
 from sidecar.settings.paths import PathSettings
+
+_log = logging.getLogger(__name__)
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 Term = str | tuple[str, str]
@@ -132,13 +135,14 @@ class Cohort:
 
     @contextmanager
     def of_all_time(self) -> Iterator["Cohort"]:
-        """The same cohort with no period."""
+        """The same cohort with no period, or with all the time that a truncated ledger has whole."""
         scope = self.scope
         if scope.start is None and scope.end is None:
             yield self
         else:
             chosen: dict[str, Any] = {"path": scope.path, "target": scope.target, "as_of": scope.as_of, "age": self.age}
-            with open_cohort(self.settings, self.ledger, **chosen) as whole:
+            start = truncation.whole_from(self.path.clock_skew) if (truncation := self.ledger.truncation) else None
+            with open_cohort(self.settings, self.ledger, start=start, **chosen) as whole:
                 yield whole
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
@@ -253,6 +257,7 @@ def open_cohort(
         if as_of and latest is not None:
             end = end or as_of - (age or window) - _time_to_settle(settings.paths[path], target)
             start = end - latest
+        start = _whole_start(ledger, settings.paths[path].clock_skew, start, end, may_shorten=latest is not None)
         scope = Scope(path, target, as_of, start, end)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-")))
         database = stack.enter_context(closing(scratch.connect(folder)))
@@ -274,6 +279,25 @@ def open_cohort(
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
             cause = str(error).partition("\n")[0]
             raise SidecarError(f"the analysis ran out of room in {folder.parent} (set TMPDIR): {cause}") from None
+
+
+def _whole_start(
+    ledger: Ledger, skew: timedelta, start: datetime | None, end: datetime | None, *, may_shorten: bool
+) -> datetime | None:
+    """Refuse a period that the ledger has only part of.
+
+    That of `--latest` is shortened instead: its start moves anyway, and a scheduled run has nobody to give it another.
+    """
+    if ledger.truncation is None or ledger.is_whole_from(start, skew):
+        return start
+    safe, cause = ledger.truncation.whole_from(skew), ledger.truncation.describe()
+    if may_shorten and end and safe < end:
+        _log.warning("Warning: %s, so the period of --latest is shortened to begin at %s.", cause, rfc3339(safe))
+        return safe
+    advice = f"give --from {rfc3339(safe)} or later"
+    if end and end <= safe:
+        advice = f"it ends at {rfc3339(end)}, and the first safe --from is {rfc3339(safe)}"
+    raise SidecarError(f"{cause}, and what is left of this period would give wrong figures: {advice}")
 
 
 def _time_to_settle(path: PathSettings, target: str) -> timedelta:

@@ -36,11 +36,21 @@ _NAMES = pa.schema({"decision_id": pa.string(), "case_id": pa.string()})
 _HISTORIES = pa.schema({"decision_id": pa.string(), "first": pa.timestamp("us"), "last": pa.timestamp("us")})
 _IN_ORDER = "PARTITION BY decision_id ORDER BY recorded_time, revision, sequence"
 _IN_HISTORIES = "histories.decision_id = revisions.decision_id AND recorded_time BETWEEN first AND last"
-# Histories are told apart as in `ledger.histories`. Of each, this takes the last revision that was recorded in time.
-_CHOOSE = f"""
+# Sorting is slow, and most ids need none. If all the revisions have one decision time, only the very last counts, and
+# that is the last to be written if no other was recorded later or has a higher number.
+_CHOOSE_PLAIN = """
     CREATE OR REPLACE TABLE chosen AS
+    SELECT max(sequence) AS sequence, NULL::BIGINT AS next, CASE WHEN (
+        min(decision_time) = max(coalesce(decision_time, 'infinity'))
+        AND arg_max(recorded_time, sequence) = max(recorded_time) AND arg_max(revision, sequence) = max(revision)
+    ) IS NOT TRUE THEN decision_id END AS unsorted
+    FROM revisions WHERE recorded_time <= $as_of GROUP BY decision_id"""
+# Histories are told apart as in `ledger.histories`. Of each, this takes the last revision that was recorded in time.
+_CHOOSE_OTHERS = f"""
+    INSERT INTO chosen BY NAME
     SELECT sequence, lead(revision) OVER ({_IN_ORDER}) AS next
     FROM revisions WHERE recorded_time <= $as_of
+        AND decision_id IN (SELECT unsorted FROM chosen WHERE unsorted NOT NULL)
     QUALIFY next IS NULL OR next <= revision"""
 # One decision that was taken in twice, as after `keep` was raised, must not count twice.
 _SUPERSEDE = """
@@ -101,14 +111,15 @@ class CurrentLabels:
 
     def _choose(self, only: Only, conditions: Collection[Condition]) -> None:
         """Make the table `chosen`, of the last revisions that fit, and of some others of the same ids."""
-        database, erasures = self._database, self._ledger.erasures
-        by_case = erasures.cases or any(one.decision_id is None for one in self._withdrawals)
+        database, by_case = self._database, any(one.decision_id is None for one in self._withdrawals)
         names = (*_KEYS, "case_id") if by_case else _KEYS
         revisions = self._revisions(names, only, conditions) if self._as_of else ()
         scratch.fill(database, "revisions", "FROM batch", scratch.schema_of(LABELS, names), revisions)
         self._mark_withdrawals()
         self._leave_out_erased()
-        database.execute(_CHOOSE, {"as_of": self._as_of and naive(self._as_of)})
+        for query in (_CHOOSE_PLAIN, _CHOOSE_OTHERS):
+            database.execute(query, {"as_of": self._as_of and naive(self._as_of)})
+        database.execute("DELETE FROM chosen WHERE unsorted IS NOT NULL")
         if database.execute("FROM chosen WHERE next IS NOT NULL LIMIT 1").fetchall():
             database.execute(_SUPERSEDE)
         database.execute(_WITHDRAWN)
@@ -152,13 +163,17 @@ class CurrentLabels:
         """As `Erasures.left_of` does for one record."""
         if not (erasures := self._ledger.erasures):
             return
-        names: list[tuple[str | None, str | None]]
-        names = [(name, None) for path, name in erasures.decisions if path == self._path.name]
-        names += [(None, name) for path, name in erasures.cases if path == self._path.name]
+        ours = Only(path=self._path.name, target=self._target)
+        cases = [name for path, name in erasures.cases if path == ours.path and name is not None]
+        of_cases = read_typed(
+            self._ledger, LABELS, ["sequence"], replace(ours, cases=cases, erased_by=erasures.entries)
+        )
+        scratch.fill(self._database, "of_cases", "FROM batch", scratch.schema_of(LABELS, ["sequence"]), of_cases)
+        names = [(name, None) for path, name in erasures.decisions if path == ours.path]
         scratch.fill_with_rows(self._database, "names", _NAMES, names)
         self._list(erasures.shared)
-        for column in _columns_given(names):
-            self._database.execute(f"DELETE FROM revisions USING names WHERE names.{column} = revisions.{column}")
+        self._database.execute("DELETE FROM revisions USING of_cases WHERE of_cases.sequence = revisions.sequence")
+        self._database.execute("DELETE FROM revisions USING names WHERE names.decision_id = revisions.decision_id")
         self._database.execute(f"DELETE FROM revisions USING histories WHERE {_IN_HISTORIES}")
 
     def _list(self, histories: Histories) -> None:

@@ -11,7 +11,9 @@ from duckdb import DuckDBPyConnection as Database
 from sidecar.ledger.columns import MACROS, SCHEMAS, TIME, retyped
 
 _MEMORY = "800MB"
-_BATCH_BYTES = 32 << 20
+_BATCH_ROWS = 122_880
+"""One of the database's row groups. It takes a whole one over at a commit, and copies fewer rows a second time."""
+_BATCH_BYTES = 96 << 20
 
 
 def connect(scratch: Path) -> Database:
@@ -65,11 +67,14 @@ def fill_with_rows(database: Database, name: str, schema: pa.Schema, rows: Seque
 
 def _joined(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
     """Each statement takes milliseconds to plan, so small tables go in together. There is always at least one."""
-    waiting, size = list[pa.Table](), 0
+    waiting, rows, size = list[pa.Table](), 0, 0
     for table in tables:
-        if size > _BATCH_BYTES:
-            yield pa.concat_tables(waiting)
-            waiting, size = [], 0
-        waiting.append(table)
-        size += table.get_total_buffer_size()
+        row_bytes = table.get_total_buffer_size() / max(1, len(table))
+        while len(table):
+            if rows == _BATCH_ROWS or size > _BATCH_BYTES:
+                yield pa.concat_tables(waiting)
+                waiting, rows, size = [], 0, 0
+            piece, table = table[: _BATCH_ROWS - rows], table[_BATCH_ROWS - rows :]
+            waiting.append(piece)
+            rows, size = rows + len(piece), size + round(len(piece) * row_bytes)
     yield pa.concat_tables(waiting) if waiting else schema.empty_table()

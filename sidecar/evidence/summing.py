@@ -16,6 +16,10 @@ class Cases(Enum):
     ALL_ALONE = auto()
 
 
+class YesOrNo(str):
+    """SQL for a value that is only ever true, false or null. Without weights, two counts give all its sums."""
+
+
 def sums_query(source: str, by: Iterable[str], terms: Sequence[tuple[str, str]], cases: Cases) -> str:
     """Each row of the result has a group's keys, its rows, its cases, and then each term's sums in their order.
 
@@ -41,13 +45,18 @@ def sums_query(source: str, by: Iterable[str], terms: Sequence[tuple[str, str]],
         per_row += [f"({value})::DOUBLE AS {v}", f"CASE WHEN {v} IS NOT NULL THEN ({weight})::DOUBLE END AS {w}"]
         of_y, of_m, of_ww, of_vv = (f"{add}({one})" for one in (f"{v} * {w}", w, f"{w} * {w}", f"{v} * {v} * {w}"))
         of_yy, of_ym, count = f"fsum(({v} * {w}) * ({v} * {w}))", f"fsum({v} * {w} * {w})", f"count({w})"
+        least, most = f"min({v})", f"max({v})"
         if weight == "1":  # The database computes each distinct aggregate once.
             of_y = of_ym = f"{add}({v})"
             of_vv = of_yy = f"{add}({v} * {v})"
             of_m = of_ww = f"nullif(count({v}), 0)::DOUBLE"
             count = f"count({v})"
+            if isinstance(value, YesOrNo):
+                per_row[-2] = f"({value})::BOOLEAN AS {v}"
+                of_y = of_ym = of_vv = of_yy = f"count_if({v})::DOUBLE"
+                least, most = f"({of_y} = {of_m})::DOUBLE", f"if({count} > 0, ({of_y} > 0)::DOUBLE, NULL)"
         per_case += [f"{of_y} AS {y}", f"{of_m} AS {m}", f"{of_ww} AS ww{i}", f"{of_vv} AS vv{i}"]
-        per_case += [f"min({v}) AS least{i}", f"max({v}) AS most{i}"]
+        per_case += [f"{least} AS least{i}", f"{most} AS most{i}"]
         products = total(f"{y} * {y}", of_yy), total(f"{y} * {m}", of_ym), total(f"{m} * {m}", of_ww)
         totals.append(f"coalesce(sum({total(f'({m} IS NOT NULL)::INT', count)}), 0)")
         totals += [f"coalesce(fsum({one}), 0)" for one in (y, m, *products, f"ww{i}", f"vv{i}")]

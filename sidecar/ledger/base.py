@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ import msgspec
 from sidecar.errors import SidecarError, require_format
 from sidecar.ledger.erasures import Erasures, read_erasures
 from sidecar.ledger.heads import Head, LabelHead
+from sidecar.ledger.truncation import Truncation, read_truncation
 from sidecar.rules.ledger import FORMAT, LABELS
 
 ARCHIVE_MANIFEST = "_archive.json"
@@ -36,6 +37,8 @@ class ArchivedFile:
     """No row was recorded after this time. None if no row has a time."""
     open: Callable[[], Any]
     """Returns a `pyarrow.NativeFile`."""
+    purged_erasures: int
+    """It holds nothing of the journal's first so many erasures."""
 
 
 class Ledger(ExitStack, ABC):
@@ -60,9 +63,9 @@ class Ledger(ExitStack, ABC):
         """Those of `lines` that come after the `archived` files."""
         return self.lines(stream)
 
-    def lacks_start(self, stream: str) -> bool:
-        """Whether the stream's oldest records are gone, as when its topic was given a retention."""
-        return False
+    def lost_until(self, stream: str) -> datetime | None:
+        """If the stream's oldest records are gone, as under a retention, the time by which they were all written."""
+        return None
 
     def as_of(self, wanted: datetime | None = None) -> datetime | None:
         """The time to read at. Past the clock the answer could still change, so that is refused."""
@@ -118,3 +121,11 @@ class Ledger(ExitStack, ABC):
     @cached_property
     def erasures(self) -> Erasures:
         return read_erasures(self)
+
+    @cached_property
+    def truncation(self) -> Truncation | None:
+        return read_truncation(self)
+
+    def is_whole_from(self, start: datetime | None, skew: timedelta) -> bool:
+        """Whether it has all the records of the decisions from `start` on. `skew` is their path's `clock_skew`."""
+        return self.truncation is None or (start is not None and start >= self.truncation.whole_from(skew))

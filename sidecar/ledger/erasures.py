@@ -55,6 +55,8 @@ class Erasures:
     cases: set[Name] = field(default_factory=set)
     shared: Histories = field(default_factory=dict)
     """For each decision id that was reused by another case, the histories that are erased. The others stay."""
+    entries: int | None = None
+    """How many erasures the journal has, if these are exactly those."""
 
     def __len__(self) -> int:
         return len(self.decisions) + len(self.cases)
@@ -189,7 +191,7 @@ def read_erasures(ledger: "Ledger") -> Erasures:
     for head in heads:
         if head.decision_id is None and head.case_id is not None:
             case_times.setdefault((head.path, head.case_id), head.recorded_time)
-    found, with_case = Erasures(cases=set(case_times)), set[Name]()
+    found, with_case = Erasures(cases=set(case_times), entries=len(heads)), set[Name]()
     for head in heads:
         if head.decision_id is not None:
             since = case_times.get((head.path, head.case_id))
@@ -197,7 +199,7 @@ def read_erasures(ledger: "Ledger") -> Erasures:
             (with_case if followed else found.decisions).add((head.path, head.decision_id))
     with_case -= found.decisions
     # The labels are asked too: not every record names its case, and the journal does not list forgotten decisions.
-    histories = find_histories(ledger, with_case, found.cases)
+    histories = find_histories(ledger, with_case, found.cases, cases_erased_by=found.entries)
     found.decisions |= with_case - histories.keys()
     for name, all_of_id in histories.items():
         erased = [

@@ -47,12 +47,17 @@ class History:
 Histories = dict[Name, list[History]]
 
 
-def find_histories(ledger: "Ledger", decisions: Collection[Name], cases: Collection[Name]) -> Histories:
-    """Every history, erased or not, under these decision ids and under any id that has been in these cases."""
+def find_histories(
+    ledger: "Ledger", decisions: Collection[Name], cases: Collection[Name], cases_erased_by: int | None = None
+) -> Histories:
+    """Every history, erased or not, under these decision ids and under any id that has been in these cases.
+
+    `cases_erased_by` only saves work: see `Only.erased_by`.
+    """
     wanted = set(decisions)
     paths = {path for path, _ in (*decisions, *cases)}
     path = paths.pop() if len(paths) == 1 else None
-    for one in find_revisions(ledger, Only(path=path, cases=ids_in(cases))):
+    for one in find_revisions(ledger, Only(path=path, cases=ids_in(cases), erased_by=cases_erased_by)):
         if (one.path, one.case_id) in cases:
             wanted.add((one.path, one.decision_id))
     revisions: defaultdict[Name, list[Revision]] = defaultdict(list)

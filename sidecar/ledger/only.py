@@ -26,6 +26,8 @@ class Only(Struct, frozen=True, kw_only=True):
     decisions: Collection[str] | None = None
     cases: Collection[str] | None = None
     """If both sets of ids are given, a record needs to be in only one."""
+    erased_by: int | None = None
+    """A promise that the journal's first so many erasures cover every wanted record, so a purged file has none."""
 
     @property
     def names_ids(self) -> bool:

@@ -19,11 +19,13 @@ from sidecar.ledger.base import ArchivedFile
 from sidecar.ledger.only import Only, hash_of
 from sidecar.rules import ticks
 
+_FEW = 512
 _MOST_FOOTERS = 500
 _footers: dict[str, tuple[pq.FileMetaData, dict[str, list[int]]]] = {}
 """A question goes through the same files several times, and parsing a footer is most of the cost of a search.
 
-A file's name is never used again for other content.
+A file's name is never used again for other content. Footers are large, and a search for ids is often all that a command
+does, so that keeps none.
 """
 
 
@@ -61,7 +63,7 @@ def read(files: Iterable[ArchivedFile], names: Collection[str], only: Only, *fir
         if _may_have(file, only):
             try:
                 with file.open() as source:
-                    yield from _read_file(_File(file, source), names, conditions)
+                    yield from _read_file(_File(file, source, keep_footer=not only.names_ids), names, conditions)
             except (OSError, pa.ArrowException) as error:
                 raise SidecarError(f"cannot read {file.name}, which is part of the ledger: {error}") from None
 
@@ -69,20 +71,31 @@ def read(files: Iterable[ArchivedFile], names: Collection[str], only: Only, *fir
 class _File:
     """`pq.ParquetFile` takes longer to open a file of this many columns than a search takes to read it."""
 
-    def __init__(self, file: ArchivedFile, source: Any) -> None:
+    def __init__(self, file: ArchivedFile, source: Any, keep_footer: bool) -> None:
         self.partition, self.reader = file.partition, pq.ParquetReader()
         footer, leaves = _footers.get(file.name, (None, None))
         self.reader.open(source, metadata=footer, pre_buffer=False, page_checksum_verification=True)
         self._leaves = leaves or _leaves_of(tuple(map(tuple, self.reader.column_paths)))
-        if len(_footers) < _MOST_FOOTERS:
+        if keep_footer and len(_footers) < _MOST_FOOTERS:
             _footers[file.name] = self.reader.metadata, self._leaves
 
     def read(self, group: int, names: Collection[str]) -> pa.Table:
         """Without the partition's columns, which a file does not hold."""
+        return self.reader.read_row_group(group, column_indices=self._places(names), use_threads=False)
+
+    def read_few(self, group: int, names: Collection[str], wanted: Any) -> pa.Table:
+        """Only the wanted rows. A row group's JSON takes tens of megabytes, so it is never all in memory."""
+        batches, start = [], 0
+        for batch in self.reader.iter_batches(_FEW, [group], self._places(names), use_threads=False):
+            batches.append(batch.filter(_flags(wanted[start : (start := start + len(batch))])))
+            if not wanted[start:].any():
+                break
+        return pa.Table.from_batches(batches)
+
+    def _places(self, names: Collection[str]) -> list[int]:
         if missing := [name for name in names if name not in self._leaves and name not in self.partition]:
             raise pa.ArrowInvalid(f"it has no column {missing[0]}")
-        leaves = [leaf for name in names for leaf in self._leaves.get(name, ())]
-        return self.reader.read_row_group(group, column_indices=leaves, use_threads=False)
+        return [leaf for name in names for leaf in self._leaves.get(name, ())]
 
 
 @cache
@@ -105,15 +118,20 @@ def _read_file(file: _File, names: Collection[str], conditions: Sequence[Conditi
             if not (wanted := found if wanted is None else wanted & found).any():
                 break
         else:
-            table = file.read(group, names)
-            if wanted is not None and not wanted.all():
-                table = table.filter(_flags(wanted))
+            if wanted is None or wanted.all():
+                table = file.read(group, names)
+            elif "json" in names and np.count_nonzero(wanted) <= _FEW:
+                table = file.read_few(group, names, wanted)
+            else:
+                table = file.read(group, names).filter(_flags(wanted))
             for name in file.partition.keys() & set(names):
                 table = table.append_column(name, _repeated(file.partition[name], len(table)))
             yield table
 
 
 def _may_have(file: ArchivedFile, only: Only) -> bool:
+    if only.erased_by is not None and only.erased_by <= file.purged_erasures:
+        return False
     for name, wanted in _texts(only).items():
         if name in file.partition and file.partition[name] not in wanted:
             return False

@@ -1,7 +1,9 @@
 """One of the ledger's topics, and the check that nothing is missing between an archive's end and the topic's start."""
 
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +16,8 @@ from sidecar.kafka import topic_settings
 from sidecar.kafka.reading import TopicReader, fetch_offsets
 from sidecar.ledger.codec import LedgerCodec
 from sidecar.ledger.lines import retraction
-from sidecar.rules.ledger import TRAINING
+from sidecar.rules import ticks
+from sidecar.rules.ledger import QUARANTINE, TRAINING
 from sidecar.settings.kafka import KafkaSettings
 
 if TYPE_CHECKING:
@@ -27,8 +30,8 @@ class LedgerTopic:
     def __init__(self, kafka: KafkaSettings, admin: AdminClient, codec: LedgerCodec, stream: str) -> None:
         self.stream, self.name, self.admin = stream, kafka.topic(stream), admin
         self._kafka, self._codec = kafka, codec
-        self.lacks_start = False
-        """Whether `starts` has gone past records that are in no archive."""
+        self.lost_until: datetime | None = None
+        """Set once `starts` has gone past records that are in no archive. They were all written by this time."""
 
     @cached_property
     def _description(self) -> Any:
@@ -53,10 +56,15 @@ class LedgerTopic:
             raise SidecarError(f"cannot read topic {self.name}: {error.args[0].str()}") from None
 
     def has_retention(self) -> bool:
+        return max(self._retention()) >= 0
+
+    def _retention(self) -> tuple[int, int]:
+        """In milliseconds and in bytes. Each is negative if there is no limit."""
         config = topic_settings.describe(self.admin, [self.name])[self.name]
         if isinstance(config, KafkaError):
             raise SidecarError(topic_settings.unreadable(self.name, config).text)
-        return any(int(topic_settings.value_of(config, key) or -1) >= 0 for key in ("retention.ms", "retention.bytes"))
+        age_ms, size = (int(topic_settings.value_of(config, f"retention.{unit}") or -1) for unit in ("ms", "bytes"))
+        return age_ms, size
 
     def starts(self, table: "Table | None", *, accept_loss: bool = False) -> dict[int, int]:
         """The offsets at which the topic goes on from an archive's table, or from nothing. A hole is refused.
@@ -79,16 +87,33 @@ class LedgerTopic:
                 f"topic {self.name} no longer has the offset at which the archive in {place} ends: either that is "
                 "an older copy of the archive, or records expired before they were archived"
             )
-        if missing and not self.lacks_start:
+        if missing:
             # A topic with a retention is never trimmed, so what it lacks is what its owner chose to let go.
             if not accept_loss and not self.has_retention():
                 raise SidecarError(
                     f"topic {self.name} has been trimmed, so it holds only part of the ledger: set archive.location "
                     "to the archive that has the rest. If there is none, begin one with `sidecar archive --accept-loss`"
                 )
-            _log.warning("Warning: the oldest records of topic %s are gone, and are left out.", self.name)
-            self.lacks_start = True
+            if self.lost_until is None:
+                _log.warning("Warning: the oldest records of topic %s are gone, and are left out.", self.name)
+            self.lost_until = self._end_of_loss(missing)
         return firsts | held
+
+    def _end_of_loss(self, partitions: Iterable[int]) -> datetime:
+        """Whatever a partition has lost was written before its oldest record, or if it is empty, before now.
+
+        The oldest record's `recorded_time` would prove nothing, since a partition is not in that order.
+        """
+        with TopicReader(self._kafka, self.admin) as reader:
+            oldest = [next(reader.read(self.name, partitions=[one]), None) for one in partitions]
+        now_ms = time.time_ns() // 1_000_000
+        end_ms = max(now_ms if message is None else message.timestamp()[1] for message in oldest)
+        if self.stream == QUARANTINE:
+            # A sound ledger has no entry for months, so the oldest says little. Kafka lets nothing expire early.
+            age_ms, size = self._retention()
+            if size < 0 <= age_ms < now_ms:
+                end_ms = min(end_ms, now_ms - age_ms)
+        return ticks.from_micros(end_ms * 1000)
 
     def messages(self, offsets: dict[int, int]) -> Iterator[bytes]:
         """Yield each record's JSON, starting at `offsets`, which are advanced in place. A tombstone is a retraction."""

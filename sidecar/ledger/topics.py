@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -54,10 +55,10 @@ class TopicLedger(Ledger):
         self._tail_starts(stream)
         return self._archives[stream].archived(stream) if stream in self._archives else ()
 
-    def lacks_start(self, stream: str) -> bool:
+    def lost_until(self, stream: str) -> datetime | None:
         self._tail_starts(stream)
-        archive = self._archives.get(stream)
-        return self._topics[stream].lacks_start or bool(archive and archive.lacks_start(stream))
+        before_archive = self._archives[stream].lost_until(stream) if stream in self._archives else None
+        return max(filter(None, [self._topics[stream].lost_until, before_archive]), default=None)
 
     def tail(self, stream: str) -> Iterator[bytes]:
         topic = self._topics[stream]

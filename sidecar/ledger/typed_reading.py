@@ -75,5 +75,5 @@ def _index_of_tail(ledger: Ledger, stream: str) -> ArchivedFile:
                     writer.write_table(table)
         except OSError as error:
             raise SidecarError(f"cannot index {stream} in {tempfile.gettempdir()} (set TMPDIR): {error}") from None
-        made[stream] = ArchivedFile(str(file), {}, None, lambda: pa.OSFile(str(file)))
+        made[stream] = ArchivedFile(str(file), {}, None, lambda: pa.OSFile(str(file)), 0)
     return made[stream]

@@ -1,5 +1,6 @@
 """A question reads only its period, from typed columns. It must answer as if it had read every record."""
 
+import dataclasses
 from contextlib import nullcontext
 from unittest import mock
 
@@ -17,7 +18,6 @@ from sidecar.ledger import open_ledger
 from sidecar.ledger.archive.location import Location
 from sidecar.ledger.archive.reader import ArchiveLedger
 from sidecar.ledger.archive.tables import Archive
-from sidecar.ledger.base import ArchivedFile
 from sidecar.ledger.holds import HoldHistory, Misplaced
 from sidecar.operate.deployment import Deployment
 from sidecar.operate.explain.run import explain
@@ -132,7 +132,7 @@ def test_a_recent_cohort_opens_no_file_of_labels_that_were_settled_before_it(des
     opened = []
 
     def watched(file):
-        return ArchivedFile(file.name, file.partition, file.last_recorded, lambda: opened.append(file) or file.open())
+        return dataclasses.replace(file, open=lambda: opened.append(file) or file.open())
 
     files = {stream: archive.archived(stream) for stream in STREAMS}
     files["labels"] = list(map(watched, files["labels"]))

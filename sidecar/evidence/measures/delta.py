@@ -13,22 +13,30 @@ PAIRS = """(
         coalesce(abs(gap) > 1e-9 * abs(found), as_text(routine.value) IS DISTINCT FROM as_text(independent.value))
             AS differ
     FROM (SELECT *, as_number(routine.value) AS said, as_number(independent.value) AS found FROM cohort
-          WHERE routine IS NOT NULL AND independent IS NOT NULL AND ({})))"""
+          WHERE routine IS NOT NULL AND independent IS NOT NULL))"""
 _BY_ATTRIBUTE = """(
     SELECT *, entry.key AS attribute, entry.value AS subgroup
     FROM (SELECT *, unnest(attribute_entries) AS entry FROM {})
     WHERE list_contains($attributes::VARCHAR[], attribute) AND subgroup IS NOT NULL)"""
 
 
-def deltas(cohort: Cohort, where: str = "true", confidence: float = statistics.CONFIDENCE) -> dict[str, Any]:
-    """The delta of the labels that meet `where`, and the same again in `by_action` and `by_subgroup`.
+def deltas(cohort: Cohort) -> dict[str, Any]:
+    """The delta of all the pairs, and in `settled` that of those whose label has a value."""
+    narrow = "shared_case, has_value, action, attribute_entries, said, found, gap, differ, weight"
+    cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE both_readings AS SELECT {narrow} FROM {PAIRS}")
+    whole = settled = _with_groups(cohort, "both_readings")
+    if cohort.rows("FROM both_readings WHERE NOT has_value LIMIT 1"):
+        settled = _with_groups(cohort, "(FROM both_readings WHERE has_value)")
+    cohort.database.execute("DROP TABLE both_readings")
+    return whole | {"settled": settled}
+
+
+def _with_groups(cohort: Cohort, pairs: str) -> dict[str, Any]:
+    """The delta, and the same again in `by_action` and `by_subgroup`.
 
     Errors in opposite directions cancel in the whole, but show in the groups and in the share that `differ`.
     """
-    narrow = "shared_case, action, attribute_entries, said, found, gap, differ, weight"
-    cohort.database.execute(f"CREATE OR REPLACE TEMP TABLE both_readings AS SELECT {narrow} FROM {PAIRS.format(where)}")
-    pairs = "both_readings"
-    attributes = {"attributes": list(cohort.path.attributes)}
+    attributes, confidence = {"attributes": list(cohort.path.attributes)}, statistics.CONFIDENCE
     subgroup = {"attribute": "attribute", "subgroup": "subgroup"}
     (whole,) = delta_by(cohort, pairs, {}, confidence)
     whole |= {"by_action": [], "by_subgroup": []}
@@ -36,7 +44,6 @@ def deltas(cohort: Cohort, where: str = "true", confidence: float = statistics.C
         whole["by_action"] = _largest(delta_by(cohort, pairs, {"action": "action"}, confidence))
     if whole["pairs"] and cohort.path.attributes:
         whole["by_subgroup"] = _largest(delta_by(cohort, _BY_ATTRIBUTE.format(pairs), subgroup, confidence, attributes))
-    cohort.database.execute("DROP TABLE both_readings")
     return whole
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sidecar.evidence.cohort import Cohort, naive
 from sidecar.evidence.statistics import NOTHING
+from sidecar.evidence.summing import YesOrNo
 
 _AGES = (
     *(timedelta(minutes=minutes) for minutes in (1, 10, 60, 360)),
@@ -48,7 +49,9 @@ def maturity(cohort: Cohort) -> list[dict[str, Any]]:
         weight = "1" if found["unweighted"] else "weight"  # Sums without weights are quicker.
         horizon = min(middle, max(found["longest"], 2 * window), kept or middle)
         ages = sorted(age for age in {window, *(one.total_seconds() for one in _AGES)} if age < horizon)
-        shares = {f"{time} {age}": (f"{time} <= {age}", weight) for age in ages for time in ("happened", "recorded")}
+        shares = {
+            f"{time} {age}": (YesOrNo(f"{time} <= {age}"), weight) for age in ages for time in ("happened", "recorded")
+        }
         (group,) = cohort.ratios(
             shares | {"late": (f"happened > {window}", weight)},
             source="(FROM delays WHERE source = $source AND age >= $horizon AND happened <= $horizon)",

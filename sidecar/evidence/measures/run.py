@@ -63,7 +63,7 @@ def measure(cohort: Cohort, target_policy: OtherPolicy | None = None) -> dict[st
         "same_action_rate": same_action_rate(cohort),
         "overrides": _overrides(cohort),
         "followed": _followed(cohort),
-        "independent_sample_delta": _deltas(cohort),
+        "independent_sample_delta": deltas(cohort),
         "feedback_sensitivity": _sensitivity(cohort),
         "reweighted": estimate,
         "notes": [*_notes(cohort, models), *cohort.sampling.notes(), *filter(None, [corrected.note])],
@@ -99,14 +99,6 @@ def _followed(cohort: Cohort) -> dict[str, Any]:
     source = "(FROM cohort WHERE NOT overridden AND NOT list_contains($defers::VARCHAR[], selected))"
     defers = {"defers": list(cohort.path.defers)}
     return with_count(cohort.outcome_rates(source=source, weight="stands_for", parameters=defers, once=True)[0])
-
-
-def _deltas(cohort: Cohort) -> dict[str, Any]:
-    whole = deltas(cohort)
-    unsettled = cohort.rows(
-        "FROM cohort WHERE routine IS NOT NULL AND independent IS NOT NULL AND NOT has_value LIMIT 1"
-    )
-    return whole | {"settled": deltas(cohort, "has_value") if unsettled else whole}
 
 
 def _sensitivity(cohort: Cohort) -> dict[str, Any]:

@@ -28,8 +28,9 @@ _OF_A_LABEL = f"""{_PRESENT_NAME.format("o.source")} AS source, o.value,
 _ALIKE = f"""
     CREATE OR REPLACE TEMP TABLE alike AS SELECT {_HASH} AS key FROM {_OUTCOMES}
     GROUP BY key HAVING count(*) > 1"""
+_EACH_ON_ONE_LABEL = f"SELECT case_id, traceable AS traced, {_OF_A_LABEL} FROM {_OUTCOMES}"
 _ON_LABELS = f"""
-    SELECT case_id, traceable AS traced, {_OF_A_LABEL} FROM {_OUTCOMES} ANTI JOIN alike ON key = {_HASH}
+    {_EACH_ON_ONE_LABEL} ANTI JOIN alike ON key = {_HASH}
     UNION ALL
     SELECT min(case_id), bool_or(traceable), {_OF_A_LABEL} FROM {_OUTCOMES} SEMI JOIN alike ON key = {_HASH}
     GROUP BY {_SAME_OUTCOME}"""
@@ -92,8 +93,9 @@ def _all_outcomes(cohort: Cohort) -> tuple[str, dict[str, Any]]:
         "latest": scope.end and naive(scope.end + cohort.target.window),
         "windowed": [one for name, source in sources.items() if source.windowed for one in cohort.names_of(name)],
     }
-    outcomes = f"{_ON_LABELS} UNION ALL {_IN_QUARANTINE.format(named=_named_labels(cohort, parameters))}"
+    quarantined = _IN_QUARANTINE.format(named=_named_labels(cohort, parameters))
     cohort.database.execute(_ALIKE)
+    outcomes = f"{_ON_LABELS if cohort.rows('FROM alike LIMIT 1') else _EACH_ON_ONE_LABEL} UNION ALL {quarantined}"
     return outcomes, parameters
 
 

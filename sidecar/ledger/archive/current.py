@@ -55,15 +55,19 @@ Days = dict[str, list[DataFile]]
 
 
 def refresh(archive: Archive, rules: Rulebook, every: timedelta = timedelta(0)) -> None:
-    """Call it after the purge. A path without rules is left out, since they say what a withdrawal reaches."""
+    """Call it after the purge.
+
+    A path without rules is left out, since they say what a withdrawal reaches. So is a date that has lost records.
+    """
     ledger, table = ArchiveLedger(archive), archive.table(CURRENT)
     clock, before = ticks.micros(ledger.clock) if ledger.clock else 0, table.counter("clock")
     if before is not None and timedelta(microseconds=clock - before) < every:
         return
     paths: defaultdict[str, Days] = defaultdict(dict)
     for files in archive.table(LABELS).partitions():
-        if (path := files[0].partition["path"]) in rules.paths and (day := files[0].partition[DAY]):
-            paths[path or ""][day] = files
+        path, day = files[0].partition["path"] or "", files[0].partition[DAY]
+        if day and path in rules.paths and ledger.is_whole_from(_midnight(day), rules.paths[path].clock_skew):
+            paths[path][day] = files
     withdrawn, holds = _withdrawn_by_day(ledger, rules), read_holds(ledger)
     stale = {file.key.rpartition("/")[2].partition("-")[0]: file for file in table.files}
     added = []
@@ -73,7 +77,7 @@ def refresh(archive: Archive, rules: Rulebook, every: timedelta = timedelta(0)) 
                 elsewhere = _find_scattered(database, days)
                 periods = [(to, one) for (on, to), history in holds.items() if on == path for one in history.periods]
                 for day, files in days.items():
-                    start = ticks.micros(datetime.combine(date.fromisoformat(day), time(), UTC))
+                    start = ticks.micros(_midnight(day))
                     spans = ((target, max(one.start, start), min(one.end, start + _DAY_US)) for target, one in periods)
                     held, gone = sorted(one for one in spans if one[1] < one[2]), sorted(withdrawn[path, day])
                     revisions = sum(file.rows for file in files), files[-1].last, elsewhere.get(day)
@@ -84,8 +88,12 @@ def refresh(archive: Archive, rules: Rulebook, every: timedelta = timedelta(0)) 
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
             cause = str(error).partition("\n")[0]
             raise SidecarError(f"cannot work out the current labels in {scratch} (set TMPDIR): {cause}") from None
-    if added or stale:
+    if added or stale or clock != before:
         table.commit(added, list(stale.values()), {"clock": clock})
+
+
+def _midnight(day: str) -> datetime:
+    return datetime.combine(date.fromisoformat(day), time(), UTC)
 
 
 def _connect(scratch: str) -> duckdb.DuckDBPyConnection:

@@ -6,15 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sidecar.ledger.archive.reader import ArchiveLedger
-from sidecar.ledger.archive.table import DataFile, read_groups
+from sidecar.ledger.archive.table import PURGED_ERASURES, PURGED_SEQUENCE, DataFile, read_groups
 from sidecar.ledger.archive.tables import Archive
 from sidecar.ledger.columns import typed
 from sidecar.ledger.erasures import MAY_NAME_IDS
 from sidecar.ledger.heads import Head
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, TRAINING
-
-_ERASURES, _CHECKED = "purged_erasures", "purged_sequence"
-"""Counters: the rows before this sequence have been checked against this many of the journal's erasures."""
 
 Changes = dict[int, bytes | None]
 """What is left of a record, by its sequence."""
@@ -29,15 +26,14 @@ def purge(archive: Archive) -> int:
     # Labels go last, and in one commit, since they alone say which decisions an erased case had.
     for stream in (JOURNAL, QUARANTINE, TRAINING, LABELS):
         table = archive.table(stream)
-        start = (table.counter(_CHECKED) or 0) if table.counter(_ERASURES) == count else 0
-        added, removed, unchecked = [], [], [file for file in table.files if file.last >= start]
+        added, removed, unchecked = [], [], [file for file in table.files if file.purged_erasures != count]
         for file in unchecked:
             if changes := search.changes(stream, file):
                 added += table.write(file.partition, _changed(stream, file, changes))
                 removed.append(file)
                 purged += len(changes)
         if unchecked:
-            table.commit(added, removed, {_ERASURES: count, _CHECKED: table.next_sequence})
+            table.commit(added, removed, {PURGED_ERASURES: count, PURGED_SEQUENCE: table.next_sequence})
     return purged
 
 

@@ -3,12 +3,14 @@
 import heapq
 import resource
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 import pyarrow as pa
 
 from sidecar.ledger.archive.table import DataFile, read_groups
-from sidecar.ledger.archive.tables import LACKS_START, Archive
+from sidecar.ledger.archive.tables import LOST_UNTIL, Archive
 from sidecar.ledger.base import Ledger
+from sidecar.rules import ticks
 
 _OPEN_FILES = 10_240
 
@@ -27,8 +29,9 @@ class ArchiveLedger(Ledger):
     def tail(self, stream: str) -> Iterator[bytes]:
         return iter(())
 
-    def lacks_start(self, stream: str) -> bool:
-        return bool(self.archive.table(stream).counter(LACKS_START))
+    def lost_until(self, stream: str) -> datetime | None:
+        micros = self.archive.table(stream).counter(LOST_UNTIL)
+        return None if micros is None else ticks.from_micros(micros)
 
     def lines(self, stream: str) -> Iterator[bytes]:
         """A path's records come in the order of the topic, since a label's revisions can lie under several dates."""

@@ -28,7 +28,9 @@ from sidecar.ledger.base import ArchivedFile
 FOLDER = "delta"
 DAY = "decision_date"
 Partition = dict[str, str | None]
-_NEXT_SEQUENCE = "next_sequence"
+NEXT_SEQUENCE = "next_sequence"
+PURGED_ERASURES, PURGED_SEQUENCE = "purged_erasures", "purged_sequence"
+"""Counters: the rows before this sequence have been checked against this many of the journal's erasures."""
 _TOPIC_ID = "sidecar.topicId"
 _PROPERTIES = {
     "delta.checkpointInterval": "10",
@@ -86,9 +88,11 @@ class Table:
             return []
         names = ["path", "size_bytes", "num_records", "min.sequence", "max.sequence", "max.recorded_time"]
         columns = [actions[name].to_pylist() for name in (*names, *(f"partition.{one}" for one in self._partition_by))]
-        return sorted((self._file(*row) for row in zip(*columns, strict=True)), key=lambda file: file.first)
+        purged = self.counter(PURGED_ERASURES) or 0, self.counter(PURGED_SEQUENCE) or 0
+        return sorted((self._file(purged, row) for row in zip(*columns, strict=True)), key=lambda file: file.first)
 
-    def _file(self, key: str, size: int, rows: int, first: int, last: int, recorded: Any, *values: Any) -> DataFile:
+    def _file(self, purged: tuple[int, int], row: Sequence[Any]) -> DataFile:
+        key, size, rows, first, last, recorded, *values = row
         name = f"{self._folder}/{key}"
         if not key.endswith(".zstd.sidecar.parquet") or None in (rows, first, last):
             raise SidecarError(
@@ -97,7 +101,8 @@ class Table:
             )
         partition = dict(zip(self._partition_by, map(_as_text, values), strict=True))
         common = f"{self.location.name}/{name}", partition, recorded, lambda: self.location.open(name)
-        return DataFile(*common, key, size, rows, first, last)
+        erasures, checked_until = purged
+        return DataFile(*common, erasures if last < checked_until else 0, key, size, rows, first, last)
 
     def counter(self, name: str) -> int | None:
         with self.location.failures("read"):
@@ -105,7 +110,7 @@ class Table:
 
     @property
     def next_sequence(self) -> int:
-        return self.counter(_NEXT_SEQUENCE) or 0
+        return self.counter(NEXT_SEQUENCE) or 0
 
     def offsets(self, partitions: Iterable[int]) -> dict[int, int]:
         """Where the table ends in each of these Kafka partitions. One that it has never read is left out."""
@@ -115,7 +120,7 @@ class Table:
         """Commit rows that are in order, from `next_sequence` on, and the Kafka offsets that follow them."""
         counters |= {f"offset.{one}": offset for one, offset in (offsets or {}).items()}
         if len(rows):
-            counters[_NEXT_SEQUENCE] = rows["sequence"][-1].as_py() + 1
+            counters[NEXT_SEQUENCE] = rows["sequence"][-1].as_py() + 1
         self.commit([file for one, part in self._split(rows) for file in self.write(one, [part])], [], counters)
 
     def _split(self, rows: pa.Table) -> Iterator[tuple[Partition, pa.Table]]:

@@ -14,8 +14,8 @@ from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, TRAINING
 
 CURRENT = "current_labels"
 CURRENT_SCHEMA = pa.schema([*(SCHEMAS[LABELS].field(name) for name in WAREHOUSE), ("on_hold", pa.bool_())])
-LACKS_START = "lacks_start"
-"""A counter that is 1 if the topic had lost records before its table was begun."""
+LOST_UNTIL = "lost_until"
+"""A counter with `Ledger.lost_until` in Unix microseconds, if the topic had lost records before its table was begun."""
 _PARTITIONS = {
     CURRENT: ["path", DAY],
     JOURNAL: ["type"],

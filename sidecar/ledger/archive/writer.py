@@ -9,10 +9,11 @@ from sidecar.ledger.archive import current, format_1
 from sidecar.ledger.archive.location import Location
 from sidecar.ledger.archive.purging import purge
 from sidecar.ledger.archive.table import FOLDER
-from sidecar.ledger.archive.tables import LACKS_START, Archive
+from sidecar.ledger.archive.tables import CURRENT, LOST_UNTIL, Archive
 from sidecar.ledger.archive.trimming import trim
 from sidecar.ledger.topic import LedgerTopic
 from sidecar.ledger.topics import TopicLedger
+from sidecar.rules import ticks
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, STREAMS, TRAINING
 from sidecar.settings import Settings
 
@@ -46,13 +47,17 @@ def archive(settings: Settings, copy: Location | None = None, *, accept_loss: bo
             purged = purge(opened)
             for stream in STREAMS:
                 opened.table(stream).compact()
-            current.refresh(opened, settings.rulebook(), settings.archive.current_every)
+            # A copy loses what is erased at once. Its folder is locked, so no file there awaits a commit.
+            hours, trimmed = 0 if copy and purged else _REPLACED_HOURS, {}
             for table in tables:
-                # A copy loses what is erased at once. Its folder is locked, so no file there awaits a commit.
-                table.vacuum(0 if copy and purged else _REPLACED_HOURS)
-            trimmed = {}
-            if trim_after is not None and source.clock:
-                trimmed = {stream: trim(topics[stream], opened, trim_after) for stream in (LABELS, QUARANTINE)}
+                table.vacuum(hours)
+            # Current labels can take hours, or all the scratch space. That must not keep erased records anywhere else.
+            try:
+                if trim_after is not None and source.clock:
+                    trimmed = {stream: trim(topics[stream], opened, trim_after) for stream in (LABELS, QUARANTINE)}
+            finally:
+                current.refresh(opened, settings.rulebook(), settings.archive.current_every)
+                opened.table(CURRENT).vacuum(hours)
             return Archived(opened.clock()[0], added, purged, trimmed, migrated)
 
 
@@ -74,5 +79,5 @@ def _prepare(location: Location, topic_ids: dict[str, str]) -> bool:
 
 def _copy(topic: LedgerTopic, opened: Archive, accept_loss: bool) -> int:
     offsets = topic.starts(opened.table(topic.stream), accept_loss=accept_loss)
-    counters = {LACKS_START: 1} if topic.lacks_start else {}
+    counters = {LOST_UNTIL: ticks.micros(topic.lost_until)} if topic.lost_until else {}
     return opened.copy(topic.stream, topic.messages(offsets), offsets, f"topic {topic.name}", **counters)

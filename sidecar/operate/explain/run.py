@@ -1,6 +1,6 @@
 """Gathers what happened to one decision, why its labels say what they do, and what it still waits for."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 
@@ -10,6 +10,7 @@ from sidecar.ledger.finding import find_in_order
 from sidecar.ledger.heartbeats import last_heartbeats
 from sidecar.ledger.holds import read_holds
 from sidecar.ledger.only import Only
+from sidecar.ledger.truncation import Truncation
 from sidecar.operate import text
 from sidecar.operate.decision_records import Fields, first_seen, records_in, records_on
 from sidecar.operate.deployment import Deployment
@@ -18,7 +19,7 @@ from sidecar.operate.explain.timeline import Event, shown, timeline
 from sidecar.operate.holds.listing import Held
 from sidecar.rules.codes import EntryStatus, EntrySubject, ObservationState
 from sidecar.rules.entities import DecisionState
-from sidecar.rules.ledger import LABELS, QUARANTINE, Label, QuarantineEntry
+from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, Label, QuarantineEntry
 from sidecar.rules.rulebook import PathRules
 
 
@@ -40,6 +41,8 @@ class Explanation(Struct):
     """The open entries of the decision, and of the outcomes that name only its case."""
     earlier_as_of: datetime | None = None
     """If an earlier decision had the same id, this is the `--as-of` that explains that one."""
+    may_be_incomplete: bool = False
+    """The ledger has lost its oldest records, and they may have included some of this decision's."""
 
 
 def explain(
@@ -77,6 +80,7 @@ def _fill(
 ) -> None:
     revisions, earlier = reused_ids.latest(revisions, first_seen(records_in(state) if state else []))
     explanation.earlier_as_of = earlier
+    explanation.may_be_incomplete = _may_be_incomplete(ledger, rules, revisions)
     if revisions:
         entries += _entries_of_case(ledger, explanation.as_of, max(revisions, key=lambda label: label.recorded_time))
     entries = [entry for entry in entries if earlier is None or entry.recorded_time > earlier]
@@ -92,6 +96,23 @@ def _fill(
     explanation.quarantine = [
         e for e in {entry.quarantine_id: entry for entry in entries}.values() if e.status == EntryStatus.OPEN
     ]
+
+
+def _may_be_incomplete(ledger: Ledger, rules: PathRules | None, revisions: list[Label]) -> bool:
+    """It refuses if the decision's erasure could be among what was lost."""
+    if ledger.truncation is None:
+        return False
+    skew = rules.clock_skew if rules else timedelta(0)
+    decided = min((label.decision_time for label in revisions), default=None)
+    if decided and (until := ledger.truncation.lost_until.get(JOURNAL)):
+        of_journal = Truncation({JOURNAL: until})
+        if decided < (safe := of_journal.whole_from(skew)):
+            raise SidecarError(
+                f"{of_journal.describe()}, and with them any erasure of this decision: "
+                f"only those made from {text.moment(safe)} on can be explained"
+            )
+    lacks_first = {label.target for label in revisions} - {label.target for label in revisions if label.revision == 1}
+    return bool(lacks_first) or not ledger.is_whole_from(decided, skew)
 
 
 def _states(
@@ -178,6 +199,8 @@ def _not_found(
         return SidecarError(f"{name!r} is a case: explain one of its decisions, {', '.join(members[:10])}")
     where = f" on path {path!r}" * (path is not None) + (f" as of {text.moment(as_of)}" if as_of else "")
     caveat = "" if deployment.has_state and not as_of else ": one whose parts are still awaited has no revision yet"
+    if ledger.truncation:
+        caveat += f". It may have had one, since {ledger.truncation.describe()}"
     return SidecarError(f"{ledger.name} has no decision {name!r}{where}{caveat}")
 
 
@@ -189,6 +212,8 @@ def describe(explanation: Explanation) -> str:
         lines[1:1] = [
             f"An earlier decision had this id. For its story, give --as-of {text.exact(explanation.earlier_as_of)}"
         ]
+    if explanation.may_be_incomplete:
+        lines[1:1] = ["The ledger's oldest records are gone, so early revisions and quarantine entries may be missing."]
     lines += [f"  {text.moment(event.time)}  {event.kind:<14}  {event.what}" for event in explanation.timeline]
     for one in explanation.labels:
         value = "" if one.label.value is None else f", with the value {shown(one.label.value)}"

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from sidecar.ledger import Ledger
+from sidecar.ledger.truncation import entries_for_rebuild
 from sidecar.operate.rebuild.inventory import Found, Inventory
 from sidecar.operate.rebuild.source import Cut, surviving
 from sidecar.operate.rebuild.steps import Doubt, Lack, Loss, Note
@@ -49,6 +50,8 @@ class JournalReader:
                 self._inventory.loaded[feed] = union([*self._inventory.loaded[feed], span])
         for entries in self._losses.values():
             self._take_loss(entries)
+        for entry in entries_for_rebuild(ledger, self._cut.clock):
+            self._inventory.add(Note(recorded=entry.recorded_time, raw=to_json(entry)))
 
     def doubt_cases_with_an_erased_decision(self) -> None:
         """An outcome that was only on an erased label is gone, and under other rules it could be a sibling's."""

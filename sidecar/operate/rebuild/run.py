@@ -21,7 +21,7 @@ from sidecar.operate.rebuild.rejoin import Rejoin
 from sidecar.operate.rebuild.remapping import Remapping
 from sidecar.operate.rebuild.source import Cut, Source
 from sidecar.rules import ticks
-from sidecar.rules.ledger import LABELS, QUARANTINE
+from sidecar.rules.ledger import QUARANTINE
 from sidecar.runtime.replay.destination import check_destination, publish, scratch_in
 from sidecar.runtime.replay.summary import Summary
 from sidecar.settings import Settings
@@ -67,7 +67,7 @@ def build(request: Request, cut: Cut, scratch: Path, out: Path | str) -> Rebuilt
             take_state(inventory, request.source.state(scratch), cut, request.source.settings.kafka.prefix)
             with request.source.ledger() as ledger:
                 survey = _take_ledger(inventory, ledger, cut, request.remapping)
-                expired = [stream for stream in (LABELS, QUARANTINE) if ledger.lacks_start(stream)]
+                expired = ledger.truncation.lost_until if ledger.truncation else {}
             request.source.require_no_load_after(cut.clock)
             if QUARANTINE in expired and survey.changed:
                 raise SidecarError(
@@ -84,7 +84,10 @@ def build(request: Request, cut: Cut, scratch: Path, out: Path | str) -> Rebuilt
     except sqlite3.OperationalError as error:
         raise SidecarError(f"cannot work in {scratch.parent}: {error}") from None
     remarks = [*request.remapping.counts.lines(), *request.remapping.remarks, *_unkept_attributes(request, survey)]
-    remarks += [f"Warning: Kafka has deleted the start of the old {stream} topic." for stream in expired]
+    remarks += [
+        f"Warning: Kafka has deleted the start of the old {stream} topic, so the new ledger too refuses that time."
+        for stream in expired
+    ]
     remarks += [f"Warning: {lack.value} ({counted(count, 'entry', 'entries')})." for lack, count in run.doubts.items()]
     return Rebuilt(Summary(out, cut.clock, run.metrics.counts, run.engine.levels, 0, remarks), run.progress)
 

@@ -2,8 +2,6 @@ import fcntl
 import shutil
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from sidecar.errors import SidecarError
 from sidecar.evidence.cohort import open_cohort
@@ -13,7 +11,6 @@ from sidecar.ledger.archive import tables, writer
 from sidecar.ledger.archive.location import Location
 from sidecar.ledger.archive.table import Table
 from sidecar.ledger.archive.tables import CURRENT
-from sidecar.ledger.topics import TopicLedger
 from sidecar.operate import erase
 from sidecar.operate.rebuild.diff import diff
 from sidecar.operate.rebuild.remapping import Remapping
@@ -22,19 +19,12 @@ from sidecar.operate.rebuild.source import Source
 from sidecar.rules.ledger import STREAMS
 from tests.ledger.archive.archives import KEPT, TRIMMED, archive, held, rows, set_archive, stored_text
 from tests.ledger.published import Published, busy
-from tests.services import wait_for
 from tests.services.s3 import S3
 
 
 def on_topic(topics, stream):
     tps = [(topics.kafka.topic(stream), partition) for partition in range(1 if stream == "journal" else 2)]
     return sum(fetch_offsets(topics.admin, tps).values()) - sum(fetch_offsets(topics.admin, tps, high=False).values())
-
-
-def delete_labels(topics):
-    everything = [TopicPartition(topics.kafka.topic("labels"), partition, -1) for partition in range(2)]
-    for deleted in topics.admin.delete_records(everything).values():
-        deleted.result()
 
 
 @pytest.fixture
@@ -105,7 +95,7 @@ def test_a_reader_without_the_whole_archive_refuses_trimmed_topics(desk, kafka, 
 
     archive(desk, "--accept-loss")
     with open_ledger(desk.settings) as ledger:
-        assert ledger.lacks_start("labels") and not ledger.lacks_start("journal")
+        assert ledger.lost_until("labels") and not ledger.lost_until("journal")
     Published(desk, kafka, prefix + "-other", KEPT).advance(2)
     for attempt in (held, archive):
         with pytest.raises(SidecarError, match="an archive of other topics"):
@@ -134,14 +124,10 @@ def test_nothing_is_trimmed_for_a_copy_or_for_an_archive_that_has_lost_a_file(de
         archive(desk, "--out", desk.ledger)
 
 
-def test_a_topic_with_a_retention_is_read_as_it_is_and_never_trimmed(desk, kafka, prefix, caplog):
+def test_a_topic_with_a_retention_is_read_with_a_warning_and_never_trimmed(desk, kafka, prefix, caplog):
     topics = Published(busy(desk), kafka, prefix).advance(2)
-    month = ConfigEntry("retention.ms", "2592000000", incremental_operation=AlterConfigOpType.SET)
-    topics.admin.incremental_alter_configs(
-        [ConfigResource("topic", topics.kafka.topic("labels"), incremental_configs=[month])]
-    )
-    wait_for(TopicLedger(desk.settings).topic("labels").has_retention, 30, "the retention")
-    delete_labels(topics)
+    topics.retain("labels", 30)
+    topics.lose("labels")
     expired = topics.sent["labels"]
     topics.advance(30)
     assert len(held(desk)[1]["labels"]) == topics.sent["labels"] - expired
@@ -174,6 +160,18 @@ def test_a_run_that_crashes_again_and_again_loses_and_repeats_nothing(desk, kafk
     allowed = 100
     archive(desk)
     assert held(desk) == whole and on_topic(topics, "labels") == 0
+
+
+def test_a_failure_of_the_current_labels_keeps_no_erased_record_elsewhere(desk, kafka, prefix, monkeypatch):
+    def full(*_):
+        raise SidecarError("no room")
+
+    topics = Published(busy(desk), kafka, prefix, TRIMMED).advance(40)
+    monkeypatch.setattr(writer, "_REPLACED_HOURS", 0)
+    monkeypatch.setattr(writer.current, "refresh", full)
+    with pytest.raises(SidecarError, match="no room"):
+        archive(desk)
+    assert on_topic(topics, "labels") == 0 and "'case-1'" not in stored_text(Location.of(desk.settings), "labels")
 
 
 def test_erasing_a_purged_case_again_finds_its_rows_in_the_training_topic(desk, kafka, prefix):

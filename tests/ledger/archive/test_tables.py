@@ -68,6 +68,33 @@ def test_current_labels_follow_moves_reused_ids_withdrawals_and_erasures(desk):
 
     files = filled.archive.table(CURRENT).files
     assert [one.key for one in filled.advance(41).archive.table(CURRENT).files] == [one.key for one in files]
+    stamp = DeltaTable(desk.folder / "archive/delta/current_labels").transaction_version("sidecar.clock")
+    assert stamp == day(41).timestamp() * 1e6
+
+
+def test_an_erasure_reaches_the_files_that_were_purged_before_it(desk):
+    for name in "abc":
+        desk.decide(name, 1, case_id=f"case-{name}")
+    desk.send("erasure", 20, case_id="case-a")
+    filled = Filled(desk, FORGETFUL).advance(30)
+    entry = JournalEntry(type="erasure", event_time=day(30), recorded_time=day(30), path="support", case_id="case-b")
+    filled.archive.copy("journal", [to_json(entry)], {}, "a test")
+    for _ in ("before the purge", "after it"):
+        with open_cohort(desk.settings, desk.folder / "archive") as cohort:
+            assert cohort.rows("SELECT decision_id FROM cohort") == [{"decision_id": "c"}]
+        purge(filled.archive)
+    assert {row["decision_id"] for row in rows(desk, "labels")} == {"c"}
+
+
+def test_the_size_of_a_batch_changes_no_answer(desk, monkeypatch):
+    for name in range(7):
+        desk.decide(name, name % 2, at=name / 4, score=name / 7)
+    Filled(desk, SETTINGS).advance(30)
+    expected = desk.measure(), desk.run("explain", "2").stdout
+    desk.ledger = desk.folder / "archive"
+    monkeypatch.setattr("sidecar.evidence.scratch._BATCH_ROWS", 3)
+    monkeypatch.setattr("sidecar.ledger.row_groups._FEW", 3)
+    assert (desk.measure(), desk.run("explain", "2").stdout) == expected and "exposed" in expected[1]
 
 
 def test_a_hold_marks_current_labels_and_changes_nothing_else(desk, monkeypatch, capsys):

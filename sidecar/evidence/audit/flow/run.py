@@ -92,6 +92,12 @@ def audit_flow(host: Cohort, name: str, question: Question) -> FlowAudit:
         large = [one for one in members[:COMPARED] if _size(one.journeys) >= min_group]
         if members and _size(members[reference].journeys) >= min_group:
             pairs += [(one, members[reference]) for one in large if one is not members[reference]]
+    if truncation := host.ledger.truncation:
+        warnings.append(
+            f"Only decisions from {truncation.whole_from(host.path.clock_skew).date()} on are read, since "
+            f"{truncation.describe()}. A case that began earlier seems to enter at a later stage, and a training set "
+            "is shown without its earlier labels."
+        )
     z, channels = critical_value(len(pairs) * (len(stages) + 1) * len(MEASURES)), {s: flow.channels[s] for s in stages}
     disparities = [
         trace((ours.key, theirs.key), (ours.journeys, theirs.journeys), channels, measure, z)
