@@ -73,7 +73,7 @@ class Cloner:
         self._writers = [ValueWriter(store.get) for store in self._stores]
         self._readers = [ValueReader(store.get) for store in self._stores]
         self._originals = [self._original(one["path"], one["decision_id"], one["case_id"]) for one in sample.decisions]
-        self._copies = 1
+        self._copies, self._random = 1, random.Random(0)
 
     @property
     def decisions(self) -> int:
@@ -93,7 +93,7 @@ class Cloner:
 
     def send_outcomes(self, count: int) -> None:
         """Each is for a decision picked at random, and names it or its case as the workload's outcomes do."""
-        rng, now = random.Random(self._copies), datetime.now(UTC)
+        rng, now = self._random, datetime.now(UTC)
         for number in rng.sample(range(self.decisions), count):
             copy, original = divmod(number, len(self._originals))
             ids = dict(zip(("decision_id", "case_id"), self._originals[original].ids_of(copy), strict=True))

@@ -4,14 +4,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import redis
 
-from benchmarks.bench import Bench, cpu_s, peak_mb
+from benchmarks.bench import Bench, Run, cpu_s, peak_mb
 from benchmarks.clones import SETTINGS, Cloner, Sample
 from benchmarks.draining import await_clock, drain
+from tests.live import Deployment
 from tests.services import wait_for
 from tests.services.redis import Kvrocks
 
@@ -37,34 +38,67 @@ def disk(bench: Bench) -> dict[str, Any]:
     return {"disk_bytes_per_decision": size / bench.decisions, "kvrocks_records_per_cpu_s": run.rate}
 
 
-def growth(bench: Bench, open_decisions: int = 10_000_000, outcomes: int = 200_000) -> dict[str, Any]:
-    """One store is filled to a tenth and then to the whole. At each size a worker joins outcomes for old decisions.
+def growth(bench: Bench, open_decisions: int = 10_000_000, outcomes: int = 100_000, rounds: int = 3) -> dict[str, Any]:
+    """One store is filled to a tenth, and another to the whole. Workers then join outcomes for old decisions.
 
-    The CPU includes the compactions that the outcomes cause. Kvrocks' memory is its peak, with the filling and
-    a full compaction.
+    The two take turns, so that a busy spell slows both. The CPU includes the compactions that the outcomes cause.
+    Kvrocks' memory is its peak, with the filling and a full compaction.
     """
-    sample, stages = Sample(min(_LARGEST_SAMPLE, open_decisions // 50)), []
+    sample, count = Sample(min(_LARGEST_SAMPLE, open_decisions // 50)), min(outcomes, open_decisions // 50)
+    with _filled(bench, sample, open_decisions // 10) as few, _filled(bench, sample, open_decisions) as many:
+        for _ in range(rounds):
+            few.join_outcomes(count)
+            many.join_outcomes(count)
+        many.bench.redis.compact()
+        kvrocks_mb, size = peak_mb(many.bench.redis.pid), _table_bytes(many.bench.redis)
+    small, large = stages = [few.figures(), many.figures()]
+    return {
+        "cost_growth_10x": small["outcomes_per_cpu_s"] / large["outcomes_per_cpu_s"],
+        "worker_and_kvrocks_mb": large["worker_peak_mb"] + kvrocks_mb,
+        "growth": {"stages": stages, "kvrocks_peak_mb": kvrocks_mb, "disk_bytes_each": size / many.cloner.decisions},
+    }
+
+
+@dataclass
+class _Filled:
+    """A ledger whose store is a Kvrocks of its own."""
+
+    bench: Bench
+    live: Deployment
+    cloner: Cloner
+    runs: list[Run] = field(default_factory=list)
+
+    def join_outcomes(self, count: int) -> None:
+        self.cloner.send_outcomes(count)
+        self.runs.append(replace(drain(self.bench, self.live), records=count))
+        worker = self.live.workers[-1]
+        assert worker.metric("provenance_outcomes_total", result="joined") == count
+        worker.stop()
+        before = cpu_s(self.bench.redis.pid)
+        _settle(self.bench.redis)
+        self.runs[-1].cpu_s += cpu_s(self.bench.redis.pid) - before
+
+    def figures(self) -> dict[str, Any]:
+        cpu, worker_cpu = (sum(run.cpu_s for run in self.runs), sum(r.more["busiest_worker_cpu_s"] for r in self.runs))
+        return {
+            "open_decisions": self.cloner.decisions,
+            "outcomes_per_cpu_s": sum(run.records for run in self.runs) / cpu,
+            "rounds": [run.rate for run in self.runs],
+            "worker_cpu_s": worker_cpu,
+            "store_cpu_s": cpu - worker_cpu,
+            "worker_peak_mb": max(run.more["worker_peak_mb"] for run in self.runs),
+        }
+
+
+@contextmanager
+def _filled(bench: Bench, sample: Sample, decisions: int) -> Iterator[_Filled]:
     with on_kvrocks(bench) as bench, bench.deployment(sample.events, SETTINGS) as live:
         drain(bench, live)
         live.workers[-1].stop()
         cloner = Cloner(live, sample, bench.redis.url)
-        for size in open_decisions // 10, open_decisions:
-            cloner.fill_store(size)
-            cloner.send_outcomes(count := min(outcomes, open_decisions // 20))
-            _settle(bench.redis)
-            run, worker = drain(bench, live), live.workers[-1]
-            assert worker.metric("provenance_outcomes_total", result="joined") == count
-            cost = {name: run.more[name] for name in ("busiest_worker_cpu_s", "store_cpu_s", "worker_peak_mb")}
-            stages.append({"open_decisions": cloner.decisions, "outcomes_per_cpu_s": count / run.cpu_s} | cost)
-            worker.stop()
-        bench.redis.compact()
-        kvrocks_mb, size = peak_mb(bench.redis.pid), _table_bytes(bench.redis)
-    few, many = stages
-    return {
-        "cost_growth_10x": few["outcomes_per_cpu_s"] / many["outcomes_per_cpu_s"],
-        "worker_and_kvrocks_mb": many["worker_peak_mb"] + kvrocks_mb,
-        "growth": {"stages": stages, "kvrocks_peak_mb": kvrocks_mb, "disk_bytes_each": size / cloner.decisions},
-    }
+        cloner.fill_store(decisions)
+        _settle(bench.redis)
+        yield _Filled(bench, live, cloner)
 
 
 def restore(bench: Bench, decisions: int = 1_000_000) -> dict[str, Any]:
@@ -90,7 +124,7 @@ def restore(bench: Bench, decisions: int = 1_000_000) -> dict[str, Any]:
 
 
 def _settle(kvrocks: Kvrocks) -> None:
-    """Let the compactions that the filling caused come to their end. No further one is asked for."""
+    """Let the compactions that are under way come to their end. No further one is asked for."""
     client = redis.Redis.from_url(kvrocks.url)
 
     def is_idle() -> bool:
