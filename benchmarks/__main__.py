@@ -15,7 +15,7 @@ from benchmarks.bench import Bench, Run
 from tests.release import release_program
 from tests.services import Kafka, Redis
 
-CONTENDERS = ("release", "quix", "floor", "kafka_streams")
+CONTENDERS = ("release", "other_keys", "quix", "floor", "kafka_streams")
 PARTS = ("ours", *CONTENDERS, "latency", "workers", "idle", "disk", "growth", "restore", "ledger", "replay", "sweep")
 parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
 parser.add_argument("--decisions", type=int, default=125_000, help="each is four records")
@@ -37,11 +37,13 @@ def record(name: str, runs: list[Run]) -> Run:
 def compare(bench: Bench) -> Run:
     """Run us and the chosen contenders. Ours and the release take turns, so that a busy spell slows both."""
     sample: dict[str, Any] = {}
-    repeats, today, release = range(args.runs), [], []
+    repeats, today, release, other_keys = range(args.runs), [], [], []
     for _ in repeats:
         today.append(ours.throughput(bench, sample))
         if "release" in args.only:
             release.append(ours.throughput(bench, sample, release_program()))
+        if "other_keys" in args.only:
+            other_keys.append(ours.throughput(bench, sample, other_keys=True))
     live = record("ours", today)
     results["records_per_cpu_s"] = live.rate
     results["state_bytes_per_decision"] = live.more["state_bytes_per_decision"]
@@ -49,6 +51,8 @@ def compare(bench: Bench) -> Run:
         theirs = record("release", release)
         results["vs_release"] = live.rate / theirs.rate
         results["kafka_bytes_vs_release"] = live.more["kafka_bytes"] / theirs.more["kafka_bytes"]
+    if other_keys:
+        results["records_per_cpu_s_with_other_keys"] = record("ours with other keys", other_keys).rate
     for name in ("quix", "floor"):
         if name in args.only:
             theirs = record(name, [getattr(others, name)(bench, sample) for _ in repeats])

@@ -22,10 +22,16 @@ from tests.ledgers import fingerprint
 from tests.live import Deployment
 
 
-def throughput(bench: Bench, sample: dict[str, Any], program: tuple[str, ...] = ("-m", "sidecar")) -> Run:
-    """The first run leaves in `sample` what the later ones, and the other contenders, are checked against."""
+def throughput(
+    bench: Bench, sample: dict[str, Any], program: tuple[str, ...] = ("-m", "sidecar"), *, other_keys: bool = False
+) -> Run:
+    """The first run leaves in `sample` what the later ones, and the other contenders, are checked against.
+
+    With `other_keys`, the producer chooses other partitions than the ledger does, as one written in Java would.
+    """
     client = redis.Redis.from_url(bench.redis.url)
-    with bench.deployment(bench.backlog()) as live:
+    events = ((sent, topic, key[::-1] if other_keys else key, value) for sent, topic, key, value in bench.backlog())
+    with bench.deployment(events) as live:
         empty = client.info("memory")["used_memory"]
         run = drain(bench, live, program=program)
         live.workers[0].stop()
