@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from sidecar.ledger.finding import find_all
 from sidecar.ledger.only import Only
 from sidecar.rules.ledger import JOURNAL, LABELS, QUARANTINE, JournalEntry
+from sidecar.rules.limits import DATED_AHEAD
 
 if TYPE_CHECKING:
     from sidecar.ledger.base import Ledger
 
 _ENTRY_TYPE = "truncation"
-_DATED_AHEAD = timedelta(days=1)
 _CLOCKS_DIFFER = timedelta(hours=1)
 """Far more than a worker's clock can be off the broker's before the worker stops."""
 
@@ -30,7 +30,7 @@ class Truncation(NamedTuple):
 
     def whole_from(self, skew: timedelta) -> datetime:
         """The first decision time that the loss cannot reach. It is a midnight in UTC, so that it seldom moves."""
-        last_reached = max(self.lost_until.values()) + _DATED_AHEAD + _CLOCKS_DIFFER + skew
+        last_reached = max(self.lost_until.values()) + DATED_AHEAD + _CLOCKS_DIFFER + skew
         return datetime.combine(last_reached.astimezone(UTC).date() + timedelta(days=1), time(), UTC)
 
     def describe(self) -> str:

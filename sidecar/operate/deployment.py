@@ -19,6 +19,7 @@ from sidecar.ledger.clock_reports import ClockReport, ledger_clock, read_reports
 from sidecar.ledger.folder.manifest import read_manifest
 from sidecar.rules.entities import DecisionState, decision_key
 from sidecar.rules.ledger import QuarantineEntry
+from sidecar.rules.ticks import EPOCH
 from sidecar.runtime.embedded.storage import STATE
 from sidecar.settings import Settings
 
@@ -38,6 +39,8 @@ class Deployment:
         self.folder = folder
         """None when the ledger is on Kafka."""
         self.has_state = folder is None or (folder / STATE).exists()
+        self._submitted = EPOCH
+        """When the last submitted record was recorded. This machine's clock may be behind that."""
 
     @classmethod
     def running(cls, settings: Settings) -> "Deployment":
@@ -100,14 +103,14 @@ class Deployment:
     def submit(self, records: Sequence[dict[str, Any] | bytes]) -> None:
         from sidecar.operate import submit
 
-        submit.submit(self.settings, records)
+        self._submitted = max(self._submitted, submit.submit(self.settings, records))
 
     def catches_up(self, seconds: float, *, swept: bool = False) -> bool:
         """Wait until the ledger holds everything recorded so far. Return False if that takes over `seconds`.
 
         With `swept`, also wait until any change of rules or holds has reached every decision.
         """
-        goal, deadline = datetime.now(UTC), time.monotonic() + seconds
+        goal, deadline = max(datetime.now(UTC), self._submitted), time.monotonic() + seconds
         while True:
             if self.folder is None:
                 clock, is_sweeping = ledger_clock(reports := self.reports()), any(one.is_sweeping for one in reports)

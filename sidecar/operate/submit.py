@@ -3,18 +3,20 @@
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from http.client import HTTPException
 from typing import Any
 
 import msgspec
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from sidecar.errors import SidecarError
 from sidecar.kafka.producing import FALLBACK_TOPIC, is_too_large, new_producer
 from sidecar.kafka.reading import TopicReader
 from sidecar.kafka.topic_ids import describe_topics
 from sidecar.kafka.topics import TOPIC_OF_TYPE, connect, ensure_topics, input_topics
+from sidecar.rules import ticks
 from sidecar.rules.ledger import to_json
 from sidecar.rules.records import FOR_EVERY_LEDGER, TYPE_NAMES, ControlRecord
 from sidecar.runtime.http.routes import CONTROL_ROUTE
@@ -30,10 +32,11 @@ _TOPIC_OF_TYPE = TOPIC_OF_TYPE | {TYPE_NAMES[kind]: "control" for kind in Contro
 _SHARED = [TYPE_NAMES[kind] for kind in FOR_EVERY_LEDGER]
 
 
-def submit(settings: Settings, records: Sequence[dict[str, Any] | bytes]) -> None:
+def submit(settings: Settings, records: Sequence[dict[str, Any] | bytes]) -> datetime:
     """Return once Kafka, or the embedded sidecar, has stored every native record. Sending one twice does no harm.
 
     Bytes are passed on as they are. Nothing for the control topic is stored before the other records are.
+    The result is the time at which the last was recorded, which on Kafka is by the broker's clock.
     """
     by_topic: dict[str, list[bytes]] = {}
     for record in records:
@@ -42,11 +45,12 @@ def submit(settings: Settings, records: Sequence[dict[str, Any] | bytes]) -> Non
     ordered = sorted(by_topic.items(), key=lambda item: item[0] == "control")
     batches = [(topic, batch) for topic, messages in ordered for batch in _batches(messages)]
     if settings.kafka.bootstrap:
-        _produce(settings.kafka, batches)
+        recorded = _produce(settings.kafka, batches)
         _share(settings.kafka, [one for one in by_topic.get("control", ()) if _type_of(one) in _SHARED])
-    else:
-        for _, batch in batches:
-            _post(settings.http, batch)
+        return recorded
+    for _, batch in batches:
+        _post(settings.http, batch)
+    return datetime.now(UTC)
 
 
 def _topic_of(message: bytes) -> str:
@@ -85,31 +89,34 @@ def _batches(messages: list[bytes]) -> Iterator[list[bytes]]:
     yield batch
 
 
-def _produce(kafka: KafkaSettings, batches: list[tuple[str, list[bytes]]]) -> None:
+def _produce(kafka: KafkaSettings, batches: list[tuple[str, list[bytes]]]) -> datetime:
     ensure_topics(connect(kafka), kafka, input_topics(kafka))
     producer = new_producer(kafka, _TIMEOUT_S)
     too_large: list[tuple[str, int]] = []
+    stamps_ms = {0}
     for name, batch in batches:
         if name == "control" and too_large:
             break
         topic = kafka.topic(name)
-        if refused := _send(producer, topic, batch):
+        if refused := _send(producer, topic, batch, stamps_ms):
             alone = new_producer(kafka, _TIMEOUT_S, batching=False)
-            too_large += [(topic, len(message)) for message in _send(alone, topic, refused)]
+            too_large += [(topic, len(message)) for message in _send(alone, topic, refused, stamps_ms)]
     if too_large:
         topic, size = too_large[0]
         raise SidecarError(
             f"Kafka refused {len(too_large)} of the records for their size, the first with {size:,} bytes for {topic}, "
             "and took those sent with them: raise that topic's max.message.bytes, or leave them out"
         )
+    return ticks.from_micros(1000 * max(stamps_ms))
 
 
-def _send(producer: Producer, topic: str, messages: list[bytes]) -> list[bytes]:
-    """Return those that Kafka refused for size."""
+def _send(producer: Producer, topic: str, messages: list[bytes], stamps_ms: set[int]) -> list[bytes]:
+    """Return those that Kafka refused for size. The timestamps of the others are added to `stamps_ms`."""
     errors: dict[int, KafkaError | None] = {}
 
-    def delivered(index: int, error: KafkaError | None, _: object) -> None:
+    def delivered(index: int, error: KafkaError | None, message: Message) -> None:
         errors[index] = error
+        stamps_ms.add(message.timestamp()[1])
 
     for index, message in enumerate(messages):
         try:

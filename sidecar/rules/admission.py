@@ -1,7 +1,6 @@
 """Checks a well-formed record against the settings. These checks need no state."""
 
-from datetime import timedelta
-
+from sidecar.rules import limits
 from sidecar.rules.codes import Reason
 from sidecar.rules.messages import Arrival, Refusal
 from sidecar.rules.records import (
@@ -19,7 +18,6 @@ from sidecar.rules.records import (
 from sidecar.rules.rulebook import PathRules, Rulebook
 from sidecar.rules.values import read_value, what_fits
 
-_FUTURE = timedelta(days=1)
 _TARGETED = frozenset([Draw, *HoldRecord.__args__])
 
 
@@ -50,7 +48,7 @@ def objection(rules: Rulebook, arrival: Arrival) -> Refusal | None:
             return None
         elif type(record) in _TARGETED and (refused := _order_objection(path, arrival)):
             return refused
-    if ((type(record) is Outcome and record.day_start) or record.event_time) - arrival.recorded > _FUTURE:
+    if ((type(record) is Outcome and record.day_start) or record.event_time) - arrival.recorded > limits.DATED_AHEAD:
         detail = "Its event_time is over a day after it reached us: check the producer's clock and time unit."
         return refusal(arrival, Reason.FUTURE_TIME, detail)
     return None

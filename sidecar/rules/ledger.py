@@ -158,7 +158,8 @@ class QuarantineEntry(Struct, kw_only=True):
 class JournalEntry(Struct, kw_only=True):
     """A record that belongs to no label.
 
-    It is a `policy`, `heartbeat`, `outage`, `erasure`, `withdrawal`, `dismissal`, `draw`, `hold`, `release` or `load`.
+    It is a `policy`, `heartbeat`, `outage`, `erasure`, `withdrawal`, `dismissal`, `draw`, `hold`, `release`, `load`
+    or `truncation`.
     """
 
     type: str

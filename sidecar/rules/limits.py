@@ -25,5 +25,7 @@ HOLES_PER_SOURCE = 1_000
 HOLDS_PER_TARGET = 500
 """When the gate, or operators, hold more separate periods than this, the closest two are joined."""
 REASON_CHARACTERS = 1000
+DATED_AHEAD = timedelta(days=1)
+"""A record whose `event_time` is further past its recorded time is quarantined as `future_time`."""
 RESTORATION_AGE = timedelta(days=1)
 """A label that was read from the ledger longer ago than this is not put back in training."""
