@@ -116,7 +116,7 @@ def live(tmp_path, broker, redis_server, prefix):
     """A deployment with one mapped input, whose workers sign in as `worker`."""
     create(broker.admin, {f"{prefix}-rows": {}})
     text = QUICK + EVENTS.replace("TOPIC", f"{prefix}-rows")
-    with Deployment(tmp_path, text, broker.guarded, redis_server.url, prefix, 1, signed_in("worker")) as deployment:
+    with Deployment(tmp_path, text, broker.guarded, redis_server.url, prefix, 2, signed_in("worker")) as deployment:
         yield deployment
 
 
@@ -159,8 +159,14 @@ def test_each_role_does_its_work_on_exactly_the_documented_acls(live, broker, pr
     assert "unchecked" not in worker_role.text("check", "--live")
 
     def log_start():
-        return fetch_offsets(broker.admin, [(f"{prefix}.log", 0)], high=False)[f"{prefix}.log", 0]
+        return fetch_offsets(broker.admin, [(f"{prefix}.log", 1)], high=False)[f"{prefix}.log", 1]
 
+    def send_through_the_log(version):
+        """Partition 0 reads the policies, and passes them on to the other."""
+        live.send(now("policy", policy_id="r", policy_version=version, definition={}))
+        live.flush()
+
+    send_through_the_log(1)
     wait_for(log_start, 60, "the log to be trimmed")
     assert [line for line in worker.log.read_text().splitlines() if "authoriz" in line.lower()] == []
     [delete] = [acl for acl in acls if acl.operation == AclOperation.DELETE]
@@ -169,8 +175,7 @@ def test_each_role_does_its_work_on_exactly_the_documented_acls(live, broker, pr
     assert "allow Delete on the topic" in worker.log.read_text()
     assert problems(live) == [f"allow Delete on topic {prefix}.log"]
     stuck_at = log_start()
-    live.send(b"{}", "decisions")
-    live.flush()
+    send_through_the_log(2)
     grant(broker, [delete])
     wait_for(lambda: log_start() > stuck_at and not worker.metric("provenance_log_trim_failing"), 60, "trimming")
 

@@ -56,7 +56,7 @@ def test_it_gives_what_explain_gives(tmp_path):
             {entry["quarantine_id"]: entry["reason"] for entry in one.pop("quarantine")} for one in (found, told)
         ]
         assert (found.pop("being_revised"), told.pop("earlier_as_of"), entries[0]) == ([], None, entries[1])
-        assert found == told
+        assert told.pop("may_be_incomplete") is False and found == told
         return [one["label"]["observation_state"] for one in found["labels"]], sorted(entries[0].values())
 
     with Asked(tmp_path, SETTINGS.replace("requires = []", 'requires = ["action"]')) as desk:

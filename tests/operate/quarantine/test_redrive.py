@@ -64,6 +64,7 @@ class Scenario(Commands):
         self.sent += records
         self.now = datetime.now(UTC)
         self.send(*records)
+        return self.now
 
     def decision(self, name, **fields):
         return files.decision(name, self.now, **fields)
@@ -131,7 +132,7 @@ def test_entries_stay_open_if_the_sidecar_does_not_read_the_records(scenario, mo
     scenario.day(99)
     scenario.send(scenario.decision("d1"))
     scenario.restart(settings())
-    monkeypatch.setattr(submit, "submit", lambda _, records: scenario.sent.extend(records))
+    monkeypatch.setattr(submit, "submit", lambda _, records: scenario.sent.extend(records) or scenario.now)
     with pytest.raises(SidecarError, match="entries stay open"):
         scenario.redrive("--wait", 0)
     assert (len(scenario.sent), scenario.open_reasons()) == (1, {"unknown_path": 1})
