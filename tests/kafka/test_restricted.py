@@ -198,7 +198,7 @@ def test_settings_that_may_not_be_read_or_altered_stop_the_start(live, broker, p
         broker,
         [acl for acl in ours if acl.operation not in (AclOperation.ALTER_CONFIGS, AclOperation.DESCRIBE_CONFIGS)],
     )
-    create(broker.admin, {f"{prefix}.labels": {}})
+    create(broker.admin, {f"{prefix}.labels": {}}, partitions=2)
     with pytest.raises(SidecarError, match=f"settings of topic {prefix}.log: allow DescribeConfigs"):
         prepare_topics(live.admin, live.settings)
     with pytest.raises(KafkaException, match="allow DescribeConfigs"):

@@ -42,11 +42,11 @@ def live(tmp_path, kafka, prefix):
     return Deployment(tmp_path, QUICK, kafka.bootstrap, "redis://127.0.0.1:1", prefix, partitions=1)
 
 
-def create(admin, configs):
-    new = [NewTopic(name, 1, config={k: str(v) for k, v in config.items()}) for name, config in configs.items()]
+def create(admin, configs, partitions=1):
+    new = [NewTopic(name, partitions, config={k: str(v) for k, v in one.items()}) for name, one in configs.items()]
     for future in admin.create_topics(new).values():
         future.result()
-    topics.await_leaders(admin, [topics.Topic(name, 1, {}) for name in configs])
+    topics.await_leaders(admin, [topics.Topic(name, partitions, {}) for name in configs])
 
 
 def setting(admin, topic, key):
