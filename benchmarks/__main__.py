@@ -6,7 +6,7 @@ import os
 import platform
 import statistics
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ def record(name: str, runs: list[Run]) -> Run:
 
 def compare(bench: Bench) -> Run:
     """Run us and the chosen contenders. Ours and the release take turns, so that a busy spell slows both."""
+    ours.throughput(replace(bench, decisions=bench.decisions // 2), {})  # Or the first would meet a cold broker.
     sample: dict[str, Any] = {}
     repeats, today, release, other_keys = range(args.runs), [], [], []
     for _ in repeats:
